@@ -1,0 +1,1 @@
+"""Find the cheapest quantization recipe that stays within an accuracy limit."""

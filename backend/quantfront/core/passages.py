@@ -1,0 +1,80 @@
+"""Cut text into passages, and keep calibration text apart from what is scored."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice, zip_longest
+
+from quantfront.core.base import digest
+from quantfront.core.spec import MAX_PASSAGES
+
+PASSAGE_CHARS = 700
+_HELD_OUT_EVERY = 5
+_SHARED_WORDS = 13
+_DISTINCTIVE_CHARS = 40
+
+
+def to_passages(text: str) -> list[str]:
+    """Passages without repeats, in an order that depends on their content alone."""
+    passages: dict[str, str] = {}
+    passage = ""
+    for piece in _pieces(unicodedata.normalize("NFC", text)):
+        passage += piece
+        if len(passage) >= PASSAGE_CHARS:
+            passages.setdefault(_plain(passage), passage.rstrip())
+            passage = ""
+    return sorted(passages.values(), key=digest)[: MAX_PASSAGES * 2]
+
+
+def split(passages: list[str]) -> tuple[list[str], list[str]]:
+    """The passages to score, and the fifth that is held out for calibration."""
+    scored = [p for i, p in enumerate(passages, 1) if i % _HELD_OUT_EVERY]
+    return scored[:MAX_PASSAGES], passages[_HELD_OUT_EVERY - 1 :: _HELD_OUT_EVERY]
+
+
+def calibration_text(sources: Iterable[list[str]], scored: Iterable[str]) -> list[str]:
+    """Take from each source in turn, leaving out whatever overlaps the scored text."""
+    taken = {mark for passage in scored for mark in _marks(passage)}
+    interleaved = filter(None, chain.from_iterable(zip_longest(*sources)))
+    clean = (passage for passage in interleaved if taken.isdisjoint(_marks(passage)))
+    return list(islice(clean, MAX_PASSAGES * 2))
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """Unrepeated paragraphs. An overlong one comes as lines, and an overlong line in parts."""
+    seen: set[str] = set()
+
+    def is_new(piece: str) -> bool:
+        before = len(seen)
+        seen.add(_plain(piece))
+        return len(seen) > before
+
+    trimmed = "\n".join(line.rstrip() for line in text.splitlines())
+    for paragraph in filter(is_new, re.split(r"\n{2,}", trimmed.strip("\n"))):
+        if len(paragraph) <= PASSAGE_CHARS:
+            yield paragraph + "\n\n"
+            continue
+        lines = paragraph.split("\n")
+        for line in lines:
+            # Short lines such as `else:` recur by nature and leak nothing.
+            if len(lines) == 1 or len(_plain(line)) < _DISTINCTIVE_CHARS or is_new(line):
+                yield from _parts(line + "\n")
+        yield "\n"
+
+
+def _parts(line: str) -> list[str]:
+    return re.findall(rf".{{0,{PASSAGE_CHARS}}}\s|.{{1,{PASSAGE_CHARS}}}", line)
+
+
+def _marks(passage: str) -> Iterator[int]:
+    """Hashes of what two passages must not share: a paragraph, a long line or a run of words."""
+    yield from (hash(_plain(paragraph)) for paragraph in passage.split("\n\n"))
+    lines = map(_plain, passage.split("\n"))
+    yield from (hash(line) for line in lines if len(line) >= _DISTINCTIVE_CHARS)
+    words = passage.casefold().split()
+    for start in range(len(words) - _SHARED_WORDS + 1):
+        yield hash(tuple(words[start : start + _SHARED_WORDS]))
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().split())

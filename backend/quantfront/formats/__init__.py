@@ -1,0 +1,1 @@
+"""Other tools' and users' files, read into core types."""

@@ -1,0 +1,75 @@
+"""Core data, made up for a test."""
+
+from quantfront.core.allocation import Sensitivity
+from quantfront.core.evidence import Chunk, Outcomes, Protocol, Round
+from quantfront.core.recipe import Calibration
+from quantfront.core.spec import Benchmark, Budget, Target
+from quantfront.core.structure import Structure, classify
+
+PROTOCOL = Protocol(
+    task="t", text="a", tokens="b", token_cap=512, backend="reference", device="cpu", dtype="f"
+)
+CALIBRATION = Calibration(sources=("text",), text="c", samples=4, length=64)
+
+
+def structure(blocks=6, width=64, mlp=256, vocabulary=1000):
+    shapes = {
+        **{f"self_attn.{name}_proj": (width, width) for name in "qkvo"},
+        **{f"mlp.{name}_proj": (mlp, width) for name in ("gate", "up")},
+        "mlp.down_proj": (width, mlp),
+    }
+    linears = [
+        classify(f"model.layers.{block}.{name}", shape, "linear")
+        for block in range(blocks)
+        for name, shape in shapes.items()
+    ]
+    ends = [
+        classify("model.embed_tokens", (vocabulary, width), "embedding"),
+        classify("lm_head", (vocabulary, width), "head"),
+    ]
+    return Structure(modules=(*linears, *ends), vector_parameters=100, vocabulary=vocabulary)
+
+
+def sensitivity(of):
+    return Sensitivity(
+        scores={
+            group: {"w4a16-nvfp4": 1.0 + i * 7 % 11, "fp8": 0.1, "bf16": 0.0}
+            for i, group in enumerate(of.groups())
+        }
+    )
+
+
+def benchmark(name="text", available=80, passages=20, limit=1.0):
+    return Benchmark(name=name, text="a", available=available, passages=passages, limit=limit)
+
+
+def target(family="w4a16-nvfp4", candidates=12, benchmarks=None):
+    return Target(
+        objective="memory",
+        family=family,
+        rule="measured",
+        runtime="vllm",
+        benchmarks=benchmarks or (benchmark(),),
+        calibration=CALIBRATION,
+        budget=Budget(candidates=candidates),
+    )
+
+
+def chunk(lost=0, gained=0, passages=20, right=100, tokens=200, finite=True):
+    """The baseline gets each passage's first `right` tokens. Flips are spread evenly."""
+    rows = []
+    for i in range(passages):
+        down, up = (count // passages + (i < count % passages) for count in (lost, gained))
+        rows.append("0" * down + "1" * (right - down + up) + "0" * (tokens - right - up))
+    return Chunk(passages=tuple(rows), finite=finite)
+
+
+def paired(lost, gained, purpose="first", protocol=PROTOCOL, finite=True, **shape):
+    """A round of 4,000 tokens by default, so that 40 net losses are 1 pp."""
+    return Round(
+        purpose=purpose,
+        baseline=Outcomes(protocol=PROTOCOL, chunks=(chunk(**shape),)),
+        candidate=Outcomes(
+            protocol=protocol, chunks=(chunk(lost, gained, finite=finite, **shape),)
+        ),
+    )

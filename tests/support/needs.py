@@ -1,0 +1,20 @@
+"""What a user's machine may lack, and CI may not."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+SHARED = Path(__file__).parents[3] / "shared" / "data"
+
+
+def unavailable(reason):
+    if os.environ.get("CI") == "true":
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def shared_file(name):
+    if not (SHARED / name).exists():
+        unavailable(f"The shared data file {name} is absent.")
+    return SHARED / name
