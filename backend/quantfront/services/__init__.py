@@ -1,0 +1,1 @@
+"""Use cases, one transaction each. Nothing else writes to the database."""

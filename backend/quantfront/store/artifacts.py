@@ -1,0 +1,105 @@
+"""The artifact folder: text, outcomes, checkpoints and job logs. Files in it never change."""
+
+import hashlib
+import json
+import os
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+from quantfront.core.base import digest
+from quantfront.core.evidence import Chunk, ChunkRef, Evaluation, Outcomes
+from quantfront.core.steps import Checkpoint, StoredFile
+
+
+class ArtifactError(Exception):
+    """A stored file is missing, or is not what was recorded."""
+
+
+class Artifacts:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.checkpoints = root / "checkpoints"
+
+    def attempt_folder(self, job_id: int, attempt: int) -> Path:
+        return self.root / "jobs" / str(job_id) / str(attempt)
+
+    def log_file(self, job_id: int, attempt: int) -> Path:
+        return self.attempt_folder(job_id, attempt) / "log.txt"
+
+    def sensitivity_file(self, key: str) -> Path:
+        return self.root / "sensitivity" / f"{key}.json"
+
+    def save_text(self, passages: list[str]) -> str:
+        key = digest(passages)
+        write_once(self._text_file(key), json.dumps(passages))
+        return key
+
+    def text(self, key: str) -> list[str]:
+        passages: list[str] = json.loads(_read(self._text_file(key)))
+        if digest(passages) != key:
+            raise ArtifactError(f"{self._text_file(key)} was changed after it was stored.")
+        return passages
+
+    def save_chunk(self, key: str, chunk: Chunk) -> None:
+        write_once(self._chunk_file(key), chunk.model_dump_json())
+
+    def has_chunk(self, key: str) -> bool:
+        return self._chunk_file(key).exists()
+
+    def chunk_ref(self, key: str) -> ChunkRef:
+        return ChunkRef(key=key, digest=hashlib.sha256(_read(self._chunk_file(key))).hexdigest())
+
+    def outcomes(self, evaluation: Evaluation) -> Outcomes:
+        chunks = []
+        for ref in evaluation.chunks:
+            content = _read(self._chunk_file(ref.key))
+            if hashlib.sha256(content).hexdigest() != ref.digest:
+                raise ArtifactError(f"{self._chunk_file(ref.key)} was changed after it was stored.")
+            chunks.append(Chunk.model_validate_json(content))
+        return Outcomes(protocol=evaluation.protocol, chunks=tuple(chunks))
+
+    def checkpoint_folder(self, checkpoint: Checkpoint) -> Path:
+        return self.checkpoints / checkpoint.folder
+
+    def is_intact(self, checkpoint: Checkpoint) -> bool:
+        """Whether the folder holds exactly the files that were exported. Reads all of them."""
+        return describe_files(self.checkpoint_folder(checkpoint)) == checkpoint.files
+
+    def _text_file(self, key: str) -> Path:
+        return self.root / "text" / f"{key}.json"
+
+    def _chunk_file(self, key: str) -> Path:
+        return self.root / "outcomes" / key[:2] / f"{key}.json"
+
+
+def describe_files(folder: Path) -> dict[str, StoredFile]:
+    files = {}
+    for path in sorted(filter(Path.is_file, folder.rglob("*"))):
+        with path.open("rb") as stream:
+            sha256 = hashlib.file_digest(stream, "sha256").hexdigest()
+        name = path.relative_to(folder).as_posix()
+        files[name] = StoredFile(size=path.stat().st_size, sha256=sha256)
+    return files
+
+
+def write_once(path: Path, text: str) -> None:
+    """Publish a file whole or not at all. Of two writers, the first wins."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}")
+    try:
+        with draft.open("w", encoding="utf-8") as stream:
+            stream.write(text)
+            stream.flush()
+            os.fsync(stream.fileno())
+        with suppress(FileExistsError):
+            os.link(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise ArtifactError(f"{path} cannot be read: {error.strerror}.") from error

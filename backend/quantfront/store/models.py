@@ -1,0 +1,131 @@
+"""The tables. Every change here needs a migration."""
+
+from datetime import datetime
+from typing import Literal
+
+from sqlalchemy import (
+    BigInteger,
+    Double,
+    ForeignKey,
+    Index,
+    MetaData,
+    Text,
+    UniqueConstraint,
+)
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+from quantfront.core.allocation import Sensitivity
+from quantfront.core.evidence import Evaluation, Purpose
+from quantfront.core.planner import Selection
+from quantfront.core.recipe import Recipe
+from quantfront.core.spec import ModelSource, Target
+from quantfront.core.steps import Checkpoint, StepKind, StepRequest
+from quantfront.core.structure import Structure
+from quantfront.core.verdict import Assessment
+from quantfront.store.columns import TypedJson, UtcTime, now
+
+SearchState = Literal["running", "finished", "blocked", "failed", "cancelled"]
+JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+Action = Literal["promote", "rerun", "reject"]
+
+ACTIVE: tuple[JobState, ...] = ("queued", "running")
+HALTED: tuple[JobState, ...] = ("failed", "cancelled")
+
+
+class Row(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        }
+    )
+    type_annotation_map = {str: Text, float: Double, datetime: UtcTime}
+
+    id: Mapped[int] = mapped_column(primary_key=True, sort_order=-1)
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class SearchRow(Row):
+    __tablename__ = "searches"
+
+    fingerprint: Mapped[str] = mapped_column(index=True)
+    source: Mapped[ModelSource] = mapped_column(TypedJson(ModelSource))
+    target: Mapped[Target] = mapped_column(TypedJson(Target))
+    structure: Mapped[Structure | None] = mapped_column(TypedJson(Structure), deferred=True)
+    sensitivity: Mapped[Sensitivity | None] = mapped_column(TypedJson(Sensitivity), deferred=True)
+    source_folder: Mapped[str | None]
+    state: Mapped[SearchState] = mapped_column(Text, default="running")
+    stop_reason: Mapped[str | None]
+    headline: Mapped[str] = mapped_column(default="")
+    recommended_id: Mapped[int | None]
+
+
+class CandidateRow(Row):
+    __tablename__ = "candidates"
+    __table_args__ = (UniqueConstraint("search_id", "identity"),)
+
+    search_id: Mapped[int] = mapped_column(ForeignKey("searches.id"))
+    identity: Mapped[str]
+    name: Mapped[str]
+    selection: Mapped[Selection] = mapped_column(Text)
+    reason: Mapped[str]
+    parent_id: Mapped[int | None] = mapped_column(ForeignKey("candidates.id"))
+    axis: Mapped[str | None]
+    recipe: Mapped[Recipe] = mapped_column(TypedJson(Recipe), deferred=True)
+    coverage: Mapped[dict[str, float]] = mapped_column(TypedJson(dict[str, float]))
+    active_bytes: Mapped[int] = mapped_column(BigInteger)
+    bits: Mapped[float]
+    checkpoint: Mapped[Checkpoint | None] = mapped_column(TypedJson(Checkpoint))
+    assessment: Mapped[Assessment | None] = mapped_column(TypedJson(Assessment))
+    # Changes with every evaluation and decision, so that a decision on an old view is refused.
+    evidence: Mapped[str]
+
+
+class RoundRow(Row):
+    """A candidate's evaluation and the baseline's, on the same passages."""
+
+    __tablename__ = "rounds"
+    __table_args__ = (UniqueConstraint("candidate_id", "benchmark", "index"),)
+
+    candidate_id: Mapped[int] = mapped_column(ForeignKey("candidates.id"))
+    benchmark: Mapped[str]
+    index: Mapped[int]
+    purpose: Mapped[Purpose] = mapped_column(Text)
+    baseline: Mapped[Evaluation] = mapped_column(TypedJson(Evaluation))
+    evaluation: Mapped[Evaluation] = mapped_column(TypedJson(Evaluation))
+
+
+class DecisionRow(Row):
+    """Rows are only ever added."""
+
+    __tablename__ = "decisions"
+
+    search_id: Mapped[int] = mapped_column(ForeignKey("searches.id"), index=True)
+    candidate_id: Mapped[int] = mapped_column(ForeignKey("candidates.id"))
+    action: Mapped[Action] = mapped_column(Text)
+    author: Mapped[str]
+    reason: Mapped[str]
+    override: Mapped[bool]
+    assessment: Mapped[Assessment | None] = mapped_column(TypedJson(Assessment))
+
+
+class JobRow(Row):
+    __tablename__ = "jobs"
+    __table_args__ = (Index(None, "state"),)
+
+    search_id: Mapped[int] = mapped_column(ForeignKey("searches.id"), index=True)
+    candidate_id: Mapped[int | None] = mapped_column(ForeignKey("candidates.id"))
+    kind: Mapped[StepKind] = mapped_column(Text)
+    title: Mapped[str]
+    request: Mapped[StepRequest] = mapped_column(TypedJson(StepRequest), deferred=True)
+    state: Mapped[JobState] = mapped_column(Text, default="queued")
+    attempt: Mapped[int] = mapped_column(default=0)
+    crashes: Mapped[int] = mapped_column(default=0)
+    worker: Mapped[str | None]
+    lease_until: Mapped[float | None]
+    progress: Mapped[float] = mapped_column(default=0)
+    message: Mapped[str] = mapped_column(default="")
+    started_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None]

@@ -1,0 +1,56 @@
+"""All the rows of one search, read in a fixed number of queries."""
+
+from collections import defaultdict
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from quantfront.store.models import ACTIVE, HALTED, CandidateRow, DecisionRow, JobRow, SearchRow
+
+
+class Portfolio:
+    def __init__(self, session: Session, search: SearchRow) -> None:
+        def rows_of(table: type[CandidateRow | JobRow | DecisionRow]) -> list:  # type: ignore[type-arg]
+            query = select(table).where(table.search_id == search.id).order_by(table.id)
+            return list(session.scalars(query))
+
+        self.search = search
+        self.candidates: dict[int, CandidateRow] = {row.id: row for row in rows_of(CandidateRow)}
+        self.jobs: list[JobRow] = rows_of(JobRow)
+        self.jobs_of: dict[int | None, list[JobRow]] = defaultdict(list)
+        for job in self.jobs:
+            self.jobs_of[job.candidate_id].append(job)
+        self.decisions_of: dict[int, list[DecisionRow]] = defaultdict(list)
+        # A rerun asks for evidence and takes no side, so it leaves a promotion or rejection be.
+        self.standing: dict[int, DecisionRow] = {}
+        self.last_promotion: DecisionRow | None = None
+        for decision in rows_of(DecisionRow):
+            self.decisions_of[decision.candidate_id].append(decision)
+            if decision.action != "rerun":
+                self.standing[decision.candidate_id] = decision
+            if decision.action == "promote":
+                self.last_promotion = decision
+
+    @property
+    def promoted_id(self) -> int | None:
+        """A promotion replaces the one before it for good, even if it is rejected later."""
+        last = self.last_promotion
+        return last.candidate_id if last and self.standing[last.candidate_id] is last else None
+
+    def is_rejected(self, candidate_id: int) -> bool:
+        return candidate_id in self.standing and self.standing[candidate_id].action == "reject"
+
+    def last_job(self, candidate_id: int | None) -> JobRow | None:
+        """With None, the last job that serves the whole search."""
+        jobs = self.jobs_of[candidate_id]
+        return jobs[-1] if jobs else None
+
+    def is_busy(self, candidate_id: int | None) -> bool:
+        return (job := self.last_job(candidate_id)) is not None and job.state in ACTIVE
+
+    def is_halted(self, candidate_id: int | None) -> bool:
+        return (job := self.last_job(candidate_id)) is not None and job.state in HALTED
+
+    def halted_jobs(self) -> list[JobRow]:
+        """Failed or cancelled jobs that no later job has taken the place of."""
+        return [jobs[-1] for jobs in self.jobs_of.values() if jobs and jobs[-1].state in HALTED]
