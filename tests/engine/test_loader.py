@@ -1,0 +1,167 @@
+"""Exports, read back by the reference loader and compared with ModelOpt's in-memory model."""
+
+import copy
+import json
+
+import modelopt.torch.quantization as mtq
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+from transformers import AutoModelForCausalLM
+
+from quantfront.core.cost import cost_of
+from quantfront.core.gates import gate_checkpoint
+from quantfront.core.recipe import Recipe, resolve
+from quantfront.formats.errors import FormatError
+from quantfront.formats.text import built_in_passages
+from quantfront_worker.engine.loader import describe_modules, load_checkpoint
+from quantfront_worker.engine.models import load_source
+from quantfront_worker.engine.quantizer import PORTABLE_BACKEND, export, quantize
+from quantfront_worker.engine.structure import read_structure
+from quantfront_worker.engine.tokens import calibration_batches
+from tests.support.build import CALIBRATION
+from tests.support.models import save_tiny_model
+
+pytestmark = pytest.mark.usefixtures("on_cpu")
+
+RECIPES = {
+    "fp8": Recipe(format="fp8"),
+    "nvfp4": Recipe(format="nvfp4"),
+    "w4a16-nvfp4": Recipe(format="w4a16-nvfp4"),
+    "mixed": Recipe(
+        format="w4a16-nvfp4",
+        families={"attention": "fp8"},
+        groups={"model.layers.1.mlp.down_proj": "bf16"},
+    ),
+}
+Q_PROJ = "model.layers.0.self_attn.q_proj"
+
+
+def batches(folder):
+    return calibration_batches(folder, built_in_passages("python-docs"), CALIBRATION)
+
+
+@torch.no_grad()
+def log_probs(model, folder):
+    (tokens,) = calibration_batches(folder, built_in_passages("python-code"), CALIBRATION)
+    return model(tokens).logits.float().log_softmax(-1)
+
+
+def kl(reference, other):
+    return (reference.exp() * (reference - other)).sum(-1).mean().item()
+
+
+def quantized(folder, recipe):
+    model = load_source(folder)
+    quantize(model, resolve(recipe, read_structure(folder)), batches(folder), lambda *_: None)
+    return model
+
+
+def share_global_scales(model, folder):
+    """As the export does for NVFP4, since runtimes fuse these matrices."""
+    for members in read_structure(folder).groups().values():
+        quantizers = [model.get_submodule(m.name).weight_quantizer for m in members]
+        if quantizers[0].is_enabled and quantizers[0].block_sizes:
+            for quantizer in quantizers:
+                quantizer.amax = max(q.amax for q in quantizers)
+
+
+def check_round_trip(folder, recipe, out):
+    model = quantized(folder, recipe)
+    share_global_scales(model, folder)
+    in_memory = log_probs(model, folder)
+    export(model, out)
+    damage = kl(log_probs(load_source(folder), folder), in_memory)
+    assert kl(in_memory, log_probs(load_checkpoint(out), folder)) < damage / 20
+    assert gate_checkpoint(resolve(recipe, read_structure(folder)), describe_modules(out)) == ()
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_the_loader_reproduces_the_in_memory_model(tiny_model, tmp_path, name):
+    check_round_trip(tiny_model, RECIPES[name], tmp_path)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"model_type": "qwen2", "tie_word_embeddings": False},
+        {"model_type": "qwen3", "head_dim": 32, "dtype": torch.float32},
+        {"model_type": "phi3", "dtype": torch.float16},
+        {"model_type": "gemma2", "head_dim": 16},
+    ],
+    ids=lambda options: options["model_type"],
+)
+def test_other_architectures_and_source_types(tmp_path, options):
+    folder = save_tiny_model(tmp_path / "source", **options)
+    check_round_trip(folder, RECIPES["mixed"], tmp_path / "export")
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_active_bytes_are_the_bytes_of_the_export(tiny_model, tmp_path, name):
+    export(quantized(tiny_model, RECIPES[name]), tmp_path)
+    stored = sum(tensor.nbytes for tensor in load_file(tmp_path / "model.safetensors").values())
+    embedding_row = 64 * 2  # the tied table itself is read whole, as the head
+    assert cost_of(RECIPES[name], read_structure(tiny_model)).active_bytes == stored + embedding_row
+
+
+@pytest.mark.parametrize(
+    ("name", "preset"),
+    [
+        ("fp8", "FP8_DEFAULT_CFG"),
+        ("nvfp4", "NVFP4_DEFAULT_CFG"),
+        ("w4a16-nvfp4", "W4A16_NVFP4_CFG"),
+    ],
+)
+def test_a_preset_is_modelopts_own_to_the_byte(tiny_model, tmp_path, name, preset):
+    config = copy.deepcopy(getattr(mtq, preset))
+    for entry in config["quant_cfg"]:
+        if "block_sizes" in entry.get("cfg", {}):
+            entry["cfg"]["backend"] = PORTABLE_BACKEND
+    stock = mtq.quantize(load_source(tiny_model), config, lambda m: [*map(m, batches(tiny_model))])
+    export(stock, tmp_path / "stock")
+    export(quantized(tiny_model, RECIPES[name]), tmp_path / "ours")
+    for file in ("model.safetensors", "hf_quant_config.json", "config.json"):
+        assert (tmp_path / "ours" / file).read_bytes() == (tmp_path / "stock" / file).read_bytes()
+
+
+def test_the_baseline_is_what_transformers_computes(tiny_model):
+    stock = AutoModelForCausalLM.from_pretrained(tiny_model, dtype=torch.float32)
+    ours = load_checkpoint(tiny_model)
+    assert torch.equal(log_probs(ours, tiny_model), log_probs(stock, tiny_model))
+
+
+def test_plain_transformers_makes_garbage_of_the_same_files(tiny_model, tmp_path):
+    export(quantized(tiny_model, RECIPES["fp8"]), tmp_path)
+    truth = log_probs(load_source(tiny_model), tiny_model)
+    plain = AutoModelForCausalLM.from_pretrained(tmp_path, dtype=torch.float32)
+    ours = kl(truth, log_probs(load_checkpoint(tmp_path), tiny_model))
+    assert kl(truth, log_probs(plain, tiny_model)) > 100 * ours > 0
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({f"{Q_PROJ}.input_scale": None}, "do not fit"),
+        ({f"{Q_PROJ}.weight_scale": torch.tensor(0.0)}, "do not fit"),
+        ({f"{Q_PROJ}.input_scale": torch.tensor(torch.nan)}, "do not fit"),
+        ({f"{Q_PROJ}.pre_quant_scale": torch.ones(64)}, "unknown meaning"),
+        ({"model.norm.weight": None}, "lacks 1 weights"),
+    ],
+)
+def test_a_damaged_export_is_refused(tiny_model, tmp_path, changes, message):
+    export(quantized(tiny_model, RECIPES["fp8"]), tmp_path)
+    tensors = {k: v.clone() for k, v in load_file(tmp_path / "model.safetensors").items()} | changes
+    save_file({k: v for k, v in tensors.items() if v is not None}, tmp_path / "model.safetensors")
+    with pytest.raises(FormatError, match=message):
+        load_checkpoint(tmp_path)
+
+
+def test_a_config_that_misstates_the_tensors_is_blocked(tiny_model, tmp_path):
+    recipe = RECIPES["w4a16-nvfp4"]
+    export(quantized(tiny_model, recipe), tmp_path)
+    config = json.loads((tmp_path / "config.json").read_text())
+    config["quantization_config"]["quant_algo"] = "NVFP4"
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    planned = resolve(recipe, read_structure(tiny_model))
+    (finding,) = gate_checkpoint(planned, describe_modules(tmp_path))
+    assert (finding.code, len(finding.modules)) == ("declared-format", 14)

@@ -1,0 +1,58 @@
+"""The portable arithmetic, against torch's own casts and ModelOpt's quantizers."""
+
+import pytest
+import torch
+from modelopt.torch.quantization.qtensor import NVFP4QTensor
+from modelopt.torch.quantization.tensor_quant import dynamic_block_quant, fp8_eager
+
+from quantfront_worker.engine import numerics
+
+EVERY_BF16 = torch.arange(-(2**15), 2**15).to(torch.int16).view(torch.bfloat16).float()
+FINITE = EVERY_BF16[EVERY_BF16.isfinite()]
+
+
+@pytest.fixture
+def weight():
+    torch.manual_seed(0)
+    values = torch.randn(64, 256) * torch.rand(64, 1) * 3
+    values[0, :16] = 0
+    return values
+
+
+def test_e4m3_rounds_every_value_as_torch_does():
+    expected = FINITE.clamp(-448, 448).to(torch.float8_e4m3fn).float()
+    assert torch.equal(numerics.round_e4m3(FINITE), expected)
+
+
+def test_e2m1_rounds_every_value_as_modelopt_does():
+    codes = NVFP4QTensor._cast_fp4(FINITE.clone())
+    assert torch.equal(
+        numerics.round_e2m1(FINITE), NVFP4QTensor.get_e2m1_values("cpu")[codes.long()]
+    )
+
+
+def test_a_nan_is_not_rounded_away():
+    assert numerics.fake_quantize_fp8(torch.tensor([torch.nan]), torch.tensor(1.0)).isnan().all()
+
+
+def test_fp8_matches_modelopt_and_saturates(weight):
+    amax = weight.abs().max() / 2
+    ours = numerics.fake_quantize_fp8(weight, amax / 448)
+    torch.testing.assert_close(ours, fp8_eager(weight, amax))
+
+
+def test_nvfp4_matches_modelopts_packer_and_dequantizer(weight):
+    packed, scale, global_scale = NVFP4QTensor.quantize(weight.clone(), 16)
+    expected = packed.dequantize(scale=scale, double_scale=global_scale, block_sizes={-1: 16})
+    unpacked = numerics.dequantize_nvfp4(packed._quantized_data, scale, global_scale)
+    assert torch.equal(unpacked, expected)
+    assert torch.equal(numerics.fake_quantize_nvfp4(weight, global_scale), expected)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA device.")
+def test_nvfp4_matches_modelopts_cuda_kernel(weight):
+    weight = weight.cuda()
+    amax = weight.abs().max()
+    expected = dynamic_block_quant(weight, 16, amax, None, (2, 1), (4, 3), None, None, True)
+    torch.testing.assert_close(numerics.fake_quantize_nvfp4(weight, amax / 2688), expected)

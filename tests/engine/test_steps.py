@@ -1,0 +1,159 @@
+import shutil
+
+import modelopt.torch.quantization as mtq
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
+
+from quantfront.core.allocation import allocate
+from quantfront.core.number_formats import ladder
+from quantfront.core.recipe import Recipe, resolve
+from quantfront.core.steps import (
+    EvaluateRequest,
+    QuantizeRequest,
+    RoundRequest,
+    SensitivityRequest,
+)
+from quantfront.formats.errors import FormatError
+from quantfront.formats.model_source import pin_folder
+from quantfront.formats.text import built_in_passages
+from quantfront.store.artifacts import ArtifactError, Artifacts
+from quantfront_worker.engine.autoquantize import run_autoquantize
+from quantfront_worker.engine.models import load_source
+from quantfront_worker.engine.structure import read_structure
+from quantfront_worker.engine.tokens import calibration_batches
+from tests.support import build
+from tests.support.models import CHAT_TEMPLATE
+from tests.support.workers import run_step
+
+pytestmark = pytest.mark.usefixtures("on_cpu")
+
+PASSAGES = built_in_passages("python-docs")[:40]
+
+
+@pytest.fixture
+def artifacts(tmp_path):
+    return Artifacts(tmp_path / "artifacts")
+
+
+def calibration(artifacts, **changes):
+    return build.CALIBRATION.model_copy(update={"text": artifacts.save_text(PASSAGES), **changes})
+
+
+def export_fp8(folder, artifacts, **changes):
+    formats = resolve(Recipe(format="fp8"), read_structure(folder))
+    text = calibration(artifacts, **changes)
+    request = QuantizeRequest(source=pin_folder(folder), formats=formats, calibration=text)
+    return run_step(request, artifacts).checkpoint
+
+
+def evaluation(folder, artifacts, checkpoint=None, index=0):
+    benchmark = build.benchmark(available=40).model_copy(
+        update={"text": artifacts.save_text(PASSAGES)}
+    )
+    rounds = (RoundRequest(benchmark=benchmark, index=index),)
+    source = pin_folder(folder)
+    return EvaluateRequest(source=source, checkpoint=checkpoint, rounds=rounds, purpose="first")
+
+
+def test_an_export_keeps_tokenizer_chat_template_and_generation_config(tiny_model, artifacts):
+    checkpoint = export_fp8(tiny_model, artifacts)
+    folder = artifacts.checkpoint_folder(checkpoint)
+    assert (checkpoint.findings, checkpoint.calibration_tokens) == ((), 4 * 64)
+    assert AutoTokenizer.from_pretrained(folder).chat_template == CHAT_TEMPLATE
+    assert GenerationConfig.from_pretrained(folder).temperature == 0.3
+    for path in tiny_model.iterdir():
+        if path.name not in ("config.json", "model.safetensors"):
+            assert (folder / path.name).read_bytes() == path.read_bytes()
+
+
+def test_a_checkpoint_is_reused_only_if_it_is_the_same_work_and_intact(tiny_model, artifacts):
+    first = export_fp8(tiny_model, artifacts)
+    assert export_fp8(tiny_model, artifacts) == first
+    assert export_fp8(tiny_model, artifacts, samples=1).digest != first.digest
+    (artifacts.checkpoint_folder(first) / "model.safetensors").write_bytes(b"")
+    with pytest.raises(ArtifactError, match="changed"):
+        run_step(evaluation(tiny_model, artifacts, first), artifacts)
+    rebuilt = export_fp8(tiny_model, artifacts)
+    assert (rebuilt.digest, rebuilt.folder != first.folder) == (first.digest, True)
+
+
+def test_a_rerun_scores_the_next_passages_as_plain_transformers_does(tiny_model, artifacts):
+    (scored,) = run_step(evaluation(tiny_model, artifacts, index=1), artifacts).rounds
+    model = AutoModelForCausalLM.from_pretrained(tiny_model, dtype=torch.float32)
+    tokenizer = AutoTokenizer.from_pretrained(tiny_model)
+    expected = []
+    for passage in PASSAGES[20:]:
+        tokens = tokenizer(passage, return_tensors="pt").input_ids[:, :128]
+        right = model(tokens).logits.argmax(-1)[0, :-1] == tokens[0, 1:]
+        expected.append("".join(str(int(flag)) for flag in right))
+    assert artifacts.outcomes(scored.baseline).passages == expected
+
+
+def test_an_interrupted_evaluation_keeps_its_chunks(tiny_model, artifacts):
+    request = evaluation(tiny_model, artifacts, export_fp8(tiny_model, artifacts))
+    scoring = []
+
+    def report(fraction, message):
+        scoring.extend([message] if message.startswith("Scoring") else [])
+        if len(scoring) == 5 and message.startswith("Scoring"):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run_step(request, artifacts, report)
+    (scored,) = run_step(request, artifacts, report).rounds
+    assert scoring[5:] == ["Scoring the export on text"] * 2
+    before, after = map(artifacts.outcomes, (scored.baseline, scored.candidate))
+    assert before.protocol == after.protocol
+    assert before.passages != after.passages
+
+
+def test_outputs_that_are_not_finite_are_recorded(tiny_model, artifacts, tmp_path):
+    folder = shutil.copytree(tiny_model, tmp_path / "broken")
+    tensors = load_file(tiny_model / "model.safetensors")
+    tensors["model.norm.weight"] = tensors["model.norm.weight"] * torch.nan
+    save_file(tensors, folder / "model.safetensors")
+    (scored,) = run_step(evaluation(folder, artifacts), artifacts).rounds
+    assert not any(chunk.finite for chunk in artifacts.outcomes(scored.baseline).chunks)
+
+
+def test_a_model_folder_that_changes_mid_search_is_refused(tiny_model, artifacts, tmp_path):
+    folder = shutil.copytree(tiny_model, tmp_path / "edited")
+    request = evaluation(folder, artifacts)
+    (folder / "chat_template.jinja").write_text("other")
+    with pytest.raises(FormatError, match="has changed"):
+        run_step(request, artifacts)
+
+
+def test_a_model_without_a_tokenizer_is_named(tiny_model, artifacts, tmp_path):
+    folder = shutil.copytree(tiny_model, tmp_path / "bare", ignore=shutil.ignore_patterns("tok*"))
+    with pytest.raises(FormatError, match="tokenizer"):
+        run_step(evaluation(folder, artifacts), artifacts)
+
+
+@pytest.mark.parametrize("family", ["w4a16-nvfp4", "nvfp4"])
+def test_budgets_solved_from_stored_scores_match_autoquantize(tiny_model, artifacts, family):
+    structure, formats = read_structure(tiny_model), ladder(family)
+    groups = {m.name: m.group for m in structure.modules if m.quantizable}
+    text = calibration(artifacts)
+    request = SensitivityRequest(
+        source=pin_folder(tiny_model), groups=groups, formats=formats, calibration=text
+    )
+    stored = run_step(request, artifacts).sensitivity
+    assert all(scores[family] > scores["fp8"] > 0 for scores in stored.scores.values())
+
+    batches = calibration_batches(tiny_model, PASSAGES, text)
+    state = run_autoquantize(load_source(tiny_model), set(groups), formats, batches, lambda *_: 0)
+    linear, head = sum(m.parameters for m in structure.modules if m.quantizable), 256 * 64
+    for stats in state["candidate_stats"].values():  # this model's are below ModelOpt's tolerance
+        stats["scores"] = [score * 1e9 for score in stats["scores"]]
+    for bits in (5.25, 6.25, 10.25):
+        effective = (bits * linear + 16 * head) / (linear + head)  # ModelOpt counts the head
+        config = mtq.get_auto_quantize_config(state, {"effective_bits": effective}, algorithm="max")
+        theirs = dict.fromkeys(groups, "bf16")
+        for entry in config["quant_cfg"]:
+            module, _, quantizer = entry["quantizer_name"].rpartition(".")
+            if quantizer == "weight_quantizer" and entry["enable"]:
+                theirs[module] = "fp8" if entry["cfg"]["num_bits"] == (4, 3) else family
+        assert resolve(allocate(structure, stored, formats, bits), structure) == theirs

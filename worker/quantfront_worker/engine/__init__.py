@@ -1,0 +1,1 @@
+"""Everything that needs torch: ModelOpt, the reference loader and the numerics."""

@@ -1,0 +1,87 @@
+"""Load models, and choose where and in what type they compute."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig
+
+from quantfront.formats.errors import FormatError
+
+Model = Any  # a transformers causal language model
+Config = Any
+
+# Raise this with any change to the engine that could alter a checkpoint or a score.
+_ENGINE_REVISION = 1
+
+
+def device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def engine_key() -> dict[str, object]:
+    """Stored work is reused only where all of this is the same."""
+    packages = ("torch", "transformers", "nvidia-modelopt")
+    hardware = torch.cuda.get_device_name() if torch.cuda.is_available() else "cpu"
+    return {"engine": _ENGINE_REVISION, "device": hardware} | {p: version(p) for p in packages}
+
+
+def read_config(folder: Path) -> Config:
+    try:
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    except ValueError as error:
+        raise FormatError(
+            f"transformers {version('transformers')} cannot build this model, and code that comes "
+            f"with a model is never run. {str(error).splitlines()[0]}"
+        ) from error
+    if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
+        raise FormatError(f"A model of type '{config.model_type}' is not a causal language model.")
+    return config
+
+
+def storage_dtype(config: Config) -> torch.dtype:
+    """Runtimes serve 16-bit floats, so a float32 source is read as BF16."""
+    return torch.float16 if config.dtype == torch.float16 else torch.bfloat16
+
+
+def compute_dtype(config: Config) -> torch.dtype:
+    """float32 holds the same weights exactly, and most CPUs multiply it several times as fast."""
+    return torch.float32 if device().type == "cpu" else storage_dtype(config)
+
+
+def load_source(folder: Path) -> Model:
+    """The unquantized model, ready to compute."""
+    config = read_config(folder)
+    model = build(config, storage_dtype(config), folder=folder)
+    cast_weights(model, compute_dtype(config))
+    return model
+
+
+def build(
+    config: Config,
+    dtype: torch.dtype,
+    *,
+    folder: Path | None = None,
+    tensors: dict[str, torch.Tensor] | None = None,
+) -> Model:
+    model, report = MODEL_FOR_CAUSAL_LM_MAPPING[type(config)].from_pretrained(
+        folder,
+        config=config,
+        state_dict=tensors,
+        dtype=dtype,
+        use_safetensors=True if folder else None,
+        output_loading_info=True,
+    )
+    # transformers fills a missing weight with noise, and only warns.
+    if missing := sorted(report["missing_keys"]):
+        raise FormatError(f"The checkpoint lacks {len(missing)} weights, such as {missing[0]}.")
+    if tensors and (unused := sorted(report["unexpected_keys"])):
+        raise FormatError(f"The checkpoint holds tensors of unknown meaning, such as {unused[0]}.")
+    return model.to(device()).eval()
+
+
+def cast_weights(model: Model, dtype: torch.dtype) -> None:
+    """Unlike `model.to`, this spares buffers: rotary frequencies and calibrated ranges."""
+    for parameter in model.parameters():
+        parameter.data = parameter.data.to(dtype)

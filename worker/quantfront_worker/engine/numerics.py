@@ -1,0 +1,53 @@
+"""FP8 and NVFP4 arithmetic in plain torch, for any device. Results are float32."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from quantfront.core.number_formats import NVFP4_BLOCK
+
+FakeQuantizer = Callable[[Tensor, Tensor], Tensor]
+
+E4M3_MAX = 448.0
+E2M1_MAX = 6.0
+_E2M1_VALUES = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
+_FLOAT32_EXPONENT = 0x7F800000
+
+
+def round_e4m3(values: Tensor) -> Tensor:
+    return _round(values, mantissa_bits=3, smallest_normal=2**-6, largest=E4M3_MAX)
+
+
+def round_e2m1(values: Tensor) -> Tensor:
+    return _round(values, mantissa_bits=1, smallest_normal=1, largest=E2M1_MAX)
+
+
+def fake_quantize_fp8(values: Tensor, scale: Tensor) -> Tensor:
+    return round_e4m3(values.float() / scale).mul_(scale)
+
+
+def fake_quantize_nvfp4(values: Tensor, global_scale: Tensor) -> Tensor:
+    """Each block of 16 gets its own FP8 scale, under a global one of amax / (6 × 448)."""
+    blocks = values.float().unflatten(-1, (-1, NVFP4_BLOCK))
+    scale = round_e4m3(blocks.abs().amax(-1, keepdim=True) / (E2M1_MAX * global_scale))
+    scale *= global_scale
+    return round_e2m1(blocks / scale.where(scale > 0, 1)).mul_(scale).flatten(-2)
+
+
+def dequantize_nvfp4(packed: Tensor, block_scale: Tensor, global_scale: Tensor) -> Tensor:
+    """Each byte holds two codes, the earlier one in its low half. A code's top bit is its sign."""
+    magnitudes = torch.tensor(_E2M1_VALUES, device=packed.device)
+    codes = torch.cat([magnitudes, -magnitudes])
+    pairs = torch.stack([codes.repeat(16), codes.repeat_interleave(16)], dim=-1)
+    blocks = torch.embedding(pairs, packed.int()).view(len(packed), -1, NVFP4_BLOCK)
+    return blocks.mul_((block_scale.float() * global_scale).unsqueeze(-1)).flatten(-2)
+
+
+def _round(values: Tensor, mantissa_bits: int, smallest_normal: float, largest: float) -> Tensor:
+    """Round to nearest even, saturating. On a CPU this is much faster than a cast to float8."""
+    values = values.clamp(-largest, largest)
+    power = (values.view(torch.int32) & _FLOAT32_EXPONENT).view(torch.float32)
+    # Adding a number this large pushes the unwanted bits out of float32's mantissa.
+    shift = power.clamp_(min=smallest_normal).mul_(1.5 * 2 ** (23 - mantissa_bits))
+    return values.add_(shift).sub_(shift)
