@@ -1,0 +1,103 @@
+"""Progress on standard error, and the result on standard output."""
+
+import time
+from collections.abc import Callable
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from quantfront.core.headline import format_bytes, signed
+from quantfront.services import views
+
+# Names of users' files and models must never be read as markup.
+_PLAIN = {"markup": False, "highlight": False, "emoji": False}
+_COLOURS = {"pass": "green", "fail": "red", "undecided": "yellow", "incomparable": "magenta"}
+
+_stderr = Console(stderr=True, **_PLAIN)  # type: ignore[arg-type]
+
+
+def say(text: str) -> None:
+    _stderr.print(text, soft_wrap=True)
+
+
+def follow(read: Callable[[], views.Search]) -> views.Search:
+    """Show progress until the search stops running."""
+    started = time.monotonic()
+    search = read()
+    ended = {job.id for job in search.jobs if job.state == "succeeded"}
+    if ended:
+        say(f"Resuming, with {len(ended)} jobs already done.")
+    columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), BarColumn(20))
+    bar = Progress(
+        *columns,
+        TimeElapsedColumn(),
+        console=_stderr,
+        transient=True,
+        disable=not _stderr.is_terminal,
+    )
+    with bar:
+        task = bar.add_task("", total=1)
+        while True:
+            for job in search.jobs:
+                if job.id not in ended and job.state not in ("queued", "running"):
+                    ended.add(job.id)
+                    minutes, seconds = divmod(round(time.monotonic() - started), 60)
+                    say(f"{minutes:3d}:{seconds:02d}  {_outcome(search, job)}")
+            if search.state != "running":
+                return search
+            job = next((job for job in search.jobs if job.state == "running"), search.jobs[-1])
+            doing = (
+                f"{job.title}: {job.message}" if job.state == "running" else "Waiting for a turn"
+            )
+            bar.update(task, description=doing, completed=min(job.progress, 0.99))
+            time.sleep(1)
+            search = read()
+
+
+def print_result(search: views.Search) -> None:
+    stdout = Console(**_PLAIN)  # type: ignore[arg-type]
+    if not stdout.is_terminal:
+        stdout.width = 200
+    table = Table("#", "Recipe", "Bits", "Active", box=box.SIMPLE_HEAD, pad_edge=False)
+    for benchmark in search.target.benchmarks:
+        table.add_column(Text(f"{benchmark.name}\ndrop, pp"))
+    table.add_column("Verdict")
+    for candidate in search.candidates:
+        drops = [
+            f"{signed(r.drop_pp)} ({signed(r.interval_pp[0])} to {signed(r.interval_pp[1])})"
+            if candidate.verdict
+            else f"scores {r.score:.2f}%"
+            for r in candidate.benchmarks
+        ]
+        verdict = (candidate.verdict or "") + (", close" if candidate.close else "")
+        table.add_row(
+            str(candidate.id),
+            candidate.name,
+            f"{candidate.bits:.2f}",
+            format_bytes(candidate.active_bytes),
+            *(drops or [""] * len(search.target.benchmarks)),
+            Text(verdict, _COLOURS.get(candidate.verdict or "", "")),
+            style="bold" if candidate.id == search.recommended else "",
+        )
+    if search.candidates:
+        stdout.print(table)
+    stdout.print(search.headline, soft_wrap=True)
+    for candidate in search.candidates:
+        if candidate.id == search.recommended:
+            stdout.print(f"Checkpoint: {candidate.checkpoint_path}", soft_wrap=True)
+            for finding in search.findings:
+                stdout.print(f"Note: {finding.message}", soft_wrap=True)
+
+
+def _outcome(search: views.Search, job: views.Job) -> str:
+    if job.state != "succeeded":
+        return f"{job.title}: {job.state}. {job.message}"
+    candidate = next((c for c in search.candidates if c.id == job.candidate_id), None)
+    if candidate and candidate.findings:
+        return f"{job.title}: {candidate.verdict_reason}"
+    if job.kind == "evaluate" and candidate and candidate.verdict:
+        return f"{job.title}: {candidate.verdict}. {candidate.verdict_reason}"
+    return f"{job.title}: done."

@@ -1,0 +1,117 @@
+"""A real search of the tiny model, watched and decided in Chromium."""
+
+import re
+import shutil
+
+import httpx2
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from quantfront.cli.server import serving
+from quantfront.formats.text import BUILT_IN
+from tests.support.needs import unavailable
+from tests.support.workers import drain
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+expect.set_options(timeout=20_000)
+
+
+@pytest.fixture
+def address(workspace):
+    with serving(workspace, "127.0.0.1", [0]) as served:
+        yield served
+
+
+@pytest.fixture
+def page(address):
+    names = ("chromium", "chromium-browser", "google-chrome")
+    if not (chromium := next(filter(None, map(shutil.which, names)), None)):
+        unavailable("Chromium is not on the PATH.")
+    faults = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page = browser.new_page(viewport={"width": 1440, "height": 1000})
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        page.on("console", lambda log: log.type == "error" and faults.append(log.text))
+        page.on("request", lambda sent: sent.url.startswith("http") and faults.append(sent.url))
+        yield page
+        browser.close()
+    assert [fault for fault in faults if not fault.startswith(address) and "409" not in fault] == []
+
+
+def decide(page, row, action, reason=""):
+    row.get_by_role("button", name=action).click()
+    page.get_by_label("Reason").fill(reason)
+    page.locator("#decision-submit").click()
+    expect(page.get_by_role("dialog")).to_be_hidden()
+
+
+def test_watch_a_search_then_rerun_reject_and_promote(
+    page, address, workspace, tiny_model, tmp_path
+):
+    page.goto(address)
+    expect(page.get_by_text("No searches yet")).to_be_visible()
+    text = tmp_path / f"{MARKUP}.txt"
+    text.write_text(BUILT_IN["python-docs"]())
+    spec = {
+        "model": str(tiny_model),
+        "objective": "memory",
+        "family": "w4a16-nvfp4",
+        "benchmarks": [{"name": str(text), "passages": 16}],
+        "limit": 4,
+    }
+    api = httpx2.Client(base_url=f"{address}/api/v1", trust_env=False)
+    api.post("/searches", json=spec).raise_for_status()
+    page.get_by_role("link", name=str(tiny_model)).click()
+    expect(page.get_by_text("Waiting for a worker")).to_be_visible()
+    page.get_by_role("button", name="Cancel the search").click()
+    page.get_by_role("button", name="Resume unfinished jobs").click()
+    expect(page.get_by_text("Waiting for a worker")).to_be_visible()
+
+    drain(workspace, most=3)
+    reference = page.locator("#candidate-2")
+    expect(reference).to_contain_text("Not scored yet")
+    expect(reference.get_by_role("button", name="Promote")).to_be_disabled()
+    drain(workspace)
+    expect(page.locator("#summary")).to_contain_text("is the cheapest passing recipe")
+    expect(page.locator("#summary")).to_contain_text(MARKUP)
+    search = api.get("/searches/1").json()
+    selections = {candidate["selection"] for candidate in search["candidates"]}
+    assert selections == {"baseline", "reference", "preset", "manual", "autoquantize"}
+    expect(page.locator("#frontier .textpoint")).to_have_count(len(search["candidates"]))
+    page.locator("#frontier .tracebaseline .point").click(force=True)
+    expect(page.locator("#candidate-1")).to_have_class("selected")
+
+    # Half-typed text outlives an update, and a decision on what was shown before is refused.
+    reference.get_by_role("button", name="Promote").click()
+    page.get_by_label("Reason").fill("half typed")
+    rerun = {"action": "rerun", "evidence": search["candidates"][1]["evidence"]}
+    api.post("/candidates/2/decisions", json=rerun).raise_for_status()
+    drain(workspace)
+    expect(reference).to_contain_text("on 2,032 unseen")
+    page.locator("#decision-submit").click()
+    expect(page.locator("#decision-error")).to_contain_text("new evidence")
+    expect(page.get_by_label("Reason")).to_have_value("half typed")
+    page.get_by_role("button", name="Close").click()
+
+    decide(page, reference, "Rerun")
+    drain(workspace)
+    expect(reference).to_contain_text("on 4,064 unseen")
+
+    first_choice = page.locator(f"#candidate-{search['recommended']}")
+    decide(page, first_choice, "Reject", MARKUP)
+    expect(first_choice).to_contain_text(re.compile(f"rejected.*{re.escape(MARKUP)}", re.S))
+    drain(workspace)
+    decide(page, page.locator("#summary"), "Promote", "good enough")
+    search = api.get("/searches/1").json()
+    assert search["promoted"] == search["recommended"]
+    expect(page.locator("tr.recommended")).to_contain_text("good enough")
+
+    reference.get_by_role("link", name="Logs").click()
+    expect(page.get_by_role("heading")).to_have_text("Logs of FP8 reference")
+
+
+def test_the_api_docs_work_without_another_host(page, address):
+    page.goto(f"{address}/docs")
+    expect(page.get_by_text("Create Search")).to_be_visible()

@@ -1,0 +1,127 @@
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx2
+import pytest
+import yaml
+from huggingface_hub import hf_hub_download
+
+from quantfront.cli.main import DEMO_SPEC
+from quantfront.formats.text import BUILT_IN
+from tests.support.models import save_tiny_model
+from tests.support.needs import unavailable
+
+QUANTFRONT = str(Path(sys.executable).with_name("quantfront"))
+
+
+@pytest.fixture
+def start(tmp_path):
+    started = []
+
+    def popen(*arguments):
+        environment = os.environ | {"QUANTFRONT_HOME": str(tmp_path / "home")}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        started.append(subprocess.Popen([QUANTFRONT, *arguments], env=environment, **pipes))
+        return started[-1]
+
+    yield popen
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+def finish(process):
+    out, err = process.communicate(timeout=900)
+    assert "Traceback" not in err
+    return process.returncode, out, err
+
+
+def write_spec(tmp_path, **changes):
+    (tmp_path / "spec.yaml").write_text(yaml.safe_dump(DEMO_SPEC | changes))
+    return str(tmp_path / "spec.yaml")
+
+
+def test_an_interrupted_search_on_a_users_file_resumes_and_is_served(start, tiny_model, tmp_path):
+    (tmp_path / "[red]notes.txt").write_text(BUILT_IN["python-docs"]()[:80_000])
+    spec = write_spec(
+        tmp_path,
+        model=str(tiny_model),
+        benchmarks=[{"name": "[red]notes.txt", "passages": 16}],
+        limit=5,
+        budget={"candidates": 1},
+    )
+    first = start("search", spec)
+    next(line for line in first.stderr if "Score BF16: done" in line)
+    first.send_signal(signal.SIGINT)
+    assert finish(first)[0] == 130
+
+    code, out, err = finish(start("search", spec, "--json"))
+    result = json.loads(out)
+    assert (code, result["id"], result["recommended"]) == (0, 1, 2)
+    assert "Resuming, with 2 jobs already done" in err
+    assert [job["attempt"] for job in result["jobs"][:2]] == [1, 1]
+
+    code, out, _ = finish(start("search", spec))
+    assert (code, "[red]notes.txt" in out, result["headline"] in out) == (0, True, True)
+
+    server = start("serve", "--port", "0")
+    address = re.search(r"http://[\d.:]+", server.stderr.readline())[0]
+    assert httpx2.get(f"{address}/api/v1/searches/1", trust_env=False).json() == result
+    server.terminate()
+    assert finish(server)[0] == 0
+
+
+def test_an_untrained_model_is_blocked(start, tmp_path):
+    save_tiny_model(tmp_path / "untrained", tie_word_embeddings=False)
+    code, out, _ = finish(start("search", write_spec(tmp_path, model="untrained"), "--json"))
+    result = json.loads(out)
+    assert (code, result["state"], result["recommended"]) == (1, "blocked", None)
+
+
+def test_bad_input_exits_with_2_and_names_every_fault(start, tmp_path):
+    spec = write_spec(tmp_path, objective=None, family=None, limt=1)
+    code, out, err = finish(start("search", spec, "--json"))
+    assert (code, out) == (2, "")
+    assert all(word in err for word in ("objective", "family", "limt"))
+    assert finish(start("search", str(tmp_path / "absent.yaml")))[0] == 2
+
+
+def test_serve_refuses_a_taken_port_and_a_public_address(start):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        code, _, err = finish(start("serve", "--port", str(taken.getsockname()[1])))
+    assert (code, "--port" in err) == (2, True)
+    code, _, err = finish(start("serve", "--host", "0.0.0.0"))
+    assert (code, "loopback" in err) == (2, True)
+
+
+@pytest.mark.real_model
+def test_the_real_model_end_to_end(start, tmp_path):
+    try:
+        hf_hub_download(DEMO_SPEC["model"], "config.json")
+    except OSError:
+        unavailable("The model hub cannot be reached.")
+    spec = write_spec(
+        tmp_path,
+        benchmarks=[{"name": "python-code", "passages": 16}],
+        limit=1.5,
+        calibration={"samples": 4},
+        budget={"candidates": 2},
+    )
+    code, out, _ = finish(start("search", spec, "--json"))
+    result = json.loads(out)
+    baseline, fp8, nvfp4 = result["candidates"]
+    assert (code, result["recommended"], fp8["confirmed"]) == (0, fp8["id"], True)
+    assert 40 < baseline["benchmarks"][0]["score"] < 70
+    assert nvfp4["verdict"] == "fail"
+    assert 1.5 < nvfp4["benchmarks"][0]["drop_pp"] < 6
+    for candidate in (fp8, nvfp4):
+        folder = Path(candidate["checkpoint_path"])
+        size = (folder / "model.safetensors").stat().st_size
+        assert size == pytest.approx(candidate["active_bytes"], rel=0.001)
+        assert "chat_template" in json.loads((folder / "tokenizer_config.json").read_text())

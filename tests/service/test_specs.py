@@ -1,0 +1,150 @@
+import json
+from pathlib import Path
+
+import httpx2
+import pytest
+from huggingface_hub import errors as hub_errors
+
+from quantfront.formats import model_source
+from quantfront.formats.errors import FormatError
+from quantfront.formats.spec_file import read_spec_file
+from quantfront.formats.text import BUILT_IN
+from quantfront.services.validation import parse_spec
+
+SEARCHES = "/api/v1/searches"
+
+
+@pytest.fixture
+def refused(client, workspace):
+    def post(body):
+        response = client.post(SEARCHES, json=body)
+        assert response.status_code == 422, response.text
+        assert client.get(SEARCHES).json()["items"] == []
+        assert list(workspace.artifacts.root.rglob("*")) == []
+        return {p["field"]: p["message"] for p in response.json()["error"]["problems"]}
+
+    return post
+
+
+def test_one_answer_names_all_that_is_missing(refused):
+    assert list(refused({"model": "a/b", "family": None})) == ["objective", "family", "benchmarks"]
+
+
+@pytest.mark.parametrize(
+    ("change", "field", "words"),
+    [
+        ({"limt": 2}, "limt", "Did you mean 'limit'?"),
+        ({"calibration": {"sample": 2}}, "calibration.sample", "Did you mean 'samples'?"),
+        ({"benchmarks": ["python-doc"]}, "benchmarks.0", "Did you mean 'python-docs'?"),
+        ({"benchmarks": []}, "benchmarks", "cannot be empty"),
+        ({"benchmarks": [{"name": "a", "passages": 2}]}, "benchmarks.0.passages", "16"),
+        ({"benchmarks": ["python-docs", "Python_Docs"]}, "benchmarks", "Two benchmarks"),
+        ({"benchmarks": ["/etc/notes.txt"]}, "benchmarks.0", "QUANTFRONT_ALLOWED_PATHS"),
+        ({"benchmarks": ["a\0.txt"]}, "benchmarks.0.name", "control characters"),
+        ({"model": "/etc"}, "model", "QUANTFRONT_ALLOWED_PATHS"),
+        ({"model": "not a/hub/id"}, "model", "neither a folder nor a hub id"),
+        ({"revision": "main"}, "model", "no revisions"),
+        ({"family": "int4-awq"}, "family", "use w4a16-nvfp4"),
+        ({"family": "fp5"}, "family", "'fp8', 'nvfp4' or 'w4a16-nvfp4'"),
+        ({"objective": "throughput"}, "objective", "memory"),
+        ({"limit": 0}, "limit", "greater than 0"),
+        ({"limit": "nan"}, "limit", "Input should be"),
+    ],
+)
+def test_a_faulty_spec_is_explained_and_leaves_nothing(refused, spec, change, field, words):
+    problems = refused(spec | change)
+    assert list(problems) == [field]
+    assert words in problems[field]
+
+
+@pytest.mark.parametrize(
+    ("error", "words"),
+    [
+        (hub_errors.RepositoryNotFoundError, "Check its spelling"),
+        (hub_errors.GatedRepoError, "is gated"),
+        (hub_errors.RemoteEntryNotFoundError, "no config.json"),
+    ],
+)
+def test_an_unknown_model_and_benchmark_are_named_together(
+    refused, spec, monkeypatch, error, words
+):
+    def download(*args, **kwargs):
+        raise error("", response=httpx2.Response(404, request=httpx2.Request("GET", "http://x")))
+
+    monkeypatch.setattr(model_source, "hf_hub_download", download)
+    problems = refused(spec | {"model": "some/model", "benchmarks": ["mmlu"]})
+    assert words in problems["model"]
+    assert "'mmlu' is unknown" in problems["benchmarks.0"]
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "words"),
+    [
+        (
+            "config.json",
+            '{"model_type": "x", "quantization_config": {"a": 1}}',
+            "already quantized",
+        ),
+        ("config.json", "{", "not valid JSON"),
+        ("config.json", None, "no config.json"),
+        ("model.safetensors", None, "no safetensors"),
+    ],
+)
+def test_an_unusable_model_folder(refused, spec, file, content, words):
+    path = Path(spec["model"], file)
+    path.unlink() if content is None else path.write_text(content)
+    assert words in refused(spec)["model"]
+
+
+def test_a_link_does_not_lead_out_of_the_allowed_folders(refused, spec, tmp_path):
+    (tmp_path / "link.txt").symlink_to(json.__file__)
+    problems = refused(spec | {"benchmarks": [str(tmp_path / "link.txt")]})
+    assert "QUANTFRONT_ALLOWED_PATHS" in problems["benchmarks.0"]
+
+
+def test_too_little_text_and_overlapping_calibration(refused, spec, tmp_path):
+    short, long = tmp_path / "short.txt", tmp_path / "long.txt"
+    short.write_text("The same paragraph, again and again.\n\n" * 5000)
+    long.write_text(BUILT_IN["python-docs"]()[:60_000])
+    assert "too short" in refused(spec | {"benchmarks": [str(short)]})["benchmarks.0"]
+    assert "calibration.data" in refused(spec | {"calibration": {"data": str(short)}})
+
+
+def test_a_users_file_is_a_benchmark_and_is_kept(client, workspace, spec, tmp_path):
+    path = tmp_path / "Notes.TXT"
+    path.write_text(BUILT_IN["python-docs"]()[:30_000])
+    body = spec | {"benchmarks": str(path), "family": "FP8", "limit": 2}
+    (benchmark,) = client.post(SEARCHES, json=body).json()["target"]["benchmarks"]
+    path.unlink()
+    assert (benchmark["name"], benchmark["limit"]) == ("Notes.TXT", 2)
+    assert len(workspace.artifacts.text(benchmark["text"])) == benchmark["passages"] < 40
+
+
+@pytest.mark.parametrize("body", ["", "{", "[]", "model: a", "[" * 50_000])
+def test_a_body_that_is_no_json_object(client, body):
+    response = client.post(SEARCHES, content=body, headers={"Content-Type": "application/json"})
+    assert response.status_code in (400, 422)
+    assert "body" in response.json()["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("limit: 0.5\nlimit: 5\n", "'limit' is given a second time on line 2"),
+        ("a:\n\tb: 1\n", "not valid YAML"),
+        ("", "keys and values"),
+        ("#" * 200_000, "larger than the limit"),
+    ],
+    ids=["repeated key", "tab", "empty", "huge"],
+)
+def test_a_faulty_spec_file(tmp_path, text, words):
+    (tmp_path / "spec.yaml").write_text(text)
+    with pytest.raises(FormatError, match=words):
+        read_spec_file(tmp_path / "spec.yaml")
+
+
+def test_the_example_is_the_demo():
+    from quantfront.cli.main import DEMO_SPEC
+
+    example = read_spec_file(Path(__file__).parents[2] / "examples" / "laptop.yaml")
+    assert parse_spec(example) == parse_spec(DEMO_SPEC)
