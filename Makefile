@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+BIOME := npx --yes @biomejs/biome@2.6.11
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: install demo test lint
+
+install: .venv/worker.stamp
+
+demo: .venv/worker.stamp
+	@$(BIN)/quantfront demo
+
+test: .venv/dev.stamp
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: .venv/dev.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIOME) ci frontend/static
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Quantfront needs Python 3.11 or later. Try: make PYTHON=python3.12"; exit 1; }
+	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
+
+.venv/worker.stamp: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing Quantfront, PyTorch and ModelOpt into .venv. This takes a few minutes."
+	@$(INSTALL) -e '.[worker]'
+	@touch $@
+
+.venv/dev.stamp: .venv/worker.stamp
+	@echo "Installing the test tools."
+	@$(INSTALL) -e '.[worker,dev]'
+	@touch $@
