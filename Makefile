@@ -27,10 +27,10 @@ $(BIN)/python:
 
 .venv/worker.stamp: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing Quantfront, PyTorch and ModelOpt into .venv. This takes a few minutes."
-	@$(INSTALL) -e '.[worker]'
+	@$(INSTALL) -e '.[worker,team]'
 	@touch $@
 
 .venv/dev.stamp: .venv/worker.stamp
 	@echo "Installing the test tools."
-	@$(INSTALL) -e '.[worker,dev]'
+	@$(INSTALL) -e '.[worker,team,dev]'
 	@touch $@

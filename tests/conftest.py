@@ -5,6 +5,8 @@ from hypothesis import settings
 
 from quantfront.services.workspace import Workspace
 from quantfront.settings import Settings
+from tests.support import servers
+from tests.support.scripted import scripted_spec
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -15,12 +17,34 @@ for name in [name for name in os.environ if name.startswith("QUANTFRONT_")]:
     del os.environ[name]
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    with servers.Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def redis():
+    with servers.Redis() as server:
+        yield server
+
+
 @pytest.fixture
-def workspace(tmp_path):
-    allowed = (tmp_path.parent,)
-    opened = Workspace(Settings(home=tmp_path / "home", allowed_paths=allowed))
+def database_url():
+    """None is the embedded SQLite. Folders and modules override this."""
+
+
+@pytest.fixture
+def workspace(tmp_path, database_url):
+    home, allowed = tmp_path / "home", (tmp_path.parent,)
+    opened = Workspace(Settings(home=home, allowed_paths=allowed, database_url=database_url))
     yield opened
     opened.db.engine.dispose()
+
+
+@pytest.fixture
+def spec(tmp_path):
+    return scripted_spec(tmp_path)
 
 
 @pytest.fixture(scope="session")

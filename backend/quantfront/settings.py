@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
@@ -14,16 +14,28 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="QUANTFRONT_", env_ignore_empty=True)
 
     home: AbsolutePath = Path("~/.quantfront")
+    database_url: SecretStr | None = None
+    broker_url: SecretStr | None = None
     allowed_paths: Annotated[tuple[AbsolutePath, ...], NoDecode] = ()
     # Minutes, so that a database outage or a sleeping laptop does not restart healthy jobs.
-    lease_seconds: float = Field(default=300, gt=0)
+    lease_seconds: float = Field(default=300, ge=3)
+
+    @property
+    def patience_seconds(self) -> float:
+        """How long an idle worker or an open transaction may stay silent."""
+        return min(self.lease_seconds, 30)
 
     @field_validator("allowed_paths", mode="before")
     @classmethod
     def _split_paths(cls, value: object) -> object:
-        return (
-            [part for part in value.split(os.pathsep) if part] if isinstance(value, str) else value
-        )
+        return list(filter(None, value.split(os.pathsep))) if isinstance(value, str) else value
+
+    @field_validator("broker_url")
+    @classmethod
+    def _is_redis(cls, url: SecretStr | None) -> SecretStr | None:
+        if url and not url.get_secret_value().startswith(("redis://", "rediss://")):
+            raise ValueError("it must start with redis:// or rediss://")
+        return url
 
 
 def resource_folder(name: str) -> Path:

@@ -6,6 +6,7 @@ export async function request(url, options = {}) {
     throw new Error(UNREACHABLE);
   });
   const body = await response.json().catch(() => null);
+  if (response.status === 401) throw new Error("You are logged out. Reload the page to log in.");
   if (!response.ok) {
     throw new Error(body?.error?.message ?? `The server answered with status ${response.status}.`);
   }
@@ -13,6 +14,7 @@ export async function request(url, options = {}) {
 }
 
 export function post(url, body) {
-  const headers = { "Content-Type": "application/json" };
+  const csrf = document.querySelector("meta[name=csrf-token]")?.content ?? "";
+  const headers = { "Content-Type": "application/json", "X-CSRF-Token": csrf };
   return request(url, { method: "POST", headers, body: JSON.stringify(body) });
 }

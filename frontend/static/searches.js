@@ -1,3 +1,3 @@
 import { keepLive } from "./live.js";
 
-keepLive("/live");
+keepLive(`/live${location.search}`);

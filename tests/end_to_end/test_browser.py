@@ -9,9 +9,12 @@ from playwright.sync_api import expect, sync_playwright
 
 from quantfront.cli.server import serving
 from quantfront.formats.text import BUILT_IN
+from quantfront.services import accounts
 from tests.support.needs import unavailable
+from tests.support.scripted import Scripted
 from tests.support.workers import drain
 
+REFUSAL = re.compile("status of (401|409)")
 MARKUP = "<img src=x onerror=alert(1)>"
 
 expect.set_options(timeout=20_000)
@@ -37,7 +40,9 @@ def page(address):
         page.on("request", lambda sent: sent.url.startswith("http") and faults.append(sent.url))
         yield page
         browser.close()
-    assert [fault for fault in faults if not fault.startswith(address) and "409" not in fault] == []
+    assert [
+        fault for fault in faults if not fault.startswith(address) and not REFUSAL.search(fault)
+    ] == []
 
 
 def decide(page, row, action, reason=""):
@@ -64,10 +69,10 @@ def test_watch_a_search_then_rerun_reject_and_promote(
     api = httpx2.Client(base_url=f"{address}/api/v1", trust_env=False)
     api.post("/searches", json=spec).raise_for_status()
     page.get_by_role("link", name=str(tiny_model)).click()
-    expect(page.get_by_text("Waiting for a worker")).to_be_visible()
+    expect(page.get_by_text("No worker is online")).to_be_visible()
     page.get_by_role("button", name="Cancel the search").click()
     page.get_by_role("button", name="Resume unfinished jobs").click()
-    expect(page.get_by_text("Waiting for a worker")).to_be_visible()
+    expect(page.get_by_text("No worker is online")).to_be_visible()
 
     drain(workspace, most=3)
     reference = page.locator("#candidate-2")
@@ -110,6 +115,24 @@ def test_watch_a_search_then_rerun_reject_and_promote(
 
     reference.get_by_role("link", name="Logs").click()
     expect(page.get_by_role("heading")).to_have_text("Logs of FP8 reference")
+
+
+def test_log_in_decide_and_log_out(page, address, workspace, spec):
+    httpx2.post(f"{address}/api/v1/searches", json=spec, trust_env=False).raise_for_status()
+    drain(workspace, Scripted())
+    for role in ("viewer", "member"):
+        accounts.add_user(workspace, role, role, "a long password")
+        page.goto(f"{address}/searches/1")
+        page.get_by_label("Name").fill(role)
+        page.get_by_label("Password").fill("a long password")
+        page.keyboard.press("Enter")
+        if role == "viewer":
+            expect(page.locator("#summary").get_by_role("button")).to_be_disabled()
+        else:
+            decide(page, page.locator("#summary"), "Promote")
+            expect(page.locator("tr.recommended")).to_contain_text("by member")
+        page.get_by_role("button", name="Log out").click()
+        expect(page.get_by_role("heading")).to_have_text("Log in")
 
 
 def test_the_api_docs_work_without_another_host(page, address):

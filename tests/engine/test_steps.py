@@ -23,6 +23,7 @@ from quantfront_worker.engine.autoquantize import run_autoquantize
 from quantfront_worker.engine.models import load_source
 from quantfront_worker.engine.structure import read_structure
 from quantfront_worker.engine.tokens import calibration_batches
+from quantfront_worker.steps.failures import explain
 from tests.support import build
 from tests.support.models import CHAT_TEMPLATE
 from tests.support.workers import run_step
@@ -70,13 +71,40 @@ def test_an_export_keeps_tokenizer_chat_template_and_generation_config(tiny_mode
 
 def test_a_checkpoint_is_reused_only_if_it_is_the_same_work_and_intact(tiny_model, artifacts):
     first = export_fp8(tiny_model, artifacts)
-    assert export_fp8(tiny_model, artifacts) == first
+    second = export_fp8(tiny_model, artifacts)
+    weights = [artifacts.checkpoint_folder(c) / "model.safetensors" for c in (first, second)]
+    assert weights[0].samefile(weights[1])
+    artifacts.remove_checkpoint(second)
+    assert artifacts.is_intact(first)
     assert export_fp8(tiny_model, artifacts, samples=1).digest != first.digest
     (artifacts.checkpoint_folder(first) / "model.safetensors").write_bytes(b"")
     with pytest.raises(ArtifactError, match="changed"):
         run_step(evaluation(tiny_model, artifacts, first), artifacts)
     rebuilt = export_fp8(tiny_model, artifacts)
     assert (rebuilt.digest, rebuilt.folder != first.folder) == (first.digest, True)
+
+
+def test_an_export_that_would_not_fit_on_the_disk_is_not_begun(tiny_model, artifacts):
+    source, reports = pin_folder(tiny_model), []
+    request = QuantizeRequest(source=source, formats={}, calibration=None, disk_bytes=10**18)
+    with pytest.raises(ArtifactError, match="disk space"):
+        run_step(request, artifacts, lambda *report: reports.append(report))
+    assert reports == []
+
+
+def test_a_smaller_batch_calibrates_on_the_same_tokens(tiny_model, artifacts):
+    text = calibration(artifacts)
+    whole, halves = (calibration_batches(tiny_model, PASSAGES, text, size) for size in (256, 128))
+    assert (len(whole), len(halves)) == (1, 2)
+    assert torch.equal(whole[0], torch.cat(halves))
+
+
+def test_running_out_of_memory_is_told_from_other_errors():
+    with pytest.raises(RuntimeError) as raised:
+        torch.empty(2**60, dtype=torch.uint8)
+    assert explain(raised.value).out_of_memory
+    assert explain(torch.OutOfMemoryError("CUDA out of memory. Tried to allocate")).out_of_memory
+    assert not explain(RuntimeError("shapes cannot be multiplied")).out_of_memory
 
 
 def test_a_rerun_scores_the_next_passages_as_plain_transformers_does(tiny_model, artifacts):

@@ -1,27 +1,44 @@
+"""Every test here runs on SQLite without accounts, and on Postgres as an admin."""
+
 import pytest
 from fastapi.testclient import TestClient
 
 from quantfront.cli.server import build_app
+from quantfront.services import accounts
+
+PASSWORD = "correct horse"
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_url(request):
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres").new_database()
+    return None
 
 
 @pytest.fixture
-def client(workspace):
-    return TestClient(build_app(workspace), base_url="http://127.0.0.1")
+def app(workspace):
+    return build_app(workspace)
 
 
 @pytest.fixture
-def spec(tmp_path):
-    """Its model is enough to be accepted. Scripted workers never open it."""
-    folder = tmp_path / "model"
-    folder.mkdir()
-    (folder / "config.json").write_text('{"model_type": "llama"}')
-    (folder / "model.safetensors").touch()
-    return {
-        "model": str(folder),
-        "objective": "memory",
-        "family": "w4a16-nvfp4",
-        "benchmarks": [{"name": "python-docs", "passages": 20}],
-    }
+def stranger(app):
+    return TestClient(app, base_url="http://127.0.0.1", follow_redirects=False)
+
+
+@pytest.fixture
+def client_of(app, workspace):
+    def add(name, role):
+        accounts.add_user(workspace, name, role, PASSWORD)
+        headers = {"Authorization": f"Bearer {accounts.create_token(workspace, name)}"}
+        return TestClient(app, base_url="http://127.0.0.1", headers=headers)
+
+    return add
+
+
+@pytest.fixture
+def client(workspace, stranger, client_of):
+    return client_of("admin", "admin") if accounts.login_is_required(workspace) else stranger
 
 
 @pytest.fixture

@@ -3,12 +3,14 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import event
 
+from quantfront.core.steps import StepFailure
 from quantfront.formats.text import BUILT_IN
-from quantfront.services import jobs, reading
+from quantfront.services import claims, reading
 from quantfront.store.models import Row
 from quantfront.web.figure import frontier_plot
 from tests.support import build
-from tests.support.workers import Scripted, drain
+from tests.support.scripted import Scripted
+from tests.support.workers import SLOT, drain
 
 
 def test_migrations_build_the_tables_of_the_models(workspace):
@@ -61,10 +63,10 @@ def test_a_model_that_does_not_fit_the_family_costs_one_job(client, workspace, s
 @pytest.mark.parametrize("done", [0, 1, 4, 10, 17])
 def test_a_cancelled_search_resumes_to_the_same_end(client, workspace, started, done):
     drain(workspace, Scripted(), most=done)
-    running = jobs.claim(workspace, "test")
+    running = claims.claim(workspace, SLOT)
     assert client.post(f"{started}/cancel").json()["state"] == "cancelled"
-    assert not jobs.heartbeat(workspace, running)
-    assert jobs.claim(workspace, "test") is None
+    assert not claims.heartbeat(workspace, running)
+    assert claims.claim(workspace, SLOT) is None
     assert client.post(f"{started}/cancel").status_code == 409
     assert client.post(f"{started}/resume").json()["state"] == "running"
     drain(workspace, Scripted())
@@ -75,7 +77,7 @@ def test_a_cancelled_search_resumes_to_the_same_end(client, workspace, started, 
 @pytest.mark.parametrize("done", range(18))
 def test_any_failed_job_is_no_verdict_and_can_be_resumed(client, workspace, started, done):
     drain(workspace, Scripted(), most=done)
-    jobs.fail(workspace, jobs.claim(workspace, "test"), "Disk full.")
+    claims.fail(workspace, claims.claim(workspace, SLOT), StepFailure(message="Disk full."))
     drain(workspace, Scripted())
     search = client.get(started).json()
     assert search["state"] in ("failed", "finished")
@@ -117,18 +119,22 @@ def test_what_does_not_exist_has_the_same_error_shape(client, kind, number):
     assert (response.status_code, response.json()["error"]["code"]) == (404, "not_found")
 
 
-@pytest.mark.parametrize(
-    "headers",
-    [{"Host": "other.example"}, {"Origin": "http://other.example"}, {"Origin": "null"}],
-)
+@pytest.mark.parametrize("headers", [{"Origin": "http://other.example"}, {"Origin": "null"}])
 def test_other_sites_are_refused(client, started, headers):
     assert client.post(f"{started}/cancel", headers=headers).status_code == 403
     assert client.get("/", headers=headers).status_code == 403
     assert client.get(started).json()["state"] == "running"
 
 
-def test_a_large_body_is_refused(client):
-    assert client.post("/api/v1/searches", json={"model": "a" * 200_000}).status_code == 413
+def test_input_past_a_limit_is_refused(client, spec):
+    def post(**body):
+        return client.post("/api/v1/searches", **body)
+
+    assert post(json={"model": "a" * 200_000}).status_code == 413
+    assert post(content=(b" " * 1000 for _ in range(200))).status_code == 413
+    assert "nested 10 levels" in post(content="[" * 11 + "]" * 11).text
+    assert "nested" not in post(json={"model": '\\"' + "[" * 50}).text
+    assert "10000" in post(json=spec | {"budget": {"candidates": 10_001}}).text
 
 
 def test_the_api_documents_itself(client):

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from quantfront.core.base import Finding
-from tests.support.workers import Scripted, drain
+from tests.support.scripted import Scripted
+from tests.support.workers import drain
 
 
 @pytest.fixture

@@ -7,14 +7,18 @@ import psutil
 import pytest
 from sqlalchemy import update
 
-from quantfront.services import jobs, reading
+from quantfront.core.steps import StepFailure
+from quantfront.services import claims, reading
 from quantfront.store.models import JobRow
 from quantfront_worker.jobs.local import local_worker
 from tests.support import stand_in_step
+from tests.support.scripted import Scripted
 from tests.support.waiting import until
-from tests.support.workers import Scripted, drain
+from tests.support.workers import SLOT, drain
 
 pytestmark = pytest.mark.usefixtures("started")
+# The local worker runs only beside the embedded database.
+embedded = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 WORKER = """
 import sys, time
@@ -58,26 +62,26 @@ def end_leases(workspace):
 def test_each_job_is_claimed_once(workspace):
     drain(workspace, Scripted(), most=2)
     with ThreadPoolExecutor(8) as pool:
-        claims = list(pool.map(lambda i: jobs.claim(workspace, f"worker {i}"), range(16)))
-    assert sorted(claim.job_id for claim in claims if claim) == [3, 4, 5, 6, 7]
+        taken = list(pool.map(lambda i: claims.claim(workspace, SLOT), range(16)))
+    assert sorted(claim.job_id for claim in taken if claim) == [3, 4, 5, 6, 7]
 
 
 def test_a_lapsed_claim_can_write_nothing(workspace):
-    first = jobs.claim(workspace, "frozen")
-    jobs.recover(workspace)
+    first = claims.claim(workspace, SLOT)
+    claims.recover(workspace)
     assert job(workspace).state == "running"
     end_leases(workspace)
-    jobs.recover(workspace)
-    second = jobs.claim(workspace, "other")
+    claims.recover(workspace)
+    second = claims.claim(workspace, SLOT)
     result = Scripted()(first.request, workspace.artifacts)
 
-    assert not jobs.heartbeat(workspace, first)
-    assert not jobs.complete(workspace, first, result)
-    jobs.fail(workspace, first, "late")
-    jobs.release(workspace, first)
+    assert not claims.heartbeat(workspace, first)
+    assert not claims.complete(workspace, first, result)
+    claims.fail(workspace, first, StepFailure(message="late"))
+    claims.release(workspace, first)
     assert (job(workspace).state, job(workspace).attempt) == ("running", 2)
-    assert jobs.complete(workspace, second, result)
-    assert not jobs.complete(workspace, second, result)
+    assert claims.complete(workspace, second, result)
+    assert not claims.complete(workspace, second, result)
 
 
 def test_cancel_ends_the_step_and_all_that_it_started(client, workspace):
@@ -91,8 +95,9 @@ def test_cancel_ends_the_step_and_all_that_it_started(client, workspace):
     assert list(workspace.artifacts.root.rglob("half-made")) == []
 
 
+@embedded
 def test_shutting_down_hands_the_job_back_as_often_as_needed(workspace):
-    for attempt in range(1, jobs.MAX_CRASHES + 2):
+    for attempt in range(1, claims.MAX_CRASHES + 2):
         with local_worker(workspace, command=step("hang")):
             until(lambda attempt=attempt: is_working(workspace, attempt))
         assert job(workspace).state == "queued"
@@ -102,6 +107,7 @@ def test_shutting_down_hands_the_job_back_as_often_as_needed(workspace):
 @pytest.mark.parametrize(
     ("behaviour", "attempts", "cause"), [("fail", 1, "No such tensor."), ("die", 3, "was killed")]
 )
+@embedded
 def test_an_error_is_final_and_a_crash_is_tried_again(workspace, behaviour, attempts, cause):
     with local_worker(workspace, command=step(behaviour)):
         until(lambda: job(workspace).state == "failed")
@@ -111,6 +117,7 @@ def test_an_error_is_final_and_a_crash_is_tried_again(workspace, behaviour, atte
 
 
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP])
+@embedded
 def test_a_killed_or_frozen_worker_leaves_no_process_and_loses_no_job(workspace, blow):
     command = [sys.executable, "-c", WORKER, str(workspace.settings.home), *step("hang")]
     with subprocess.Popen(command) as worker:
@@ -124,6 +131,7 @@ def test_a_killed_or_frozen_worker_leaves_no_process_and_loses_no_job(workspace,
         until(lambda: is_working(workspace, attempt=2))
 
 
+@embedded
 def test_a_second_process_on_the_same_home_waits_its_turn(workspace, client, spec):
     with local_worker(workspace, command=step("hang")):
         until(lambda: is_working(workspace))

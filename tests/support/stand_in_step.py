@@ -1,6 +1,7 @@
 """A job's child process that needs no model. Usage: stand_in_step.py BEHAVIOUR ARTIFACTS ATTEMPT"""
 
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -10,10 +11,20 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[2]))
 
 from quantfront.core.steps import Progress, StepFailure
+from quantfront.store.artifacts import Artifacts
 from quantfront_worker.attempt import Attempt
+from tests.support.scripted import Scripted
 
 if __name__ == "__main__":
     behaviour, attempt = sys.argv[1], Attempt(Path(sys.argv[3]))
+    if behaviour == "scripted":
+        attempt.write_progress(Progress(fraction=0.5, message="Working"))
+        time.sleep(random.Random(sys.argv[3].rpartition("jobs")[2]).uniform(0, 1.5))
+        try:
+            attempt.write_answer(Scripted()(attempt.request(), Artifacts(Path(sys.argv[2]))))
+        except OSError as error:
+            attempt.write_answer(StepFailure(message=str(error)))
+        sys.exit()
     grandchild = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(120)"])
     (attempt.folder / "pids").write_text(f"{os.getpid()} {grandchild.pid}")
     (attempt.scratch / "half-made").touch()
@@ -23,5 +34,8 @@ if __name__ == "__main__":
         time.sleep(120)
     elif behaviour == "die":
         os.kill(os.getpid(), signal.SIGKILL)
+    elif behaviour == "leak":
+        print(os.environ, "hf_" + "b" * 34, file=sys.stderr)
+        attempt.write_answer(StepFailure(message=f"Illegal header {os.environ['HF_TOKEN']}"))
     else:
         attempt.write_answer(StepFailure(message="No such tensor."))

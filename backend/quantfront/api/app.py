@@ -2,13 +2,18 @@
 
 from importlib.metadata import version
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi.middleware.gzip import GZipMiddleware
+from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
 
+from quantfront.api.access import Access
 from quantfront.api.errors import handle_errors
-from quantfront.api.guard import RequestGuard
-from quantfront.api.routes import router
+from quantfront.api.limits import BodyLimits
+from quantfront.api.operations import add_operations
+from quantfront.api.routes import accounts, candidates, jobs, searches
+from quantfront.api.routes.common import PREFIX
+from quantfront.services.errors import ErrorResponse
 from quantfront.services.workspace import Workspace
 
 
@@ -21,8 +26,19 @@ def create_app(workspace: Workspace) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},
     )
     app.state.workspace = workspace
-    app.include_router(router)
+    for routes in (searches, candidates, jobs, accounts):
+        app.include_router(
+            routes.router,
+            prefix=PREFIX,
+            # This only documents the scheme. Access enforces it.
+            dependencies=[Depends(HTTPBearer(auto_error=False))],
+            responses={
+                "4XX": {"model": ErrorResponse, "description": "Refused, with the reasons."}
+            },
+        )
     app.add_middleware(GZipMiddleware, compresslevel=1)
-    app.add_middleware(RequestGuard)
+    app.add_middleware(BodyLimits)
+    app.add_middleware(Access, workspace=workspace)
+    add_operations(app, workspace)
     handle_errors(app)
     return app

@@ -6,21 +6,20 @@ from http import HTTPStatus
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from quantfront.services.errors import InvalidInput, Problem, ServiceError
+from quantfront.services.errors import (
+    Error,
+    ErrorResponse,
+    InvalidInput,
+    Problem,
+    ServiceError,
+    Unavailable,
+)
 from quantfront.services.validation import problems_in
+from quantfront.store.database import OUTAGE
 
-
-class Error(BaseModel):
-    code: str
-    message: str
-    problems: list[Problem]
-
-
-class ErrorResponse(BaseModel):
-    error: Error
+DATABASE_DOWN = Unavailable("The database cannot be reached. Try again shortly.")
 
 
 def error_response(
@@ -35,7 +34,8 @@ def error_response(
 
 
 def refusal(error: ServiceError) -> JSONResponse:
-    return error_response(error.status, error.code, str(error), error.problems)
+    headers = {"WWW-Authenticate": "Bearer"} if error.status == 401 else None
+    return error_response(error.status, error.code, str(error), error.problems, headers)
 
 
 def handle_errors(app: FastAPI) -> None:
@@ -56,3 +56,10 @@ def handle_errors(app: FastAPI) -> None:
     def unrouted(_: Request, error: HTTPException) -> JSONResponse:
         code = HTTPStatus(error.status_code).name.lower()
         return error_response(error.status_code, code, f"{error.detail}.", headers=error.headers)
+
+    @app.exception_handler(Exception)
+    def unexpected(*_: object) -> JSONResponse:
+        return error_response(500, "internal", "Something went wrong. The server's log says what.")
+
+    for outage in OUTAGE:
+        app.add_exception_handler(outage, lambda *_: refusal(DATABASE_DOWN))

@@ -1,18 +1,49 @@
-"""Run the web server beside a command."""
+"""Run the web server, and the work that goes on beside it."""
 
 import socket
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 import uvicorn
 from fastapi import FastAPI
 
+from quantfront.api.access import is_loopback
 from quantfront.api.app import create_app
-from quantfront.api.guard import is_loopback
+from quantfront.cli import terminal
+from quantfront.cli.setup import NO_WORKER, can_run_jobs, open_workspace
+from quantfront.services import accounts
 from quantfront.services.errors import InvalidInput
+from quantfront.services.reconciler import reconciling
 from quantfront.services.workspace import Workspace
 from quantfront.web.pages import add_pages
+from quantfront_worker.jobs.local import local_worker
+
+
+def serve(host: str, port: int, with_worker: bool) -> None:
+    workspace = open_workspace()
+    with serving(workspace, host, [port]) as address:
+        terminal.say(f"Quantfront is at {address}, and its API's docs at {address}/docs")
+        if accounts.login_is_required(workspace) and not accounts.list_users(workspace):
+            terminal.say("Nobody can log in yet. Run: quantfront user add NAME --role admin")
+        if with_worker and not workspace.is_team and not can_run_jobs():
+            terminal.say(f"Jobs will wait. {NO_WORKER}")
+        with background_work(workspace) if with_worker else reconciling(workspace):
+            wait_for_interrupt()
+
+
+def background_work(
+    workspace: Workspace, search_id: int | None = None
+) -> AbstractContextManager[object]:
+    """Alone, run jobs in this process. In a team, hand them to the workers."""
+    if workspace.is_team or not can_run_jobs():
+        return reconciling(workspace)
+    return local_worker(workspace, search_id)
+
+
+def wait_for_interrupt() -> None:
+    with suppress(KeyboardInterrupt):
+        threading.Event().wait()
 
 
 def build_app(workspace: Workspace) -> FastAPI:
@@ -24,12 +55,12 @@ def build_app(workspace: Workspace) -> FastAPI:
 @contextmanager
 def serving(workspace: Workspace, host: str, ports: Sequence[int]) -> Iterator[str]:
     """Serve on the first free one of `ports` until the block ends. Yields the address."""
-    if not is_loopback(host):
+    if not is_loopback(host) and not accounts.login_is_required(workspace):
         raise InvalidInput(
             f"This server has no accounts, so it listens on loopback only, not on {host}. "
-            "Reach it from another machine through an SSH tunnel."
+            "Add one with: quantfront user add NAME --role admin"
         )
-    config = uvicorn.Config(build_app(workspace), log_level="warning", timeout_graceful_shutdown=5)
+    config = uvicorn.Config(build_app(workspace), log_config=None, timeout_graceful_shutdown=5)
     server = uvicorn.Server(config)
     with _listen(host, ports) as listener:
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)

@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from quantfront.core.headline import format_bytes, signed
+from quantfront.core.states import ACTIVE
 from quantfront.services import views
 
 # Names of users' files and models must never be read as markup.
@@ -23,7 +24,7 @@ def say(text: str) -> None:
     _stderr.print(text, soft_wrap=True)
 
 
-def follow(read: Callable[[], views.Search]) -> views.Search:
+def follow(read: Callable[[], views.Search], wait_if_stuck: bool = True) -> views.Search:
     """Show progress until the search stops running."""
     started = time.monotonic()
     search = read()
@@ -39,14 +40,19 @@ def follow(read: Callable[[], views.Search]) -> views.Search:
         disable=not _stderr.is_terminal,
     )
     with bar:
-        task = bar.add_task("", total=1)
+        task, told = bar.add_task("", total=1), None
         while True:
             for job in search.jobs:
-                if job.id not in ended and job.state not in ("queued", "running"):
+                if job.id not in ended and job.state not in ACTIVE:
                     ended.add(job.id)
                     minutes, seconds = divmod(round(time.monotonic() - started), 60)
                     say(f"{minutes:3d}:{seconds:02d}  {_outcome(search, job)}")
             if search.state != "running":
+                return search
+            stuck = next((job.stuck for job in search.jobs if job.stuck), None)
+            if stuck and stuck != told:
+                say(told := stuck)
+            if not wait_if_stuck and all(job.stuck for job in search.jobs if job.state in ACTIVE):
                 return search
             job = next((job for job in search.jobs if job.state == "running"), search.jobs[-1])
             doing = (

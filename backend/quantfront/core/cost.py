@@ -25,3 +25,10 @@ def cost_of(recipe: Recipe, structure: Structure) -> Cost:
     bits = sum(active_bits(module, formats[module.name]) for module in quantizable)
     weights = sum(module.parameters * module.active_share for module in quantizable)
     return Cost(active_bytes=round(total), bits=bits / weights)
+
+
+def export_bytes_at_most(recipe: Recipe, structure: Structure) -> int:
+    """A tied head is counted although it is not stored, and so is room for a large tokenizer."""
+    formats = resolve(recipe, structure)
+    bits = sum(m.parameters * FORMATS[formats.get(m.name, "bf16")].bits for m in structure.modules)
+    return round(bits / 8) + structure.vector_parameters * FLOAT_BYTES + 50_000_000

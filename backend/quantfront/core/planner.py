@@ -11,10 +11,9 @@ from quantfront.core.gates import gate_plan
 from quantfront.core.number_formats import FORMATS, ladder
 from quantfront.core.recipe import Recipe, identity
 from quantfront.core.spec import Target
+from quantfront.core.states import Selection
 from quantfront.core.structure import FAMILY_LABELS, Structure
 from quantfront.core.verdict import Assessment, Verdict
-
-Selection = Literal["baseline", "reference", "preset", "manual", "autoquantize"]
 
 _BUDGETS_TRIED = 3
 _BUDGET_STEP = 0.25
@@ -31,6 +30,7 @@ class Entry:
     busy: bool = False  # a job of its own is queued or running
     halted: bool = False  # its last job failed or was cancelled
     rejected: bool = False
+    pruned: bool = False
 
     @property
     def verdict(self) -> Verdict | None:
@@ -73,6 +73,7 @@ class Plan:
     proposals: list[Proposal] = field(default_factory=list)
     reruns: list[Rerun] = field(default_factory=list)
     needs_sensitivity: bool = False
+    rebuild: int | None = None
     recommended: int | None = None
     stop: Stop | None = None
 
@@ -125,11 +126,16 @@ def _conclude(candidates: Sequence[Entry], ending: str) -> Plan:
     finalist = min(passes, key=lambda entry: entry.active_bytes)
     assert finalist.assessment
     # The cheapest of several noisy passes is likely a lucky one, so it must pass again.
-    if not (unconfirmed := finalist.assessment.to_confirm):
+    unconfirmed = finalist.assessment.to_confirm
+    if not unconfirmed and not finalist.pruned:
         return Plan(recommended=finalist.id, stop=Stop("finished", ending))
     if finalist.halted:
         return Plan(stop=Stop("failed", "The cheapest pass could not be confirmed."))
-    return Plan(reruns=[] if finalist.busy else [Rerun(finalist.id, unconfirmed, "confirmation")])
+    if finalist.busy:
+        return Plan()
+    if finalist.pruned:
+        return Plan(rebuild=finalist.id)
+    return Plan(reruns=[Rerun(finalist.id, unconfirmed, "confirmation")])
 
 
 class _Known:

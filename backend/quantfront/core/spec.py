@@ -9,6 +9,7 @@ from quantfront.core.recipe import Calibration
 
 MIN_PASSAGES = 16  # fewer clusters than this give an unreliable interval
 MAX_PASSAGES = 2048
+MAX_CANDIDATES = 10_000
 
 # Known names that cannot be searched, with what to do instead.
 _UNAVAILABLE = {
@@ -72,7 +73,9 @@ class CalibrationSpec(_Section):
 
 
 class Budget(_Section):
-    candidates: int = Field(default=12, ge=1, le=100, description="The baseline is not counted.")
+    candidates: int = Field(
+        default=12, ge=1, le=MAX_CANDIDATES, description="The baseline is not counted."
+    )
 
 
 _NamedBenchmark = Annotated[

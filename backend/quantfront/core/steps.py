@@ -36,7 +36,11 @@ class ProfileRequest(Frozen):
     source: ModelSource
 
 
-class SensitivityRequest(Frozen):
+class _Calibrating(Frozen):
+    batch_tokens: int = 1024
+
+
+class SensitivityRequest(_Calibrating):
     kind: Literal["sensitivity"] = "sensitivity"
     source: ModelSource
     groups: dict[str, str]  # each quantizable module's fused group
@@ -44,11 +48,12 @@ class SensitivityRequest(Frozen):
     calibration: Calibration
 
 
-class QuantizeRequest(Frozen):
+class QuantizeRequest(_Calibrating):
     kind: Literal["quantize"] = "quantize"
     source: ModelSource
     formats: dict[str, FormatName]
     calibration: Calibration | None
+    disk_bytes: int = 0  # free space that the export needs
 
 
 class RoundRequest(Frozen):
@@ -93,6 +98,7 @@ class EvaluateResult(Frozen):
 class StepFailure(Frozen):
     kind: Literal["failure"] = "failure"
     message: str
+    out_of_memory: bool = False
 
 
 class Progress(Frozen):
@@ -106,3 +112,14 @@ StepRequest = Annotated[
 ]
 StepResult = ProfileResult | SensitivityResult | QuantizeResult | EvaluateResult
 StepAnswer = Annotated[StepResult | StepFailure, Field(discriminator="kind")]
+
+
+def with_smaller_batch(request: StepRequest) -> StepRequest | None:
+    """The same request with half the batch, or None if it is down to one sample."""
+    if not isinstance(request, SensitivityRequest | QuantizeRequest) or not request.calibration:
+        return None
+    length = request.calibration.length
+    samples = min(request.batch_tokens // length, request.calibration.samples)
+    return (
+        request.model_copy(update={"batch_tokens": samples // 2 * length}) if samples > 1 else None
+    )

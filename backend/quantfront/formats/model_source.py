@@ -93,6 +93,13 @@ def _check_config(path: Path, name: str) -> None:
 def _check_weights(folder: Path, name: str) -> None:
     if not any(folder.glob("model*.safetensors")):
         raise FormatError(f"{name} has no safetensors weights, and no other kind is loaded.")
+    if (index := folder / "model.safetensors.index.json").exists():
+        try:
+            shards = set(json.loads(index.read_bytes())["weight_map"].values())
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise FormatError(f"The weights' index of {name} cannot be read.") from error
+        if strays := shards - set(_matching(folder, ("model*.safetensors",))):
+            raise FormatError(f"The index of {name} lists {strays.pop()}, which is not its shard.")
 
 
 def _hub_problem(name: str, revision: str | None, error: Exception) -> str:

@@ -1,44 +1,42 @@
 """Promote, rerun or reject a candidate."""
 
-from typing import Annotated
-
-from pydantic import ConfigDict, Field
-
-from quantfront.core.base import Frozen, digest, errors_in
+from quantfront.core.base import digest, errors_in
+from quantfront.core.states import Action
+from quantfront.redaction import redact
+from quantfront.services import events, loop
+from quantfront.services.actors import Actor
 from quantfront.services.errors import Conflict, InvalidInput, Problem
-from quantfront.services.loop import Loop
+from quantfront.services.idempotency import Once
+from quantfront.services.queueing import Queue
+from quantfront.services.views import NewDecision
 from quantfront.services.workspace import Workspace, find, lock_search_of
-from quantfront.store.models import Action, CandidateRow, DecisionRow
+from quantfront.store.models import CandidateRow, DecisionRow
 from quantfront.store.portfolio import Portfolio
 
-Note = Annotated[str, Field(max_length=2000, pattern=r"^[^\x00]*$")]
 
-
-class NewDecision(Frozen):
-    model_config = ConfigDict(str_strip_whitespace=True)
-
-    action: Action
-    evidence: str = Field(description="The candidate's `evidence`, as you last read it.")
-    reason: Note = ""
-    override: bool = Field(default=False, description="Promote without a pass. Needs a reason.")
-
-
-def decide(workspace: Workspace, candidate_id: int, decision: NewDecision, author: str) -> None:
-    if decision.override and not (decision.action == "promote" and decision.reason):
-        raise InvalidInput("Only a promotion can be an override, and it needs a written reason.")
+def decide(
+    workspace: Workspace,
+    actor: Actor,
+    candidate_id: int,
+    decision: NewDecision,
+    key: str | None = None,
+) -> None:
+    if decision.override:
+        actor.must_be_admin("override a verdict")
+        if decision.action != "promote" or not decision.reason:
+            raise InvalidInput(
+                "Only a promotion can be an override, and it needs a written reason."
+            )
     # Hashing a large checkpoint takes a while, so it is done before the search is locked.
     with workspace.db.read() as session:
         checkpoint = find(session, CandidateRow, candidate_id).checkpoint
-    if (
-        decision.action == "promote"
-        and checkpoint
-        and not workspace.artifacts.is_intact(checkpoint)
-    ):
-        raise Conflict(
-            "The checkpoint's files are missing, or have changed since they were scored."
-        )
+    is_promotion = decision.action == "promote"
+    damaged = is_promotion and checkpoint and not workspace.artifacts.is_intact(checkpoint)
 
+    once = Once(actor, key, ("decision", candidate_id, decision))
     with workspace.db.write() as session:
+        if once.earlier(session):
+            return
         candidate = find(session, CandidateRow, candidate_id)
         search = lock_search_of(session, candidate)
         if decision.evidence != candidate.evidence or checkpoint != candidate.checkpoint:
@@ -46,25 +44,31 @@ def decide(workspace: Workspace, candidate_id: int, decision: NewDecision, autho
                 f"{candidate.name} has new evidence or a new decision. Review it and decide again."
             )
         portfolio = Portfolio(session, search)
-        if found := obstacles(portfolio, candidate, decision.action, override=decision.override):
+        found = obstacles(portfolio, candidate, decision.action, override=decision.override)
+        if damaged and not found:
+            found = ["Its files are missing, or have changed since they were scored. Rebuild it."]
+        if found:
             problems = [Problem(message=message) for message in found]
             raise Conflict(f"You cannot {decision.action} {candidate.name}.", problems)
-        session.add(
-            DecisionRow(
-                search_id=search.id,
-                candidate_id=candidate.id,
-                action=decision.action,
-                author=author,
-                reason=decision.reason,
-                override=decision.override and bool(_shortfalls(candidate)),
-                assessment=candidate.assessment,
-            )
+        row = DecisionRow(
+            search_id=search.id,
+            candidate_id=candidate.id,
+            action=decision.action,
+            author=actor.name,
+            reason=redact(decision.reason),
+            override=decision.override and bool(_shortfalls(candidate)),
+            assessment=candidate.assessment,
         )
+        session.add(row)
         candidate.evidence = digest(candidate.evidence, decision.action)
-        loop = Loop(session, search)
+        once.remember(session, candidate.id)
+        message = f"{candidate.name}: {row.action}{', as an override' * row.override}. {row.reason}"
+        about = {"candidate_id": candidate.id}
+        events.emit(session, search.id, "candidate.decided", message, author=actor.name, **about)
         if decision.action == "rerun":
-            loop.queue_rerun(candidate, list(rerun_passages(portfolio, candidate)), "requested")
-        loop.advance()
+            benchmarks = list(rerun_passages(portfolio, candidate))
+            Queue(session, search).rerun(candidate, benchmarks, "requested")
+        loop.advance(session, search)
 
 
 def obstacles(
@@ -77,6 +81,8 @@ def obstacles(
         return ["It is already rejected."] if portfolio.is_rejected(candidate.id) else []
     if portfolio.is_busy(candidate.id):
         return ["A job for it is still queued or running."]
+    if candidate.pruned:
+        return ["Its weights were pruned. Rebuild it first."]
     if action == "promote":
         if not candidate.checkpoint:
             return ["It has no checkpoint."]

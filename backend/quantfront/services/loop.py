@@ -1,230 +1,112 @@
-"""The search loop: record what a step found, ask the planner, and queue what it wants."""
+"""The search loop: ask the planner, queue what it wants, and say where the search stands."""
 
-from collections import defaultdict
-from collections.abc import Mapping
-
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from quantfront.core import headline
-from quantfront.core.base import digest, errors_in
+from quantfront.core.base import digest
 from quantfront.core.cost import cost_of
-from quantfront.core.evidence import Purpose, Round
-from quantfront.core.number_formats import FORMATS, ladder
+from quantfront.core.number_formats import FORMATS
 from quantfront.core.planner import Entry, Plan, Proposal, Stop, plan
-from quantfront.core.recipe import coverage, identity, needs_calibration, resolve
-from quantfront.core.steps import (
-    EvaluateRequest,
-    EvaluateResult,
-    ProfileRequest,
-    ProfileResult,
-    QuantizeRequest,
-    QuantizeResult,
-    RoundRequest,
-    SensitivityRequest,
-    SensitivityResult,
-    StepRequest,
-    StepResult,
-)
-from quantfront.core.verdict import assess
-from quantfront.store.artifacts import Artifacts
-from quantfront.store.models import ACTIVE, CandidateRow, JobRow, RoundRow, SearchRow
+from quantfront.core.recipe import coverage, identity
+from quantfront.core.states import ACTIVE, SearchState
+from quantfront.services import events
+from quantfront.services.queueing import Queue
+from quantfront.store.models import CandidateRow, SearchRow
 from quantfront.store.portfolio import Portfolio
 
-_EVALUATE_VERBS: dict[Purpose, str] = {
-    "first": "Score",
-    "close_call": "Rerun the close call of",
-    "confirmation": "Confirm",
-    "requested": "Rerun",
-}
+
+def advance(
+    session: Session, search: SearchRow, state: SearchState | None = None, author: str | None = None
+) -> None:
+    """Call this, with the search locked, after any change. `state` cancels or resumes it."""
+    session.info["jobs_changed"] = True
+    before, search.state = search.state, state or search.state
+    while True:
+        portfolio = Portfolio(session, search)
+        step = _plan(portfolio)
+        if search.state == "cancelled" or not _carry_out(session, step, portfolio):
+            break
+    search.recommended_id = step.recommended
+    if search.state != "cancelled":
+        stop = None if any(job.state in ACTIVE for job in portfolio.jobs) else step.stop
+        search.state, search.stop_reason = (stop.state, stop.reason) if stop else ("running", None)
+    search.headline = _headline(portfolio)
+    if search.state != before:
+        message = f"{search.state}: {search.headline}"
+        events.emit(session, search.id, "search.state", message, author=author)
 
 
-class Loop:
-    """Works on one locked search, inside the caller's transaction."""
-
-    def __init__(self, session: Session, search: SearchRow) -> None:
-        self._session = session
-        self._search = search
-
-    def start(self) -> None:
-        self._queue(ProfileRequest(source=self._search.source), "Profile the model")
-        self.advance()
-
-    def record(self, job: JobRow, result: StepResult, artifacts: Artifacts) -> None:
-        match result:
-            case ProfileResult():
-                self._search.structure = result.structure
-            case SensitivityResult():
-                self._search.sensitivity = result.sensitivity
-            case QuantizeResult():
-                candidate = self._session.get_one(CandidateRow, job.candidate_id)
-                candidate.checkpoint = result.checkpoint
-                candidate.evidence = digest(candidate.evidence, result.checkpoint.digest)
-                if not errors_in(result.checkpoint.findings):
-                    self._queue_first_look(candidate)
-            case EvaluateResult():
-                self._record_rounds(job, result, artifacts)
-
-    def advance(self) -> None:
-        """Queue what the planner wants, and bring the search's state and headline up to date."""
-        while True:
-            portfolio = Portfolio(self._session, self._search)
-            step = self._plan(portfolio)
-            if self._search.state == "cancelled" or not self._carry_out(step, portfolio):
-                break
-        search = self._search
-        search.recommended_id = step.recommended
-        if search.state != "cancelled":
-            busy = any(job.state in ACTIVE for job in portfolio.jobs)
-            search.state = step.stop.state if step.stop and not busy else "running"
-            search.stop_reason = step.stop.reason if step.stop and not busy else None
-        search.headline = _headline(portfolio)
-
-    def queue_rerun(self, candidate: CandidateRow, benchmarks: list[str], purpose: Purpose) -> None:
-        assert candidate.assessment
-        next_round = {
-            result.name: result.reruns + 1
-            for result in candidate.assessment.benchmarks
-            if result.name in benchmarks
-        }
-        self._queue_evaluation(candidate, next_round, purpose)
-
-    def _plan(self, portfolio: Portfolio) -> Plan:
-        search = self._search
-        halted = portfolio.is_halted(None)
-        if search.structure is None:
-            return Plan(stop=Stop("failed", "The model could not be profiled.") if halted else None)
-        entries = [
-            Entry(
-                id=row.id,
-                identity=row.identity,
-                active_bytes=row.active_bytes,
-                assessment=row.assessment,
-                busy=portfolio.is_busy(row.id),
-                halted=portfolio.is_halted(row.id),
-                rejected=portfolio.is_rejected(row.id),
-            )
-            for row in portfolio.candidates.values()
-        ]
-        return plan(
-            search.target, search.structure, search.sensitivity, entries, sensitivity_halted=halted
+def _plan(portfolio: Portfolio) -> Plan:
+    search = portfolio.search
+    halted = portfolio.is_halted(None)
+    if search.structure is None:
+        return Plan(stop=Stop("failed", "The model could not be profiled.") if halted else None)
+    entries = [
+        Entry(
+            id=row.id,
+            identity=row.identity,
+            active_bytes=row.active_bytes,
+            assessment=row.assessment,
+            busy=portfolio.is_busy(row.id),
+            halted=portfolio.is_halted(row.id),
+            rejected=portfolio.is_rejected(row.id),
+            pruned=row.pruned,
         )
+        for row in portfolio.candidates.values()
+    ]
+    return plan(
+        search.target, search.structure, search.sensitivity, entries, sensitivity_halted=halted
+    )
 
-    def _carry_out(self, step: Plan, portfolio: Portfolio) -> bool:
-        """Whether anything was queued."""
-        for proposal in step.proposals:
-            self._add_candidate(proposal)
-        for rerun in step.reruns:
-            self.queue_rerun(portfolio.candidates[rerun.candidate], rerun.benchmarks, rerun.purpose)
-        if step.proposals or step.reruns:
-            return True
-        if step.needs_sensitivity and not portfolio.is_busy(None):
-            self._queue_sensitivity()
-            return True
-        return False
 
-    def _add_candidate(self, proposal: Proposal) -> None:
-        search, structure, recipe = self._search, self._search.structure, proposal.recipe
-        assert structure
-        key = identity(recipe, structure, search.target.calibration)
-        cost = cost_of(recipe, structure)
-        candidate = CandidateRow(
-            search_id=search.id,
-            identity=key,
-            name=proposal.name,
-            selection=proposal.selection,
-            reason=proposal.reason,
-            parent_id=proposal.parent,
-            axis=proposal.axis,
-            recipe=recipe,
-            coverage={
-                structure.float_label if name == "bf16" else FORMATS[name].label: share
-                for name, share in coverage(recipe, structure).items()
-            },
-            active_bytes=cost.active_bytes,
-            bits=cost.bits,
-            evidence=digest(search.id, key),
-        )
-        self._session.add(candidate)
-        self._session.flush()
+def _carry_out(session: Session, step: Plan, portfolio: Portfolio) -> bool:
+    """Whether anything was queued."""
+    queue = Queue(session, portfolio.search)
+    for proposal in step.proposals:
+        candidate = _add_candidate(session, portfolio.search, proposal)
         if proposal.selection == "baseline":
-            self._queue_first_look(candidate)
-            return
-        formats = resolve(recipe, structure)
-        calibration = search.target.calibration if needs_calibration(formats) else None
-        request = QuantizeRequest(source=search.source, formats=formats, calibration=calibration)
-        self._queue(request, f"Quantize {candidate.name}", candidate.id)
+            queue.first_look(candidate)
+        else:
+            queue.build(candidate)
+    for rerun in step.reruns:
+        queue.rerun(portfolio.candidates[rerun.candidate], rerun.benchmarks, rerun.purpose)
+    if step.rebuild:
+        queue.build(portfolio.candidates[step.rebuild])
+    if step.proposals or step.reruns or step.rebuild:
+        return True
+    if step.needs_sensitivity and not portfolio.is_busy(None):
+        queue.sensitivity()
+        return True
+    return False
 
-    def _queue_sensitivity(self) -> None:
-        search = self._search
-        assert search.structure
-        request = SensitivityRequest(
-            source=search.source,
-            groups={m.name: m.group for m in search.structure.modules if m.quantizable},
-            formats=ladder(search.target.family),
-            calibration=search.target.calibration,
-        )
-        self._queue(request, "Score sensitivity for AutoQuantize")
 
-    def _queue_first_look(self, candidate: CandidateRow) -> None:
-        rounds = {benchmark.name: 0 for benchmark in self._search.target.benchmarks}
-        self._queue_evaluation(candidate, rounds, "first")
-
-    def _queue_evaluation(
-        self, candidate: CandidateRow, rounds: Mapping[str, int], purpose: Purpose
-    ) -> None:
-        request = EvaluateRequest(
-            source=self._search.source,
-            checkpoint=candidate.checkpoint,
-            rounds=tuple(
-                RoundRequest(benchmark=benchmark, index=rounds[benchmark.name])
-                for benchmark in self._search.target.benchmarks
-                if benchmark.name in rounds
-            ),
-            purpose=purpose,
-        )
-        self._queue(request, f"{_EVALUATE_VERBS[purpose]} {candidate.name}", candidate.id)
-
-    def _queue(self, request: StepRequest, title: str, candidate_id: int | None = None) -> None:
-        self._session.add(
-            JobRow(
-                search_id=self._search.id,
-                candidate_id=candidate_id,
-                kind=request.kind,
-                title=title,
-                request=request,
-            )
-        )
-
-    def _record_rounds(self, job: JobRow, result: EvaluateResult, artifacts: Artifacts) -> None:
-        search, request = self._search, job.request
-        assert isinstance(request, EvaluateRequest) and search.structure
-        candidate = self._session.get_one(CandidateRow, job.candidate_id)
-        if candidate.selection == "baseline":
-            search.source_folder = result.source_folder
-        self._session.add_all(
-            RoundRow(
-                candidate_id=candidate.id,
-                benchmark=asked.benchmark.name,
-                index=asked.index,
-                purpose=request.purpose,
-                baseline=scored.baseline,
-                evaluation=scored.candidate,
-            )
-            for asked, scored in zip(request.rounds, result.rounds, strict=True)
-        )
-        rounds = defaultdict(list)
-        query = select(RoundRow).filter_by(candidate_id=candidate.id).order_by(RoundRow.index)
-        for row in self._session.scalars(query):
-            rounds[row.benchmark].append(
-                Round(
-                    purpose=row.purpose,
-                    baseline=artifacts.outcomes(row.baseline),
-                    candidate=artifacts.outcomes(row.evaluation),
-                )
-            )
-        candidate.assessment = assess(search.target.benchmarks, rounds, search.structure.vocabulary)
-        candidate.evidence = digest(candidate.evidence, candidate.assessment)
+def _add_candidate(session: Session, search: SearchRow, proposal: Proposal) -> CandidateRow:
+    structure, recipe = search.structure, proposal.recipe
+    assert structure
+    key = identity(recipe, structure, search.target.calibration)
+    cost = cost_of(recipe, structure)
+    candidate = CandidateRow(
+        search_id=search.id,
+        identity=key,
+        name=proposal.name,
+        selection=proposal.selection,
+        reason=proposal.reason,
+        parent_id=proposal.parent,
+        axis=proposal.axis,
+        recipe=recipe,
+        coverage={
+            structure.float_label if name == "bf16" else FORMATS[name].label: share
+            for name, share in coverage(recipe, structure).items()
+        },
+        active_bytes=cost.active_bytes,
+        bits=cost.bits,
+        evidence=digest(search.id, key),
+    )
+    session.add(candidate)
+    session.flush()
+    message = f"{proposal.name}: {proposal.reason}"
+    events.emit(session, search.id, "candidate.added", message, candidate_id=candidate.id)
+    return candidate
 
 
 def _headline(portfolio: Portfolio) -> str:

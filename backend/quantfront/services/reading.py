@@ -1,19 +1,25 @@
-"""Read searches, candidates and jobs."""
+"""Read searches, candidates and jobs, each list in a fixed number of queries."""
 
-from typing import Any, Literal
+from collections import defaultdict
+from collections.abc import Sequence
 
-from sqlalchemy import select
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
 
-from quantfront.core.base import Finding, errors_in
-from quantfront.core.frontier import frontier
+from quantfront.core.base import Finding
+from quantfront.core.capacity import why_no_taker
 from quantfront.core.number_formats import FormatName
 from quantfront.core.recipe import resolve
-from quantfront.core.verdict import BenchmarkResult
-from quantfront.services import views
-from quantfront.services.decisions import obstacles, rerun_passages
+from quantfront.core.spec import Name
+from quantfront.core.states import JobState, SearchState, Selection, Standing
+from quantfront.core.steps import StepKind
+from quantfront.core.verdict import Verdict
+from quantfront.services import slots, views
+from quantfront.services.candidate_views import show, standing
+from quantfront.services.errors import NotFound
+from quantfront.services.paging import Id, Window, page_of
 from quantfront.services.workspace import Workspace, find
-from quantfront.store.artifacts import Artifacts
-from quantfront.store.models import ACTIVE, CandidateRow, JobRow, SearchRow
+from quantfront.store.models import CandidateRow, DecisionRow, JobRow, SearchRow, TagRow
 from quantfront.store.portfolio import Portfolio
 
 _NOT_SERVED = Finding(
@@ -31,29 +37,76 @@ _PROXY = Finding(
 )
 
 
-def list_searches(workspace: Workspace) -> list[views.SearchSummary]:
+class SearchFilter(Window):
+    state: SearchState | None = None
+    model: Name | None = None
+    owner: Name | None = None
+    tag: Name | None = None
+
+
+class CandidateFilter(Window):
+    verdict: Verdict | None = None
+    selection: Selection | None = None
+    decision: Standing | None = None
+
+
+class JobFilter(Window):
+    state: JobState | None = None
+    kind: StepKind | None = None
+    search_id: Id | None = None
+
+
+def list_searches(workspace: Workspace, wanted: SearchFilter) -> views.Page[views.SearchSummary]:
+    query = select(SearchRow).order_by(SearchRow.id.desc())
+    if wanted.state:
+        query = query.where(SearchRow.state == wanted.state)
+    if wanted.model:
+        query = query.where(SearchRow.model == wanted.model.lower())
+    if wanted.owner:
+        query = query.where(func.lower(SearchRow.owner) == wanted.owner.lower())
+    if wanted.tag:
+        query = query.join(TagRow).where(TagRow.name == wanted.tag.lower())
     with workspace.db.read() as session:
-        rows = session.scalars(select(SearchRow).order_by(SearchRow.id.desc()))
-        return [views.SearchSummary(**_summary(row)) for row in rows]
+        rows, total = page_of(session, query, wanted)
+        return views.Page(items=_summaries(session, rows), total=total)
 
 
 def get_search(workspace: Workspace, search_id: int) -> views.Search:
     with workspace.db.read() as session:
         portfolio = Portfolio(session, find(session, SearchRow, search_id))
-        return views.Search(
-            **_summary(portfolio.search),
-            promoted=portfolio.promoted_id,
-            findings=[_PROXY, _NOT_SERVED],
-            candidates=_candidates(portfolio, workspace.artifacts),
-            jobs=[views.Job.model_validate(job, from_attributes=True) for job in portfolio.jobs],
-            resumable=bool(portfolio.halted_jobs()),
-        )
+        (summary,) = _summaries(session, [portfolio.search])
+        jobs = _jobs(session, portfolio.jobs)
+    return views.Search(
+        **dict(summary),
+        promoted=portfolio.promoted_id,
+        findings=[_PROXY, _NOT_SERVED],
+        candidates=show(portfolio, portfolio.candidates.values(), workspace.artifacts),
+        jobs=jobs,
+        resumable=bool(portfolio.halted_jobs()),
+    )
+
+
+def list_candidates(
+    workspace: Workspace, search_id: int, wanted: CandidateFilter
+) -> views.Page[views.Candidate]:
+    with workspace.db.read() as session:
+        portfolio = Portfolio(session, find(session, SearchRow, search_id))
+    rows = [
+        row
+        for row in portfolio.candidates.values()
+        if wanted.selection in (None, row.selection)
+        and wanted.decision in (None, standing(portfolio, row.id))
+        and wanted.verdict in (None, _verdict(row))
+    ]
+    shown = rows[wanted.offset : wanted.offset + wanted.limit]
+    return views.Page(items=show(portfolio, shown, workspace.artifacts), total=len(rows))
 
 
 def get_candidate(workspace: Workspace, candidate_id: int) -> views.Candidate:
     with workspace.db.read() as session:
-        search_id = find(session, CandidateRow, candidate_id).search_id
-    return next(c for c in get_search(workspace, search_id).candidates if c.id == candidate_id)
+        row = find(session, CandidateRow, candidate_id)
+        portfolio = Portfolio(session, find(session, SearchRow, row.search_id))
+    return show(portfolio, [row], workspace.artifacts)[0]
 
 
 def get_formats(workspace: Workspace, candidate_id: int) -> dict[str, FormatName]:
@@ -64,113 +117,76 @@ def get_formats(workspace: Workspace, candidate_id: int) -> dict[str, FormatName
         return resolve(candidate.recipe, structure)
 
 
-def get_job(workspace: Workspace, job_id: int) -> views.Job:
+def get_promotion(workspace: Workspace, model: str) -> views.Promotion:
+    """The latest promotion for the model, over all of its searches.
+
+    If that was rejected since, there is none: an older one does not come back unasked.
+    """
+    promotions = select(DecisionRow).join(SearchRow).where(DecisionRow.action == "promote")
+    latest = promotions.where(SearchRow.model == model.lower()).order_by(DecisionRow.id.desc())
     with workspace.db.read() as session:
-        return views.Job.model_validate(find(session, JobRow, job_id), from_attributes=True)
-
-
-def _summary(search: SearchRow) -> dict[str, Any]:
-    return {
-        "id": search.id,
-        "model": search.source.name,
-        "revision": search.source.revision,
-        "target": search.target,
-        "state": search.state,
-        "stop_reason": search.stop_reason,
-        "headline": search.headline,
-        "recommended": search.recommended_id,
-        "created_at": search.created_at,
-    }
-
-
-def _candidates(portfolio: Portfolio, artifacts: Artifacts) -> list[views.Candidate]:
-    points = {
-        row.id: (float(row.active_bytes), limiting.drop_pp - limiting.limit_pp)
-        for row in portfolio.candidates.values()
-        if row.assessment
-        and row.assessment.verdict != "incomparable"
-        and (limiting := row.assessment.limiting)
-    }
-    best = frontier(points)
-    return [
-        _candidate(portfolio, row, artifacts, row.id in best)
-        for row in portfolio.candidates.values()
-    ]
-
-
-def _candidate(
-    portfolio: Portfolio, row: CandidateRow, artifacts: Artifacts, on_frontier: bool
-) -> views.Candidate:
-    checkpoint, is_baseline = row.checkpoint, row.selection == "baseline"
-    results = row.assessment.benchmarks if row.assessment else ()
-    limiting = row.assessment.limiting if row.assessment else None
-    judged = None if is_baseline else row.assessment
-    path = str(artifacts.checkpoint_folder(checkpoint)) if checkpoint else None
-    return views.Candidate(
-        id=row.id,
-        search_id=row.search_id,
-        name=row.name,
-        selection=row.selection,
-        reason=row.reason,
-        parent_id=row.parent_id,
-        axis=row.axis,
-        coverage=row.coverage,
-        bits=row.bits,
-        active_bytes=row.active_bytes,
-        calibration_tokens=checkpoint.calibration_tokens if checkpoint else None,
-        checkpoint_path=portfolio.search.source_folder if is_baseline else path,
-        checkpoint_digest=checkpoint.digest if checkpoint else None,
-        findings=checkpoint.findings if checkpoint else (),
-        verdict=judged.verdict if judged else None,
-        verdict_reason=judged.reason if judged else _why_no_verdict(portfolio, row),
-        close=bool(judged and judged.close),
-        confirmed=bool(results) and all(result.confirmed for result in results),
-        benchmarks=tuple(map(_against_itself, results)) if is_baseline else results,
-        limiting_benchmark=limiting.name if limiting else None,
-        on_frontier=on_frontier,
-        decision=_standing(portfolio, row.id),
-        decisions=[
-            views.Decision(
-                action=decision.action,
-                author=decision.author,
-                reason=decision.reason,
-                override=decision.override,
-                verdict=decision.assessment.verdict if decision.assessment else None,
-                stale=decision.assessment != row.assessment,
-                created_at=decision.created_at,
-            )
-            for decision in portfolio.decisions_of[row.id]
-        ],
-        evidence=row.evidence,
-        obstacles={
-            action: obstacles(portfolio, row, action) for action in ("promote", "rerun", "reject")
-        },
-        rerun_passages=sum(rerun_passages(portfolio, row).values()),
-        job_ids=[job.id for job in portfolio.jobs_of[row.id]],
+        if not (decision := session.scalar(latest.limit(1))):
+            raise NotFound(f"No checkpoint of {model} is promoted.")
+        portfolio = Portfolio(session, find(session, SearchRow, decision.search_id))
+    row = portfolio.candidates[decision.candidate_id]
+    if portfolio.promoted_id != row.id:
+        raise NotFound(f"The promoted checkpoint of {model}, {row.name}, was rejected since.")
+    (candidate,) = show(portfolio, [row], workspace.artifacts)
+    assert row.checkpoint and candidate.checkpoint_path
+    return views.Promotion(
+        model=portfolio.search.source.name,
+        revision=portfolio.search.source.revision,
+        candidate=candidate,
+        decision=[made for made in candidate.decisions if made.action == "promote"][-1],
+        checkpoint_path=candidate.checkpoint_path,
+        files=row.checkpoint.files,
     )
 
 
-def _against_itself(result: BenchmarkResult) -> BenchmarkResult:
-    """The baseline's drop is zero by definition, not by measurement."""
-    return result.model_copy(update={"interval_pp": (0.0, 0.0), "close": False, "verdict": "pass"})
+def list_jobs(workspace: Workspace, wanted: JobFilter) -> views.Page[views.Job]:
+    equal_to = wanted.model_dump(exclude=set(Window.model_fields), exclude_none=True)
+    query = select(JobRow).filter_by(**equal_to).order_by(JobRow.id.desc())
+    with workspace.db.read() as session:
+        rows, total = page_of(session, query, wanted)
+        return views.Page(items=_jobs(session, rows), total=total)
 
 
-def _why_no_verdict(portfolio: Portfolio, row: CandidateRow) -> str:
-    if row.assessment:
-        return "The baseline is not judged."
-    if row.checkpoint and (errors := errors_in(row.checkpoint.findings)):
-        return f"Blocked by a gate: {errors[0].message}"
-    job = portfolio.last_job(row.id)
-    if job is None or job.state in ACTIVE:
-        return "Not scored yet."
-    return f"Its job did not finish, which says nothing about the recipe. {job.message}"
+def get_job(workspace: Workspace, job_id: int) -> views.Job:
+    with workspace.db.read() as session:
+        return _jobs(session, [find(session, JobRow, job_id)])[0]
 
 
-def _standing(
-    portfolio: Portfolio, candidate_id: int
-) -> Literal["promoted", "replaced", "rejected"] | None:
-    if candidate_id not in portfolio.standing:
-        return None
-    if portfolio.is_rejected(candidate_id):
-        return "rejected"
-    return "promoted" if portfolio.promoted_id == candidate_id else "replaced"
+def _verdict(row: CandidateRow) -> Verdict | None:
+    return row.assessment.verdict if row.assessment and row.selection != "baseline" else None
+
+
+def _jobs(session: Session, rows: Sequence[JobRow]) -> list[views.Job]:
+    online = slots.online(session)
+    jobs = [views.Job.model_validate(row) for row in rows]
+    for job, row in zip(jobs, rows, strict=True):
+        if job.state == "queued":
+            job.stuck = why_no_taker(row.memory_need, online)
+    return jobs
+
+
+def _summaries(session: Session, searches: Sequence[SearchRow]) -> list[views.SearchSummary]:
+    tags = defaultdict(list)
+    theirs = select(TagRow).where(TagRow.search_id.in_([search.id for search in searches]))
+    for tag in session.scalars(theirs.order_by(TagRow.id)):
+        tags[tag.search_id].append(tag.name)
+    return [
+        views.SearchSummary(
+            id=search.id,
+            model=search.source.name,
+            revision=search.source.revision,
+            owner=search.owner,
+            tags=tags[search.id],
+            target=search.target,
+            state=search.state,
+            stop_reason=search.stop_reason,
+            headline=search.headline,
+            recommended=search.recommended_id,
+            created_at=search.created_at,
+        )
+        for search in searches
+    ]

@@ -1,19 +1,61 @@
-"""What pages, the API and the CLI are shown."""
+"""What pages, the API, the client and the CLI are shown, and what they send."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
-from quantfront.core.base import Finding
-from quantfront.core.planner import Selection
+from quantfront.core.base import Finding, Frozen
+from quantfront.core.capacity import Slot
 from quantfront.core.spec import Target
-from quantfront.core.steps import StepKind
+from quantfront.core.states import (
+    Action,
+    EventKind,
+    JobState,
+    Role,
+    SearchState,
+    Selection,
+    Standing,
+)
+from quantfront.core.steps import StepKind, StoredFile
 from quantfront.core.verdict import BenchmarkResult, Verdict
-from quantfront.store.models import Action, JobState, SearchState
+
+Item = TypeVar("Item")
+_NO_NUL = r"^[^\x00]*$"
+Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=4000, pattern=_NO_NUL)]
+Tag = Annotated[
+    str, StringConstraints(strip_whitespace=True, to_lower=True, pattern=r"^[^\x00-\x1f]{1,50}$")
+]
 
 
-class Job(BaseModel):
+class NewDecision(Frozen):
+    action: Action
+    evidence: Text = Field(description="The candidate's `evidence`, as you last read it.")
+    reason: Text = ""
+    override: bool = Field(
+        default=False, description="Promote without a pass. For admins, and it needs a reason."
+    )
+
+
+class NewNote(Frozen):
+    text: Annotated[Text, Field(min_length=1)]
+    candidate_id: int | None = None
+
+
+class Tags(Frozen):
+    tags: list[Tag] = Field(max_length=20)
+
+
+class View(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+
+class Page(View, Generic[Item]):
+    items: list[Item]
+    total: int = Field(description="How many match, on all pages.")
+
+
+class Job(View):
     id: int
     search_id: int
     candidate_id: int | None
@@ -23,11 +65,13 @@ class Job(BaseModel):
     attempt: int
     progress: float = Field(description="From 0 to 1.")
     message: str = Field(description="What it is doing, or why it failed.")
+    worker: str | None
+    stuck: str | None = Field(default=None, description="Why no worker can take it, if so.")
     started_at: datetime | None
     finished_at: datetime | None
 
 
-class Decision(BaseModel):
+class Decision(View):
     action: Action
     author: str
     reason: str
@@ -37,7 +81,7 @@ class Decision(BaseModel):
     created_at: datetime
 
 
-class Candidate(BaseModel):
+class Candidate(View):
     id: int
     search_id: int
     name: str
@@ -49,7 +93,8 @@ class Candidate(BaseModel):
     bits: float = Field(description="Per quantizable weight, block scales included.")
     active_bytes: int = Field(description="Bytes read per decoded token, computed from shapes.")
     calibration_tokens: int | None = Field(description="0 if the recipe needs no text.")
-    checkpoint_path: str | None
+    checkpoint_path: str | None = Field(description="Null until it is built, and once pruned.")
+    pruned: bool
     checkpoint_digest: str | None
     findings: tuple[Finding, ...]
     verdict: Verdict | None
@@ -59,7 +104,7 @@ class Candidate(BaseModel):
     benchmarks: tuple[BenchmarkResult, ...]
     limiting_benchmark: str | None
     on_frontier: bool
-    decision: Literal["promoted", "replaced", "rejected"] | None
+    decision: Standing | None
     decisions: list[Decision]
     evidence: str = Field(description="Send this with a decision.")
     obstacles: dict[Action, list[str]] = Field(description="Why each action would be refused.")
@@ -67,10 +112,12 @@ class Candidate(BaseModel):
     job_ids: list[int]
 
 
-class SearchSummary(BaseModel):
+class SearchSummary(View):
     id: int
     model: str
     revision: str
+    owner: str
+    tags: list[str]
     target: Target
     state: SearchState
     stop_reason: str | None
@@ -88,3 +135,52 @@ class Search(SearchSummary):
     candidates: list[Candidate]
     jobs: list[Job]
     resumable: bool = Field(description="Whether it has failed or cancelled jobs to queue again.")
+
+
+class Promotion(View):
+    model: str
+    revision: str
+    candidate: Candidate = Field(description="Check its verdict: a rerun may have changed it.")
+    decision: Decision
+    checkpoint_path: str
+    files: dict[str, StoredFile]
+
+
+class Pruning(View):
+    candidates: list[int] = Field(description="The ids of those whose weights were removed.")
+    checkpoint_bytes: int = Field(description="Files shared with another search stay on disk.")
+
+
+class Event(View):
+    id: int
+    kind: EventKind
+    message: str
+    author: str | None
+    candidate_id: int | None
+    job_id: int | None
+    created_at: datetime
+
+
+class Note(View):
+    id: int
+    candidate_id: int | None
+    author: str
+    text: str
+    created_at: datetime
+
+
+class Worker(Slot):
+    job_id: int | None = Field(description="The job that it is running.")
+
+
+class User(View):
+    name: str
+    role: Role
+    disabled: bool = False
+
+
+class Token(View):
+    id: int
+    label: str
+    revoked: bool
+    created_at: datetime

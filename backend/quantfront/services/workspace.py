@@ -1,34 +1,47 @@
-"""The database and the artifact folder that every use case works on."""
+"""The database, the artifact folder and the broker that every use case works on."""
 
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from filelock import FileLock
-from sqlalchemy import URL
 from sqlalchemy.orm import Session
 
 from quantfront.services.errors import NotFound
 from quantfront.settings import Settings
 from quantfront.store.artifacts import Artifacts
 from quantfront.store.database import Database
-from quantfront.store.models import CandidateRow, JobRow, SearchRow
+from quantfront.store.models import CandidateRow, JobRow, Row, SearchRow
 
-AnyRow = TypeVar("AnyRow", SearchRow, CandidateRow, JobRow)
+if TYPE_CHECKING:
+    from quantfront.store.broker import Broker
 
-_MAX_ID = 2**31 - 1
+AnyRow = TypeVar("AnyRow", bound=Row)
+
+MAX_ID = 2**31 - 1
 
 
 class Workspace:
     def __init__(self, settings: Settings) -> None:
-        settings.home.mkdir(parents=True, exist_ok=True)
         self.settings = settings
         self.artifacts = Artifacts(settings.home / "artifacts")
-        self.db = Database(URL.create("sqlite", database=str(settings.home / "quantfront.db")))
-        with FileLock(settings.home / "migrate.lock"):
-            self.db.migrate()
+        self.artifacts.root.mkdir(parents=True, exist_ok=True)
+        self.db = Database(settings)
+        self.db.migrate()
+        self.broker: Broker | None = None
+        if settings.broker_url:
+            from quantfront.store import broker  # needs the team extra
+
+            self.broker = broker.Broker(settings.broker_url.get_secret_value())
+
+    @property
+    def is_team(self) -> bool:
+        """Whether jobs are left to separate workers."""
+        return bool(self.broker) or not self.db.is_embedded
 
 
-def find(session: Session, table: type[AnyRow], row_id: int) -> AnyRow:
-    row = session.get(table, row_id) if 0 < row_id <= _MAX_ID else None
+def find(session: Session, table: type[AnyRow], row_id: int, *, lock: bool = False) -> AnyRow:
+    locking = {"key_share": True} if lock else None  # FOR NO KEY UPDATE
+    row = None
+    if 0 < row_id <= MAX_ID:
+        row = session.get(table, row_id, with_for_update=locking, populate_existing=lock)
     if row is None:
         raise NotFound(f"There is no {table.__name__.removesuffix('Row').lower()} {row_id}.")
     return row
@@ -36,9 +49,7 @@ def find(session: Session, table: type[AnyRow], row_id: int) -> AnyRow:
 
 def lock_search(session: Session, search_id: int) -> SearchRow:
     """Whoever changes a search, its candidates or its jobs takes this lock first."""
-    search = find(session, SearchRow, search_id)
-    session.refresh(search, with_for_update=True)
-    return search
+    return find(session, SearchRow, search_id, lock=True)
 
 
 def lock_search_of(session: Session, row: CandidateRow | JobRow) -> SearchRow:

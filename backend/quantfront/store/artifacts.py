@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -65,6 +66,12 @@ class Artifacts:
     def is_intact(self, checkpoint: Checkpoint) -> bool:
         """Whether the folder holds exactly the files that were exported. Reads all of them."""
         return describe_files(self.checkpoint_folder(checkpoint)) == checkpoint.files
+
+    def remove_checkpoint(self, checkpoint: Checkpoint) -> None:
+        folder = self.checkpoint_folder(checkpoint)
+        folder.with_suffix(".json").unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            shutil.rmtree(folder)
 
     def _text_file(self, key: str) -> Path:
         return self.root / "text" / f"{key}.json"

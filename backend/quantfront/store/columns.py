@@ -52,5 +52,10 @@ def _sqlite_clock(*_: Any, **__: Any) -> str:
     return "((julianday('now') - 2440587.5) * 86400)"
 
 
+@compiles(DatabaseClock, "postgresql")
+def _postgres_clock(*_: Any, **__: Any) -> str:
+    return "CAST(extract(epoch FROM clock_timestamp()) AS double precision)"
+
+
 def now() -> datetime:
     return datetime.now(UTC)

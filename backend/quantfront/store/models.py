@@ -15,21 +15,15 @@ from sqlalchemy import (
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from quantfront.core.allocation import Sensitivity
+from quantfront.core.capacity import Slot
 from quantfront.core.evidence import Evaluation, Purpose
-from quantfront.core.planner import Selection
 from quantfront.core.recipe import Recipe
 from quantfront.core.spec import ModelSource, Target
+from quantfront.core.states import Action, EventKind, JobState, Role, SearchState, Selection
 from quantfront.core.steps import Checkpoint, StepKind, StepRequest
 from quantfront.core.structure import Structure
 from quantfront.core.verdict import Assessment
 from quantfront.store.columns import TypedJson, UtcTime, now
-
-SearchState = Literal["running", "finished", "blocked", "failed", "cancelled"]
-JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
-Action = Literal["promote", "rerun", "reject"]
-
-ACTIVE: tuple[JobState, ...] = ("queued", "running")
-HALTED: tuple[JobState, ...] = ("failed", "cancelled")
 
 
 class Row(DeclarativeBase):
@@ -60,6 +54,8 @@ class SearchRow(Row):
     stop_reason: Mapped[str | None]
     headline: Mapped[str] = mapped_column(default="")
     recommended_id: Mapped[int | None]
+    model: Mapped[str] = mapped_column(index=True)  # in lower case, for look-up
+    owner: Mapped[str]
 
 
 class CandidateRow(Row):
@@ -79,6 +75,7 @@ class CandidateRow(Row):
     bits: Mapped[float]
     checkpoint: Mapped[Checkpoint | None] = mapped_column(TypedJson(Checkpoint))
     assessment: Mapped[Assessment | None] = mapped_column(TypedJson(Assessment))
+    pruned: Mapped[bool] = mapped_column(default=False)
     # Changes with every evaluation and decision, so that a decision on an old view is refused.
     evidence: Mapped[str]
 
@@ -87,9 +84,10 @@ class RoundRow(Row):
     """A candidate's evaluation and the baseline's, on the same passages."""
 
     __tablename__ = "rounds"
-    __table_args__ = (UniqueConstraint("candidate_id", "benchmark", "index"),)
+    __table_args__ = (UniqueConstraint("candidate_id", "checkpoint", "benchmark", "index"),)
 
     candidate_id: Mapped[int] = mapped_column(ForeignKey("candidates.id"))
+    checkpoint: Mapped[str]  # its digest
     benchmark: Mapped[str]
     index: Mapped[int]
     purpose: Mapped[Purpose] = mapped_column(Text)
@@ -129,3 +127,81 @@ class JobRow(Row):
     message: Mapped[str] = mapped_column(default="")
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
+    memory_need: Mapped[int] = mapped_column(BigInteger)
+    sent_to: Mapped[str | None]
+    sends: Mapped[int] = mapped_column(default=0)
+    resend_at: Mapped[float | None]
+
+
+class SlotRow(Row):
+    __tablename__ = "slots"
+
+    name: Mapped[str] = mapped_column(unique=True)
+    slot: Mapped[Slot] = mapped_column(TypedJson(Slot))
+    online_until: Mapped[float]
+
+
+class EventRow(Row):
+    __tablename__ = "events"
+
+    search_id: Mapped[int] = mapped_column(ForeignKey("searches.id"), index=True)
+    kind: Mapped[EventKind] = mapped_column(Text)
+    message: Mapped[str]
+    author: Mapped[str | None]
+    candidate_id: Mapped[int | None]
+    job_id: Mapped[int | None]
+
+
+class TagRow(Row):
+    __tablename__ = "tags"
+    __table_args__ = (UniqueConstraint("search_id", "name"),)
+
+    search_id: Mapped[int] = mapped_column(ForeignKey("searches.id"))
+    name: Mapped[str]
+
+
+class NoteRow(Row):
+    __tablename__ = "notes"
+
+    search_id: Mapped[int] = mapped_column(ForeignKey("searches.id"), index=True)
+    candidate_id: Mapped[int | None] = mapped_column(ForeignKey("candidates.id"))
+    author: Mapped[str]
+    text: Mapped[str]
+
+
+class IdempotencyRow(Row):
+    __tablename__ = "idempotency_keys"
+
+    key: Mapped[str] = mapped_column(unique=True)
+    request: Mapped[str]
+    created_id: Mapped[int]
+
+
+class UserRow(Row):
+    """Never deleted, since decisions name their authors."""
+
+    __tablename__ = "users"
+
+    name: Mapped[str] = mapped_column(unique=True)
+    role: Mapped[Role] = mapped_column(Text)
+    password_hash: Mapped[str]
+    disabled: Mapped[bool] = mapped_column(default=False)
+
+
+class TokenRow(Row):
+    """A bearer token or a browser's session. Only its hash is kept."""
+
+    __tablename__ = "tokens"
+
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), index=True)
+    kind: Mapped[Literal["bearer", "session"]] = mapped_column(Text)
+    secret_hash: Mapped[str] = mapped_column(unique=True)
+    label: Mapped[str]
+    revoked: Mapped[bool] = mapped_column(default=False)
+
+
+class LoginAttemptRow(Row):
+    __tablename__ = "login_attempts"
+
+    name_hash: Mapped[str]  # people type passwords into the name field
+    address: Mapped[str]

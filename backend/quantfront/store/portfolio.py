@@ -5,7 +5,8 @@ from collections import defaultdict
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from quantfront.store.models import ACTIVE, HALTED, CandidateRow, DecisionRow, JobRow, SearchRow
+from quantfront.core.states import ACTIVE, HALTED
+from quantfront.store.models import CandidateRow, DecisionRow, JobRow, SearchRow
 
 
 class Portfolio:
@@ -39,6 +40,9 @@ class Portfolio:
 
     def is_rejected(self, candidate_id: int) -> bool:
         return candidate_id in self.standing and self.standing[candidate_id].action == "reject"
+
+    def was_promoted(self, candidate_id: int) -> bool:
+        return any(decision.action == "promote" for decision in self.decisions_of[candidate_id])
 
     def last_job(self, candidate_id: int | None) -> JobRow | None:
         """With None, the last job that serves the whole search."""

@@ -117,7 +117,7 @@ def draw(plot: FrontierPlot) -> dict[str, Any]:
         "yaxis": {"title": {"text": plot.drop_title}, **axis},
         "shapes": [limit],
         "showlegend": True,
-        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+        "legend": {"orientation": "h", "x": 1, "xanchor": "right", "y": 1.06, "yanchor": "bottom"},
         "margin": {"l": 56, "r": 16, "t": 32, "b": 48},
         "paper_bgcolor": "rgba(0,0,0,0)",
         "plot_bgcolor": "rgba(0,0,0,0)",

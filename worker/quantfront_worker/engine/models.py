@@ -1,13 +1,15 @@
 """Load models, and choose where and in what type they compute."""
 
+import copy
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoModelForCausalLM
 
 from quantfront.formats.errors import FormatError
+from quantfront_worker.engine.placement import free_gpu_memory, spread
 
 Model = Any  # a transformers causal language model
 Config = Any
@@ -50,6 +52,12 @@ def compute_dtype(config: Config) -> torch.dtype:
     return torch.float32 if device().type == "cpu" else storage_dtype(config)
 
 
+def empty_model(config: Config) -> Model:
+    """On the meta device, where it takes no memory."""
+    with torch.device("meta"):
+        return AutoModelForCausalLM.from_config(copy.deepcopy(config), dtype=storage_dtype(config))
+
+
 def load_source(folder: Path) -> Model:
     """The unquantized model, ready to compute."""
     config = read_config(folder)
@@ -65,11 +73,13 @@ def build(
     folder: Path | None = None,
     tensors: dict[str, torch.Tensor] | None = None,
 ) -> Model:
+    free = free_gpu_memory()
     model, report = MODEL_FOR_CAUSAL_LM_MAPPING[type(config)].from_pretrained(
         folder,
         config=config,
         state_dict=tensors,
         dtype=dtype,
+        device_map=spread(empty_model(config), free) if free else None,
         use_safetensors=True if folder else None,
         output_loading_info=True,
     )
@@ -78,7 +88,7 @@ def build(
         raise FormatError(f"The checkpoint lacks {len(missing)} weights, such as {missing[0]}.")
     if tensors and (unused := sorted(report["unexpected_keys"])):
         raise FormatError(f"The checkpoint holds tensors of unknown meaning, such as {unused[0]}.")
-    return model.to(device()).eval()
+    return model.eval()
 
 
 def cast_weights(model: Model, dtype: torch.dtype) -> None:

@@ -22,6 +22,6 @@ def score_passages(model: Model, passages: list[list[int]]) -> Chunk:
         tokens = torch.tensor(passage, device=model.device)
         best = model(tokens[None], use_cache=False).logits[0, :-1].max(dim=-1)
         finite &= bool(best.values.isfinite().all())
-        right = (best.indices == tokens[1:]).tolist()
+        right = (best.indices.to(tokens.device) == tokens[1:]).tolist()
         outcomes.append("".join("1" if is_right else "0" for is_right in right))
     return Chunk(passages=tuple(outcomes), finite=finite)

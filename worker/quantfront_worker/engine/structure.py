@@ -1,20 +1,18 @@
-"""Walk a model's module tree on the meta device, where it takes no memory."""
+"""Walk a model's module tree, from its config alone."""
 
 from pathlib import Path
 
 import torch
 from torch import nn
-from transformers import AutoModelForCausalLM
 
 from quantfront.core.structure import Role, Structure, classify
-from quantfront_worker.engine.models import read_config, storage_dtype
+from quantfront_worker.engine.models import empty_model, read_config, storage_dtype
 
 
 def read_structure(folder: Path) -> Structure:
     config = read_config(folder)
     text_config = config.get_text_config()
-    with torch.device("meta"):
-        model = AutoModelForCausalLM.from_config(config)
+    model = empty_model(config)
     top_k = getattr(text_config, "num_experts_per_tok", None)
     modules, vector_parameters = [], 0
     for name, module in model.named_modules():

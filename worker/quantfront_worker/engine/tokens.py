@@ -11,8 +11,6 @@ from quantfront.core.recipe import Calibration
 from quantfront.formats.errors import FormatError
 from quantfront_worker.engine.models import device, read_config
 
-_BATCH_TOKENS = 1024
-
 
 def load_tokenizer(folder: Path) -> Any:
     try:
@@ -30,7 +28,7 @@ def context_length(config: Any, wanted: int) -> int:
 
 
 def calibration_batches(
-    folder: Path, passages: list[str], calibration: Calibration
+    folder: Path, passages: list[str], calibration: Calibration, batch_tokens: int = 1024
 ) -> list[torch.Tensor]:
     """Samples of equal length, so that no padding is measured. Short text gives fewer of them."""
     tokenizer = load_tokenizer(folder)
@@ -39,4 +37,4 @@ def calibration_batches(
     tokens = torch.tensor(list(islice(stream, calibration.samples * length)), device=device())
     length = min(length, len(tokens))
     samples = tokens[: len(tokens) // length * length].view(-1, length)
-    return list(samples.split(max(_BATCH_TOKENS // length, 1)))
+    return list(samples.split(max(batch_tokens // length, 1)))

@@ -8,11 +8,11 @@ import time
 import traceback
 from pathlib import Path
 
-from quantfront.core.steps import Progress, StepAnswer, StepFailure
-from quantfront.formats.errors import FormatError
-from quantfront.store.artifacts import ArtifactError, Artifacts
+from quantfront.core.steps import Progress, StepAnswer
+from quantfront.store.artifacts import Artifacts
 from quantfront_worker.attempt import Attempt
 from quantfront_worker.steps.context import Context
+from quantfront_worker.steps.failures import explain
 
 
 def main(artifacts: Artifacts, attempt: Attempt) -> None:
@@ -29,15 +29,8 @@ def main(artifacts: Artifacts, attempt: Attempt) -> None:
         report(1, "Done")
     except Exception as error:
         traceback.print_exc()
-        answer = StepFailure(message=_explain(error))
+        answer = explain(error)
     attempt.write_answer(answer)
-
-
-def _explain(error: Exception) -> str:
-    if isinstance(error, FormatError | ArtifactError):
-        return str(error)
-    first_line = next(iter(str(error).strip().splitlines()), "")
-    return f"{type(error).__name__}: {first_line[:500]}"
 
 
 if __name__ == "__main__":

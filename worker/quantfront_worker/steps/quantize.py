@@ -1,13 +1,17 @@
 """Calibrate, export and gate one checkpoint."""
 
+import os
 import shutil
 import uuid
+from contextlib import suppress
+from pathlib import Path
 
 from quantfront.core.base import digest
 from quantfront.core.gates import gate_checkpoint
+from quantfront.core.headline import format_bytes
 from quantfront.core.steps import Checkpoint, QuantizeRequest, QuantizeResult
 from quantfront.formats.model_source import companion_files, fetch
-from quantfront.store.artifacts import Artifacts, describe_files, write_once
+from quantfront.store.artifacts import ArtifactError, Artifacts, describe_files, write_once
 from quantfront_worker.engine.loader import describe_modules
 from quantfront_worker.engine.models import engine_key, load_source
 from quantfront_worker.engine.quantizer import export, quantize
@@ -17,40 +21,57 @@ from quantfront_worker.steps.context import Context
 
 def run(request: QuantizeRequest, context: Context) -> QuantizeResult:
     key = digest(request, engine_key())[:16]
-    if checkpoint := _built_before(context.artifacts, key):
-        context.report(1, f"Reusing {checkpoint.folder}")
-        return QuantizeResult(checkpoint=checkpoint)
+    draft = context.scratch / "checkpoint"
+    built = _link_earlier_build(context.artifacts, key, draft) or _build(request, context, draft)
+    checkpoint = built.model_copy(update={"folder": f"{key}-{uuid.uuid4().hex[:6]}"})
+    folder = context.artifacts.checkpoint_folder(checkpoint)
+    write_once(folder.with_suffix(".json"), checkpoint.model_dump_json())
+    draft.rename(folder)
+    return QuantizeResult(checkpoint=checkpoint)
 
+
+def _link_earlier_build(artifacts: Artifacts, key: str, draft: Path) -> Checkpoint | None:
+    """Hard links cost no space, and let each candidate be pruned without harm to another."""
+    for record in sorted(artifacts.checkpoints.glob(f"{key}-*.json")):
+        with suppress(OSError):  # it may be pruned at any moment
+            earlier = Checkpoint.model_validate_json(record.read_bytes())
+            shutil.copytree(artifacts.checkpoint_folder(earlier), draft, copy_function=os.link)
+            if describe_files(draft) == earlier.files:
+                return earlier
+        shutil.rmtree(draft, ignore_errors=True)
+    return None
+
+
+def _build(request: QuantizeRequest, context: Context, draft: Path) -> Checkpoint:
+    _check_space(context.scratch, request.disk_bytes)
     context.report(0, "Loading the model")
     source = fetch(request.source)
     model = load_source(source)
     batches = []
-    if calibration := request.calibration:
-        batches = calibration_batches(source, context.artifacts.text(calibration.text), calibration)
+    if request.calibration:
+        text = context.artifacts.text(request.calibration.text)
+        batches = calibration_batches(source, text, request.calibration, request.batch_tokens)
     quantize(model, request.formats, batches, context.report)
 
+    _check_space(context.scratch, request.disk_bytes)  # other jobs have been writing meanwhile
     context.report(0.8, "Exporting")
-    draft = context.scratch / "checkpoint"
     export(model, draft)
-    for name in companion_files(source):  # ModelOpt writes no tokenizer
+    for name in companion_files(source):  # ModelOpt copies only some, and rewrites others
         (draft / name).parent.mkdir(exist_ok=True)
         shutil.copyfile(source / name, draft / name)
 
     context.report(0.9, "Checking the export")
-    checkpoint = Checkpoint(
-        folder=f"{key}-{uuid.uuid4().hex[:6]}",
+    return Checkpoint(
+        folder=draft.name,
         files=describe_files(draft),
         findings=gate_checkpoint(request.formats, describe_modules(draft)),
         calibration_tokens=sum(batch.numel() for batch in batches),
     )
-    folder = context.artifacts.checkpoint_folder(checkpoint)
-    folder.parent.mkdir(exist_ok=True)
-    draft.rename(folder)
-    write_once(folder.with_suffix(".json"), checkpoint.model_dump_json())
-    return QuantizeResult(checkpoint=checkpoint)
 
 
-def _built_before(artifacts: Artifacts, key: str) -> Checkpoint | None:
-    records = sorted(artifacts.checkpoints.glob(f"{key}-*.json"))
-    checkpoints = (Checkpoint.model_validate_json(record.read_bytes()) for record in records)
-    return next(filter(artifacts.is_intact, checkpoints), None)
+def _check_space(folder: Path, needed: int) -> None:
+    if (free := shutil.disk_usage(folder).free) < needed:
+        raise ArtifactError(
+            f"The export needs up to {format_bytes(needed)} of disk space, and the artifact folder "
+            f"has {format_bytes(free)} free. Prune a search or free some space, then retry."
+        )

@@ -16,8 +16,8 @@ def run(request: SensitivityRequest, context: Context) -> SensitivityResult:
     if not stored.exists():
         context.report(0, "Loading the model")
         folder = fetch(request.source)
-        calibration = request.calibration
-        batches = calibration_batches(folder, context.artifacts.text(calibration.text), calibration)
+        text = context.artifacts.text(request.calibration.text)
+        batches = calibration_batches(folder, text, request.calibration, request.batch_tokens)
         sensitivity = score_sensitivity(
             load_source(folder), request.groups, request.formats, batches, context.report
         )

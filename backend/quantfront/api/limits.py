@@ -1,0 +1,50 @@
+"""Refuse a body that is too large or too deep before anything parses it."""
+
+import re
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from quantfront.api.errors import refusal
+from quantfront.services.errors import InvalidInput, ServiceError, TooLarge
+
+MAX_BODY_BYTES = 100_000
+MAX_NESTING = 10
+
+_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"?|[\[\]{}]', re.DOTALL)
+
+
+class BodyLimits:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        try:
+            unread = [await _read(Request(scope, receive))]
+        except ServiceError as error:
+            return await refusal(error)(scope, receive, send)
+        except ClientDisconnect:
+            return None
+
+        async def replay() -> Message:
+            return {"type": "http.request", "body": unread.pop()} if unread else await receive()
+
+        return await self._app(scope, replay, send)
+
+
+async def _read(request: Request) -> bytes:
+    too_large = TooLarge(f"A body may hold {MAX_BODY_BYTES:,} bytes.")
+    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+        raise too_large
+    body = b""
+    async for part in request.stream():
+        if len(body := body + part) > MAX_BODY_BYTES:
+            raise too_large
+    depth = 0
+    for token in _STRING_OR_BRACKET.findall(body):
+        depth += (token in (b"[", b"{")) - (token in (b"]", b"}"))
+        if depth > MAX_NESTING:
+            raise InvalidInput(f"A body may be nested {MAX_NESTING} levels deep.")
+    return body

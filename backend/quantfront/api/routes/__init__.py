@@ -1,0 +1,1 @@
+"""Each route calls one use case, and answers with what it changed."""

@@ -1,0 +1,125 @@
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Response
+from fastapi.responses import StreamingResponse
+from starlette.concurrency import run_in_threadpool
+
+from quantfront.api.routes.common import JSON_REFUSALS, PREFIX, Caller, Key, Work
+from quantfront.core.spec import Spec
+from quantfront.services import annotations, events, pruning, reading, searches, views
+from quantfront.services.paging import Id, Window
+from quantfront.store.database import OUTAGE
+
+router = APIRouter(prefix="/searches", tags=["searches"])
+
+
+class EventStream(StreamingResponse):
+    media_type = "text/event-stream"
+
+
+@router.post("", status_code=201)
+def create_search(
+    workspace: Work, actor: Caller, spec: Spec, response: Response, key: Key = None
+) -> views.Search:
+    """Check the spec, pin its model and text, and start searching."""
+    search_id = searches.create(workspace, actor, spec, key)
+    response.headers["Location"] = f"{PREFIX}/searches/{search_id}"
+    return reading.get_search(workspace, search_id)
+
+
+@router.get("")
+def list_searches(
+    workspace: Work, wanted: Annotated[reading.SearchFilter, Query()]
+) -> views.Page[views.SearchSummary]:
+    """Newest first."""
+    return reading.list_searches(workspace, wanted)
+
+
+@router.get("/{search_id}")
+def get_search(workspace: Work, search_id: int) -> views.Search:
+    """The search with its whole portfolio, its recommendation and its jobs' progress."""
+    return reading.get_search(workspace, search_id)
+
+
+@router.get("/{search_id}/candidates")
+def list_candidates(
+    workspace: Work, search_id: int, wanted: Annotated[reading.CandidateFilter, Query()]
+) -> views.Page[views.Candidate]:
+    """Oldest first."""
+    return reading.list_candidates(workspace, search_id, wanted)
+
+
+@router.post("/{search_id}/cancel")
+def cancel_search(workspace: Work, actor: Caller, search_id: int) -> views.Search:
+    """Stop all of its jobs. Finished work is kept."""
+    searches.cancel(workspace, actor, search_id)
+    return reading.get_search(workspace, search_id)
+
+
+@router.post("/{search_id}/resume")
+def resume_search(workspace: Work, actor: Caller, search_id: int) -> views.Search:
+    """Queue its failed and cancelled jobs again."""
+    searches.resume(workspace, actor, search_id)
+    return reading.get_search(workspace, search_id)
+
+
+@router.post("/{search_id}/prune")
+def prune_search(workspace: Work, actor: Caller, search_id: int) -> views.Pruning:
+    """Remove the weights of rejected, failing and beaten candidates. Their records stay."""
+    return pruning.prune(workspace, actor, search_id)
+
+
+@router.put("/{search_id}/tags")
+def set_tags(workspace: Work, actor: Caller, search_id: int, body: views.Tags) -> views.Tags:
+    """Replace its tags. They are kept in lower case."""
+    return views.Tags(tags=annotations.set_tags(workspace, actor, search_id, body.tags))
+
+
+@router.post("/{search_id}/notes", status_code=201)
+def add_note(
+    workspace: Work, actor: Caller, search_id: int, note: views.NewNote, key: Key = None
+) -> views.Note:
+    return annotations.add_note(workspace, actor, search_id, note, key)
+
+
+@router.get("/{search_id}/notes")
+def list_notes(
+    workspace: Work, search_id: int, window: Annotated[Window, Query()]
+) -> views.Page[views.Note]:
+    """Newest first."""
+    return annotations.list_notes(workspace, search_id, window)
+
+
+@router.get(
+    "/{search_id}/events", response_class=EventStream, status_code=200, responses=JSON_REFUSALS
+)
+def stream_events(
+    workspace: Work,
+    search_id: int,
+    last_event_id: Annotated[Id, Header()] = 0,
+    wait: Annotated[int, Query(ge=0, le=300, description="Seconds to wait for more.")] = 30,
+) -> EventStream:
+    """Server-sent events, from the first or after `Last-Event-ID`.
+
+    Each holds `id`, `kind`, `message`, `author`, `candidate_id`, `job_id` and `created_at` as JSON.
+    The stream ends when the search is not running, or after `wait` seconds.
+    """
+    first = events.read(workspace, search_id, last_event_id)
+
+    async def stream() -> AsyncIterator[str]:
+        (batch, running), after, deadline = first, last_event_id, time.monotonic() + wait
+        while batch or (running and time.monotonic() < deadline):
+            for event in batch:
+                after = event.id
+                yield f"id: {event.id}\ndata: {event.model_dump_json()}\n\n"
+            if not batch:
+                await asyncio.sleep(0.5)
+            try:
+                batch, running = await run_in_threadpool(events.read, workspace, search_id, after)
+            except OUTAGE:
+                return
+
+    return EventStream(stream(), headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"})

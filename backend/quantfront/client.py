@@ -1,0 +1,222 @@
+"""A typed client for the API."""
+
+import json
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self, TypeVar
+
+import httpx2
+from pydantic import BaseModel, ValidationError
+
+from quantfront.core.number_formats import FormatName
+from quantfront.core.states import Action, JobState, SearchState, Selection, Standing
+from quantfront.core.steps import StepKind
+from quantfront.core.verdict import Verdict
+from quantfront.services import views
+from quantfront.services.errors import ErrorResponse, Problem
+
+__all__ = ["ApiError", "Client"]
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class ApiError(Exception):
+    """A refusal. `status` is None if no answer came."""
+
+    def __init__(
+        self, status: int | None, code: str, message: str, problems: Sequence[Problem] = ()
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+        self.problems = list(problems)
+
+
+class Client:
+    def __init__(self, url: str, token: str | None = None, *, timeout: float = 300) -> None:
+        headers = {"Authorization": f"Bearer {token.strip()}"} if token else {}
+        self._url = url.rstrip("/")
+        self._http = httpx2.Client(base_url=f"{self._url}/api/v1", headers=headers, timeout=timeout)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def create_search(self, spec: Mapping[str, Any], *, key: str | None = None) -> views.Search:
+        """With the same `key` and spec again, this returns the search that it began before."""
+        return self._create(views.Search, "/searches", dict(spec), key)
+
+    def search(self, search_id: int) -> views.Search:
+        return self._call(views.Search, "GET", f"/searches/{search_id}")
+
+    def searches(
+        self,
+        *,
+        state: SearchState | None = None,
+        model: str | None = None,
+        owner: str | None = None,
+        tag: str | None = None,
+    ) -> Iterator[views.SearchSummary]:
+        filters = {"state": state, "model": model, "owner": owner, "tag": tag}
+        return self._pages(views.Page[views.SearchSummary], "/searches", filters)
+
+    def events(self, search_id: int, *, after: int = 0) -> Iterator[views.Event]:
+        """Every event after the id `after`, as it happens, until the search stops running."""
+        running = True
+        while running:
+            running = self.search(search_id).state == "running"
+            headers = {"Last-Event-ID": str(after)}
+            response = self._send("GET", f"/searches/{search_id}/events", True, headers=headers)
+            try:
+                for line in response.iter_lines():
+                    if line.startswith("data: "):
+                        yield (event := self._parse(views.Event, line.removeprefix("data: ")))
+                        after = event.id
+            except httpx2.TransportError:
+                running = True  # a broken stream goes on from its last event
+            finally:
+                response.close()
+
+    def cancel(self, search_id: int) -> views.Search:
+        return self._call(views.Search, "POST", f"/searches/{search_id}/cancel")
+
+    def resume(self, search_id: int) -> views.Search:
+        return self._call(views.Search, "POST", f"/searches/{search_id}/resume")
+
+    def prune(self, search_id: int) -> views.Pruning:
+        return self._call(views.Pruning, "POST", f"/searches/{search_id}/prune")
+
+    def set_tags(self, search_id: int, tags: list[str]) -> list[str]:
+        return self._call(
+            views.Tags, "PUT", f"/searches/{search_id}/tags", json={"tags": tags}
+        ).tags
+
+    def add_note(
+        self, search_id: int, text: str, *, candidate_id: int | None = None, key: str | None = None
+    ) -> views.Note:
+        note = {"text": text, "candidate_id": candidate_id}
+        return self._create(views.Note, f"/searches/{search_id}/notes", note, key)
+
+    def notes(self, search_id: int) -> Iterator[views.Note]:
+        return self._pages(views.Page[views.Note], f"/searches/{search_id}/notes", {})
+
+    def candidates(
+        self,
+        search_id: int,
+        *,
+        verdict: Verdict | None = None,
+        selection: Selection | None = None,
+        decision: Standing | None = None,
+    ) -> Iterator[views.Candidate]:
+        filters = {"verdict": verdict, "selection": selection, "decision": decision}
+        return self._pages(
+            views.Page[views.Candidate], f"/searches/{search_id}/candidates", filters
+        )
+
+    def candidate(self, candidate_id: int) -> views.Candidate:
+        return self._call(views.Candidate, "GET", f"/candidates/{candidate_id}")
+
+    def formats(self, candidate_id: int) -> dict[str, FormatName]:
+        return dict(json.loads(self._send("GET", f"/candidates/{candidate_id}/formats").text))
+
+    def decide(
+        self,
+        candidate: views.Candidate,
+        action: Action,
+        reason: str = "",
+        *,
+        override: bool = False,
+        key: str | None = None,
+    ) -> views.Candidate:
+        """Decide on `candidate` as you read it. If it has changed since, this raises a 409."""
+        body = {"action": action, "evidence": candidate.evidence, "reason": reason}
+        path = f"/candidates/{candidate.id}/decisions"
+        return self._create(views.Candidate, path, body | {"override": override}, key)
+
+    def rebuild(self, candidate_id: int) -> views.Candidate:
+        return self._call(views.Candidate, "POST", f"/candidates/{candidate_id}/rebuild")
+
+    def promoted(self, model: str) -> views.Promotion:
+        return self._call(views.Promotion, "GET", "/promoted", params={"model": model})
+
+    def jobs(
+        self,
+        *,
+        state: JobState | None = None,
+        kind: StepKind | None = None,
+        search_id: int | None = None,
+    ) -> Iterator[views.Job]:
+        filters = {"state": state, "kind": kind, "search_id": search_id}
+        return self._pages(views.Page[views.Job], "/jobs", filters)
+
+    def job(self, job_id: int) -> views.Job:
+        return self._call(views.Job, "GET", f"/jobs/{job_id}")
+
+    def log(self, job_id: int) -> str:
+        return self._send("GET", f"/jobs/{job_id}/log").text
+
+    def cancel_job(self, job_id: int) -> views.Job:
+        return self._call(views.Job, "POST", f"/jobs/{job_id}/cancel")
+
+    def retry_job(self, job_id: int) -> views.Job:
+        return self._call(views.Job, "POST", f"/jobs/{job_id}/retry")
+
+    def workers(self) -> list[views.Worker]:
+        return self._call(views.Page[views.Worker], "GET", "/workers").items
+
+    def me(self) -> views.User:
+        return self._call(views.User, "GET", "/me")
+
+    def _create(self, model: type[Model], path: str, body: object, key: str | None) -> Model:
+        """The key makes it safe to send again when the first answer is lost."""
+        headers = {"Idempotency-Key": key or uuid.uuid4().hex}
+        try:
+            return self._call(model, "POST", path, json=body, headers=headers)
+        except ApiError as error:
+            if error.status is not None:
+                raise
+            return self._call(model, "POST", path, json=body, headers=headers)
+
+    def _pages(
+        self, model: type[views.Page[Model]], path: str, filters: Mapping[str, object]
+    ) -> Iterator[Model]:
+        given = {name: value for name, value in filters.items() if value is not None}
+        offset, total = 0, 1
+        while offset < total:
+            page = self._call(model, "GET", path, params=given | {"offset": offset, "limit": 1000})
+            yield from page.items
+            offset, total = offset + 1000, page.total
+
+    def _call(self, model: type[Model], method: str, path: str, **options: Any) -> Model:
+        return self._parse(model, self._send(method, path, **options).text)
+
+    def _parse(self, model: type[Model], text: str) -> Model:
+        try:
+            return model.model_validate_json(text, extra="ignore")  # a newer server may add fields
+        except ValidationError as error:
+            message = f"{self._url} gave an answer that this client cannot read."
+            raise ApiError(200, "unreadable", message) from error
+
+    def _send(
+        self, method: str, path: str, stream: bool = False, **options: Any
+    ) -> httpx2.Response:
+        try:
+            response = self._http.send(
+                self._http.build_request(method, path, **options), stream=stream
+            )
+            if response.is_success:
+                return response
+            error = ErrorResponse.model_validate_json(response.read()).error
+        except httpx2.TransportError as fault:
+            raise ApiError(
+                None, "unreachable", f"{self._url} cannot be reached: {fault}"
+            ) from fault
+        except ValidationError:
+            message = f"{self._url} answered with status {response.status_code}."
+            raise ApiError(response.status_code, "unreadable", message) from None
+        raise ApiError(response.status_code, error.code, error.message, error.problems)

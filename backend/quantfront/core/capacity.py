@@ -1,0 +1,57 @@
+"""Which worker slots can take which jobs."""
+
+from collections.abc import Sequence
+
+from pydantic import Field
+
+from quantfront.core.base import Frozen
+from quantfront.core.headline import format_bytes
+from quantfront.core.number_formats import FLOAT_BYTES
+from quantfront.core.steps import StepKind
+from quantfront.core.structure import Structure
+
+# Rough multiples of the weights' size. A job that still runs out shrinks its batch.
+_HEADROOM: dict[StepKind, float] = {
+    "profile": 0,
+    "evaluate": 1.2,
+    "quantize": 1.3,
+    "sensitivity": 1.6,
+}
+
+
+class Slot(Frozen):
+    """Runs one job at a time, on some GPUs or on the CPU."""
+
+    name: str
+    devices: tuple[str, ...] = Field(description="Its GPUs. Empty for a CPU slot.")
+    memory_bytes: int
+    versions: dict[str, str]
+
+    def fits(self, need: int) -> bool:
+        return need * (1 if self.devices else 2) <= self.memory_bytes  # a CPU computes in float32
+
+
+def memory_need(kind: StepKind, structure: Structure | None) -> int:
+    """The GPU memory that a job is expected to take."""
+    parameters = sum(module.parameters for module in structure.modules) if structure else 0
+    return round(parameters * FLOAT_BYTES * _HEADROOM[kind])
+
+
+def takers(need: int, slots: Sequence[Slot]) -> list[Slot]:
+    """Smallest first. Waiting for a GPU that fits beats starting on a CPU."""
+    fitting = sorted((slot for slot in slots if slot.fits(need)), key=lambda s: s.memory_bytes)
+    with_gpus = [slot for slot in fitting if slot.devices]
+    return with_gpus if need and with_gpus else fitting
+
+
+def why_no_taker(need: int, slots: Sequence[Slot]) -> str | None:
+    if not slots:
+        return "No worker is online. Start one with: quantfront worker"
+    if takers(need, slots):
+        return None
+    largest = max(slots, key=lambda slot: slot.memory_bytes)
+    return (
+        f"No worker can take it: it needs about {format_bytes(need)} of GPU memory, or twice that "
+        f"on a CPU, and the largest slot online, {largest.name}, has "
+        f"{format_bytes(largest.memory_bytes)}."
+    )

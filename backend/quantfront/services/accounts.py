@@ -1,0 +1,137 @@
+"""Users, and the tokens that stand for them."""
+
+import hashlib
+import re
+import secrets
+from datetime import timedelta
+from typing import Literal
+
+from argon2 import PasswordHasher
+from sqlalchemy import or_, select, update
+from sqlalchemy.orm import Session
+
+from quantfront.core.states import Role
+from quantfront.services import views
+from quantfront.services.actors import Actor
+from quantfront.services.errors import Conflict, InvalidInput, NotFound
+from quantfront.services.workspace import Workspace, find
+from quantfront.store.columns import now
+from quantfront.store.database import take_turn
+from quantfront.store.models import TokenRow, UserRow
+
+TokenKind = Literal["bearer", "session"]
+
+SESSION_LIFETIME = timedelta(days=14)
+MIN_PASSWORD_CHARS = 8
+_NAME = re.compile(r"\w[\w.@+-]{0,63}")
+
+hasher = PasswordHasher()
+
+
+def login_is_required(workspace: Workspace) -> bool:
+    if not workspace.db.is_embedded:
+        return True
+    with workspace.db.read() as session:
+        return session.scalar(select(UserRow.id).limit(1)) is not None
+
+
+def add_user(workspace: Workspace, name: str, role: Role, password: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise InvalidInput("A name has up to 64 letters, digits and the signs . @ + - and _.")
+    password_hash = _hash_password(password)
+    with workspace.db.write() as session:
+        take_turn(session, "users")
+        if user_named(session, name):
+            raise Conflict(f"The user {name} exists. To change it, use: quantfront user set")
+        session.add(UserRow(name=name.lower(), role=role, password_hash=password_hash))
+
+
+def change_user(
+    workspace: Workspace,
+    name: str,
+    *,
+    role: Role | None = None,
+    password: str | None = None,
+    disabled: bool | None = None,
+) -> None:
+    """A new password ends the user's browser sessions."""
+    password_hash = None if password is None else _hash_password(password)
+    with workspace.db.write() as session:
+        user = _existing(session, name)
+        user.role = role or user.role
+        user.disabled = user.disabled if disabled is None else disabled
+        if password_hash:
+            user.password_hash = password_hash
+            sessions = update(TokenRow).filter_by(user_id=user.id, kind="session")
+            session.execute(sessions.values(revoked=True))
+
+
+def list_users(workspace: Workspace) -> list[views.User]:
+    with workspace.db.read() as session:
+        rows = session.scalars(select(UserRow).order_by(UserRow.name))
+        return [views.User.model_validate(row) for row in rows]
+
+
+def create_token(workspace: Workspace, name: str, label: str = "") -> str:
+    with workspace.db.write() as session:
+        user = _existing(session, name)
+        if user.disabled:
+            raise Conflict(f"The user {name} is disabled.")
+        return issue(session, user, "bearer", label)
+
+
+def list_tokens(workspace: Workspace, name: str) -> list[views.Token]:
+    query = select(TokenRow).join(UserRow).where(UserRow.name == name.lower())
+    with workspace.db.read() as session:
+        rows = session.scalars(query.where(TokenRow.kind == "bearer").order_by(TokenRow.id))
+        return [views.Token.model_validate(row) for row in rows]
+
+
+def revoke_token(workspace: Workspace, name: str, token_id: int) -> None:
+    with workspace.db.write() as session:
+        token = find(session, TokenRow, token_id)
+        if session.get_one(UserRow, token.user_id).name != name.lower():
+            raise NotFound(f"There is no token {token_id}.")
+        token.revoked = True
+
+
+def authenticate(workspace: Workspace, secret: str, kind: TokenKind) -> Actor | None:
+    fresh = or_(TokenRow.kind == "bearer", TokenRow.created_at > now() - SESSION_LIFETIME)
+    query = (
+        select(UserRow.name, UserRow.role)
+        .join(TokenRow)
+        .where(TokenRow.secret_hash == hash_secret(secret), TokenRow.kind == kind, fresh)
+        .where(~TokenRow.revoked, ~UserRow.disabled)
+    )
+    with workspace.db.read() as session:
+        found = session.execute(query).first()
+    return Actor(*found) if found else None
+
+
+def issue(session: Session, user: UserRow, kind: TokenKind, label: str = "") -> str:
+    secret = f"qf_{secrets.token_urlsafe(32)}"
+    session.add(TokenRow(user_id=user.id, kind=kind, secret_hash=hash_secret(secret), label=label))
+    return secret
+
+
+def hash_secret(secret: str) -> str:
+    """A token is 256 random bits, so a fast hash is enough."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def user_named(session: Session, name: str) -> UserRow | None:
+    if not _NAME.fullmatch(name):
+        return None
+    return session.scalar(select(UserRow).filter_by(name=name.lower()))
+
+
+def _existing(session: Session, name: str) -> UserRow:
+    if not (user := user_named(session, name)):
+        raise NotFound(f"There is no user {name}. Add one with: quantfront user add")
+    return user
+
+
+def _hash_password(password: str) -> str:
+    if len(password) < MIN_PASSWORD_CHARS:
+        raise InvalidInput(f"A password needs at least {MIN_PASSWORD_CHARS} characters.")
+    return hasher.hash(password)

@@ -1,0 +1,104 @@
+"""A portfolio's rows, as they are shown."""
+
+from collections.abc import Iterable
+
+from quantfront.core.base import errors_in
+from quantfront.core.frontier import frontier
+from quantfront.core.states import ACTIVE, Standing
+from quantfront.core.verdict import BenchmarkResult
+from quantfront.services import views
+from quantfront.services.decisions import obstacles, rerun_passages
+from quantfront.store.artifacts import Artifacts
+from quantfront.store.models import CandidateRow
+from quantfront.store.portfolio import Portfolio
+
+
+def show(
+    portfolio: Portfolio, rows: Iterable[CandidateRow], artifacts: Artifacts
+) -> list[views.Candidate]:
+    points = {
+        row.id: (float(row.active_bytes), limiting.drop_pp - limiting.limit_pp)
+        for row in portfolio.candidates.values()
+        if row.assessment
+        and row.assessment.verdict != "incomparable"
+        and (limiting := row.assessment.limiting)
+    }
+    best = frontier(points)
+    return [_candidate(portfolio, row, artifacts, row.id in best) for row in rows]
+
+
+def _candidate(
+    portfolio: Portfolio, row: CandidateRow, artifacts: Artifacts, on_frontier: bool
+) -> views.Candidate:
+    checkpoint, is_baseline = row.checkpoint, row.selection == "baseline"
+    results = row.assessment.benchmarks if row.assessment else ()
+    limiting = row.assessment.limiting if row.assessment else None
+    judged = None if is_baseline else row.assessment
+    path = str(artifacts.checkpoint_folder(checkpoint)) if checkpoint and not row.pruned else None
+    return views.Candidate(
+        id=row.id,
+        search_id=row.search_id,
+        name=row.name,
+        selection=row.selection,
+        reason=row.reason,
+        parent_id=row.parent_id,
+        axis=row.axis,
+        coverage=row.coverage,
+        bits=row.bits,
+        active_bytes=row.active_bytes,
+        calibration_tokens=checkpoint.calibration_tokens if checkpoint else None,
+        checkpoint_path=portfolio.search.source_folder if is_baseline else path,
+        pruned=row.pruned,
+        checkpoint_digest=checkpoint.digest if checkpoint else None,
+        findings=checkpoint.findings if checkpoint else (),
+        verdict=judged.verdict if judged else None,
+        verdict_reason=judged.reason if judged else _why_no_verdict(portfolio, row),
+        close=bool(judged and judged.close),
+        confirmed=bool(results) and all(result.confirmed for result in results),
+        benchmarks=tuple(map(_against_itself, results)) if is_baseline else results,
+        limiting_benchmark=limiting.name if limiting else None,
+        on_frontier=on_frontier,
+        decision=standing(portfolio, row.id),
+        decisions=[
+            views.Decision(
+                action=decision.action,
+                author=decision.author,
+                reason=decision.reason,
+                override=decision.override,
+                verdict=decision.assessment.verdict if decision.assessment else None,
+                stale=decision.assessment != row.assessment,
+                created_at=decision.created_at,
+            )
+            for decision in portfolio.decisions_of[row.id]
+        ],
+        evidence=row.evidence,
+        obstacles={
+            action: obstacles(portfolio, row, action) for action in ("promote", "rerun", "reject")
+        },
+        rerun_passages=sum(rerun_passages(portfolio, row).values()),
+        job_ids=[job.id for job in portfolio.jobs_of[row.id]],
+    )
+
+
+def _against_itself(result: BenchmarkResult) -> BenchmarkResult:
+    """The baseline's drop is zero by definition, not by measurement."""
+    return result.model_copy(update={"interval_pp": (0.0, 0.0), "close": False, "verdict": "pass"})
+
+
+def _why_no_verdict(portfolio: Portfolio, row: CandidateRow) -> str:
+    if row.assessment:
+        return "The baseline is not judged."
+    if row.checkpoint and (errors := errors_in(row.checkpoint.findings)):
+        return f"Blocked by a gate: {errors[0].message}"
+    job = portfolio.last_job(row.id)
+    if job is None or job.state in ACTIVE:
+        return "Not scored yet."
+    return f"Its job did not finish, which says nothing about the recipe. {job.message}"
+
+
+def standing(portfolio: Portfolio, candidate_id: int) -> Standing | None:
+    if candidate_id not in portfolio.standing:
+        return None
+    if portfolio.is_rejected(candidate_id):
+        return "rejected"
+    return "promoted" if portfolio.promoted_id == candidate_id else "replaced"

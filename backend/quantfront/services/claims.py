@@ -1,0 +1,164 @@
+"""A worker's side of a job. The jobs table is the only truth, and every write is fenced."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, and_, select, update
+from sqlalchemy.orm import Session
+
+from quantfront.core.capacity import Slot, takers
+from quantfront.core.states import JobState
+from quantfront.core.steps import (
+    Progress,
+    QuantizeResult,
+    StepFailure,
+    StepRequest,
+    StepResult,
+    with_smaller_batch,
+)
+from quantfront.redaction import redact
+from quantfront.services import loop, results, slots
+from quantfront.services.jobs import move
+from quantfront.services.workspace import Workspace, find, lock_search_of
+from quantfront.store.columns import DatabaseClock, now
+from quantfront.store.models import CandidateRow, JobRow, SearchRow
+
+MAX_CRASHES = 3
+# Scoring goes first, so that finished points appear early.
+QUEUE_ORDER = (JobRow.kind != "evaluate", JobRow.id)
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A worker's right to one attempt at a job."""
+
+    job_id: int
+    attempt: int
+    request: StepRequest
+
+    @property
+    def holds(self) -> ColumnElement[bool]:
+        return _is_running(self.job_id, self.attempt)
+
+
+def claim(
+    workspace: Workspace, slot: Slot, *, job_id: int | None = None, search_id: int | None = None
+) -> Claim | None:
+    """Take the given job, or the next one, if it is still queued and is this slot's to take."""
+    queued = select(JobRow.id, JobRow.memory_need).where(JobRow.state == "queued")
+    if job_id is not None:
+        queued = queued.where(JobRow.id == job_id)
+    if search_id is not None:
+        queued = queued.where(JobRow.search_id == search_id)
+    with workspace.db.read() as session:
+        waiting = session.execute(queued.order_by(*QUEUE_ORDER)).all()
+        online = [slot, *slots.online(session)] if waiting else []
+    for waiting_id, need in waiting:
+        if slot not in takers(need, online):
+            continue
+        with workspace.db.write() as session:
+            if job := _lock(session, waiting_id, JobRow.state == "queued"):
+                job.attempt += 1
+                move(session, job, "running", f"Starting on {slot.name}")
+                job.worker, job.started_at = slot.name, now()
+                job.lease_until = DatabaseClock() + workspace.settings.lease_seconds
+                return Claim(job.id, job.attempt, job.request)
+    return None
+
+
+def heartbeat(workspace: Workspace, claim: Claim, progress: Progress | None = None) -> bool:
+    """Renew the lease. False means that the job was cancelled or given away: stop at once."""
+    lease_until = DatabaseClock() + workspace.settings.lease_seconds
+    renewal = update(JobRow).where(claim.holds).values(lease_until=lease_until)
+    if progress:
+        renewal = renewal.values(progress=progress.fraction, message=redact(progress.message))
+    with workspace.db.write() as session:
+        return session.scalar(renewal.returning(JobRow.id)) is not None
+
+
+def complete(workspace: Workspace, claim: Claim, result: StepResult) -> bool:
+    """Record the result, unless the claim has lapsed."""
+    with _fenced(workspace, claim.job_id, claim.holds) as (session, job):
+        if job:
+            move(session, job, "succeeded")
+            job.progress = 1
+            results.record(session, job, result, workspace.artifacts)
+            return True
+        if isinstance(result, QuantizeResult):
+            candidate_id = session.get_one(JobRow, claim.job_id).candidate_id
+            # An earlier call may have committed without hearing so.
+            if session.get_one(CandidateRow, candidate_id).checkpoint != result.checkpoint:
+                workspace.artifacts.remove_checkpoint(result.checkpoint)
+        return False
+
+
+def fail(workspace: Workspace, claim: Claim, failure: StepFailure) -> None:
+    with _fenced(workspace, claim.job_id, claim.holds) as (session, job):
+        if job and failure.out_of_memory and _shrink(job):
+            move(session, job, "queued", "It ran out of memory, and will take a smaller batch.")
+        elif job:
+            move(session, job, "failed", failure.message)
+
+
+def release(workspace: Workspace, claim: Claim) -> None:
+    """Hand a healthy job back, as its worker is shutting down."""
+    with _fenced(workspace, claim.job_id, claim.holds) as (session, job):
+        if job:
+            move(session, job, "queued", "Its worker shut down.")
+
+
+def report_crash(workspace: Workspace, claim: Claim, crash: StepFailure) -> None:
+    _crash(workspace, claim.job_id, claim.holds, crash)
+
+
+def recover(workspace: Workspace, dead_worker: str | None = None) -> None:
+    """Take back the jobs whose lease has run out, or those of a worker known to be gone."""
+    lost = JobRow.worker == dead_worker if dead_worker else JobRow.lease_until < DatabaseClock()
+    with workspace.db.read() as session:
+        running = select(JobRow.id, JobRow.attempt).where(JobRow.state == "running", lost)
+        attempts = session.execute(running).all()
+    crash = StepFailure(message="Its worker stopped responding.")
+    for job_id, attempt in attempts:
+        _crash(workspace, job_id, and_(_is_running(job_id, attempt), lost), crash)
+
+
+def _crash(
+    workspace: Workspace, job_id: int, fence: ColumnElement[bool], crash: StepFailure
+) -> None:
+    with _fenced(workspace, job_id, fence) as (session, job):
+        if job:
+            job.crashes += 1
+            if crash.out_of_memory:
+                _shrink(job)
+            state: JobState = "queued" if job.crashes < MAX_CRASHES else "failed"
+            message = f"{crash.message} That was crash {job.crashes} of {MAX_CRASHES} allowed."
+            move(session, job, state, message)
+
+
+def _shrink(job: JobRow) -> bool:
+    if smaller := with_smaller_batch(job.request):
+        job.request = smaller
+    return smaller is not None
+
+
+def _is_running(job_id: int, attempt: int) -> ColumnElement[bool]:
+    return and_(JobRow.id == job_id, JobRow.attempt == attempt, JobRow.state == "running")
+
+
+def _lock(session: Session, job_id: int, fence: ColumnElement[bool]) -> JobRow | None:
+    """Lock the job's search and then the job, if `fence` holds for it."""
+    lock_search_of(session, find(session, JobRow, job_id))
+    return session.scalar(select(JobRow).where(JobRow.id == job_id, fence).with_for_update())
+
+
+@contextmanager
+def _fenced(
+    workspace: Workspace, job_id: int, fence: ColumnElement[bool]
+) -> Iterator[tuple[Session, JobRow | None]]:
+    """The job, or None if `fence` does not hold. After a change, its search advances."""
+    with workspace.db.write() as session:
+        job = _lock(session, job_id, fence)
+        yield session, job
+        if job:
+            loop.advance(session, session.get_one(SearchRow, job.search_id))

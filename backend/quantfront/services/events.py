@@ -1,0 +1,35 @@
+"""Each search's log of what happened."""
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from quantfront.core.states import EventKind
+from quantfront.services import views
+from quantfront.services.workspace import Workspace, find
+from quantfront.store.models import EventRow, SearchRow
+
+_MOST_AT_ONCE = 500
+
+
+def emit(
+    session: Session,
+    search_id: int,
+    kind: EventKind,
+    message: str,
+    *,
+    author: str | None = None,
+    candidate_id: int | None = None,
+    job_id: int | None = None,
+) -> None:
+    """Call this with the search locked: ids then rise in commit order, so no reader skips one."""
+    ids = {"search_id": search_id, "candidate_id": candidate_id, "job_id": job_id}
+    session.add(EventRow(kind=kind, message=message, author=author, **ids))
+
+
+def read(workspace: Workspace, search_id: int, after: int) -> tuple[list[views.Event], bool]:
+    """The next events, and whether the search is still running."""
+    with workspace.db.read() as session:
+        running = find(session, SearchRow, search_id).state == "running"
+        query = select(EventRow).where(EventRow.search_id == search_id, EventRow.id > after)
+        rows = session.scalars(query.order_by(EventRow.id).limit(_MOST_AT_ONCE))
+        return [views.Event.model_validate(row) for row in rows], running

@@ -1,0 +1,42 @@
+"""Make a repeated request create nothing twice."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from quantfront.core.base import digest
+from quantfront.services.actors import Actor
+from quantfront.services.errors import InvalidInput
+from quantfront.store.database import take_turn
+from quantfront.store.models import IdempotencyRow
+
+
+@dataclass(frozen=True)
+class Once:
+    """Each user has keys of their own. Without a key, every request is new."""
+
+    actor: Actor
+    key: str | None
+    request: object
+
+    def earlier(self, session: Session) -> int | None:
+        """The id of what this request created before. Waits for one that is under way."""
+        if self.key is None:
+            return None
+        take_turn(session, self._scoped_key)
+        row = session.scalar(select(IdempotencyRow).filter_by(key=self._scoped_key))
+        if row and row.request != digest(self.request):
+            raise InvalidInput("This Idempotency-Key was used for a different request.")
+        return row.created_id if row else None
+
+    def remember(self, session: Session, created_id: int) -> None:
+        if self.key is not None:
+            request = digest(self.request)
+            session.add(
+                IdempotencyRow(key=self._scoped_key, request=request, created_id=created_id)
+            )
+
+    @property
+    def _scoped_key(self) -> str:
+        return digest(self.actor.name, self.key)

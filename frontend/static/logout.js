@@ -1,0 +1,5 @@
+import { post } from "./api.js";
+
+document.getElementById("logout").addEventListener("click", () => {
+  post("/logout").finally(() => location.assign("/login"));
+});

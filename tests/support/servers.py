@@ -1,0 +1,103 @@
+"""Throwaway Postgres and Redis servers on loopback."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+
+import psycopg
+import redis
+
+from tests.support.needs import unavailable
+from tests.support.waiting import until
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def program(name):
+    """Debian keeps Postgres's programs off the PATH."""
+    folders = [*sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True), os.environ["PATH"]]
+    return shutil.which(name, path=os.pathsep.join(map(str, folders))) or unavailable(
+        f"{name} is not installed."
+    )
+
+
+class Server:
+    user = None
+
+    def __enter__(self):
+        self.folder, self.port = Path(tempfile.mkdtemp(prefix="quantfront-")), free_port()
+        self.prepare()
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def prepare(self):
+        pass
+
+    def start(self):
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        self.process = subprocess.Popen(self.command(), user=self.user, cwd=self.folder, **quiet)
+        until(self.answers)
+
+    def stop(self):
+        self.process.send_signal(signal.SIGINT)
+        self.process.wait(60)
+
+
+class Postgres(Server):
+    user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
+
+    def prepare(self):
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        initdb = [program("initdb"), "-D", "data", "-U", "test", "-A", "trust", "-E", "UTF8", "-N"]
+        initdb += ["--locale", "C"]
+        subprocess.run(initdb, user=self.user, cwd=self.folder, check=True, capture_output=True)
+
+    def command(self):
+        options = ["-h", "127.0.0.1", "-p", str(self.port), "-k", "", "-c", "fsync=off"]
+        return [program("postgres"), "-D", "data", *options]
+
+    def url(self, database):
+        return f"postgresql://test@127.0.0.1:{self.port}/{database}"
+
+    def answers(self):
+        try:
+            psycopg.connect(self.url("postgres")).close()
+        except psycopg.OperationalError:
+            return False
+        return True
+
+    def new_database(self):
+        name = f"test_{uuid.uuid4().hex}"
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+
+class Redis(Server):
+    def command(self):
+        options = ["--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
+        return [program("redis-server"), *options]
+
+    @property
+    def url(self):
+        return f"redis://127.0.0.1:{self.port}/0"
+
+    def client(self):
+        return redis.Redis.from_url(self.url)
+
+    def answers(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0

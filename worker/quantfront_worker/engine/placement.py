@@ -1,0 +1,28 @@
+"""Where a model's blocks go on the GPUs of a slot."""
+
+import torch
+from accelerate import infer_auto_device_map
+from accelerate.utils import compute_module_sizes
+from torch import nn
+
+
+def free_gpu_memory() -> list[int]:
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    return [torch.cuda.mem_get_info(index)[0] for index in range(count)]
+
+
+def spread(empty_model: nn.Module, free: list[int]) -> dict[str, int]:
+    """Use one GPU if the model fills at most half of it. Otherwise fill them all about equally.
+
+    accelerate's own choice would silently put what does not fit on the CPU or the disk.
+    """
+    size = compute_module_sizes(empty_model)[""]
+    if size <= free[0] / 2:
+        return {"": 0}
+    blocks = list(getattr(empty_model, "_no_split_modules", None) or ())
+    for percent in range(int(100 * size / sum(free)), 101):
+        budget = {index: room * percent // 100 for index, room in enumerate(free)}
+        placement = infer_auto_device_map(empty_model, budget, no_split_module_classes=blocks)
+        if all(isinstance(device, int) for device in placement.values()):
+            return dict(placement)
+    raise MemoryError(f"The weights take {size / 1e9:.1f} GB, and do not fit on this slot's GPUs.")

@@ -1,0 +1,89 @@
+"""Find this machine's GPUs, without torch, and group them into slots."""
+
+import os
+import platform
+import re
+import secrets
+import shutil
+import socket
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+
+from quantfront.core.capacity import Slot
+from quantfront.services.errors import InvalidInput
+
+
+@dataclass(frozen=True)
+class Gpu:
+    index: str
+    uuid: str
+    name: str
+    memory_bytes: int
+
+
+@dataclass(frozen=True)
+class Station:
+    """A slot as it is announced, and the CUDA_VISIBLE_DEVICES of its jobs."""
+
+    slot: Slot
+    visible_devices: str
+
+
+def plan_stations(
+    name: str | None, sets: Sequence[str], *, cpu: bool = False, memory_gb: float | None = None
+) -> list[Station]:
+    """One station per NAME=GPUS in `sets`, else per GPU, else one on the CPU."""
+    if cpu and sets:
+        raise InvalidInput("Give either --cpu or --slot.")
+    gpus = [] if cpu else visible_gpus()
+    groups = _named_sets(sets, gpus) or {f"gpu{gpu.index}": [gpu] for gpu in gpus} or {"cpu": []}
+    # The suffix tells two workers on one machine apart, and a worker from its own restart.
+    prefix = f"{name or socket.gethostname()}-{secrets.token_hex(3)}"
+    return [station(f"{prefix}/{label}", members, memory_gb) for label, members in groups.items()]
+
+
+def station(name: str, gpus: Sequence[Gpu], memory_gb: float | None = None) -> Station:
+    main_memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    memory = sum(gpu.memory_bytes or main_memory for gpu in gpus) or main_memory
+    packages = ("quantfront", "torch", "transformers", "nvidia-modelopt")
+    slot = Slot(
+        name=name,
+        devices=tuple(gpu.name for gpu in gpus),
+        memory_bytes=memory if memory_gb is None else round(memory_gb * 1e9),
+        versions={"python": platform.python_version()} | {p: version(p) for p in packages},
+    )
+    # By UUID, since CUDA and nvidia-smi may number the same GPUs differently.
+    return Station(slot, ",".join(gpu.uuid for gpu in gpus))
+
+
+def visible_gpus() -> list[Gpu]:
+    if not shutil.which("nvidia-smi") or version("torch").endswith("+cpu"):
+        return []
+    query = ["--query-gpu=index,uuid,name,memory.total", "--format=csv,noheader,nounits"]
+    listing = subprocess.run(["nvidia-smi", *query], capture_output=True, text=True, check=False)
+    gpus = []
+    for line in listing.stdout.splitlines() if listing.returncode == 0 else ():
+        index, uuid, name, mebibytes = (field.strip() for field in line.split(","))
+        # A GPU that shares the main memory reports none of its own.
+        gpus.append(Gpu(index, uuid, name, int(mebibytes) * 2**20 if mebibytes.isdigit() else 0))
+    if (allowed := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+        return gpus
+    return [gpu for gpu in gpus if {gpu.index, gpu.uuid} & set(allowed.replace(" ", "").split(","))]
+
+
+def _named_sets(sets: Sequence[str], gpus: list[Gpu]) -> dict[str, list[Gpu]]:
+    free = {gpu.index: gpu for gpu in gpus}
+    groups: dict[str, list[Gpu]] = {}
+    for text in sets:
+        match = re.fullmatch(r"([\w-]+)=(\d+(?:,\d+)*)", text.replace(" ", ""))
+        if not match or match[1] in groups:
+            raise InvalidInput(f"--slot {text} must be a new name and GPUs, such as big=0,1.")
+        groups[match[1]] = []
+        for index in match[2].split(","):
+            if index not in free:
+                left = ", ".join(free) or "none"
+                raise InvalidInput(f"--slot {text}: GPU {index} is absent or taken. Free: {left}.")
+            groups[match[1]].append(free.pop(index))
+    return groups

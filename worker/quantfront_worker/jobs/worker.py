@@ -1,0 +1,55 @@
+"""A worker of its own: woken by Celery if there is a broker, and polling if there is none."""
+
+import logging
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from quantfront.core.headline import format_bytes
+from quantfront.services.reconciler import reconciling
+from quantfront.services.workspace import Workspace
+from quantfront_worker.jobs.devices import Station
+from quantfront_worker.jobs.runner import STEP_COMMAND, Runner
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.5
+
+
+def work(
+    workspace: Workspace,
+    stations: Sequence[Station],
+    command: Sequence[str] = STEP_COMMAND,
+    alive_file: Path | None = None,
+) -> None:
+    """Run jobs until interrupted. Unfinished jobs are then handed back."""
+    stop = threading.Event()
+    runners = {each.slot.name: Runner(workspace, each, stop, command) for each in stations}
+    slots = [each.slot for each in stations]
+    with reconciling(workspace, slots, alive_file):
+        for slot in slots:
+            devices = " + ".join(slot.devices) or "CPU"
+            log.info("%s is online: %s, %s.", slot.name, devices, format_bytes(slot.memory_bytes))
+        if workspace.broker:
+            from quantfront_worker.jobs.consumer import consume  # needs the team extra
+
+            consume(workspace.broker, runners, stop)
+        else:
+            _poll(list(runners.values()), stop)
+
+
+def _poll(runners: list[Runner], stop: threading.Event) -> None:
+    def poll(runner: Runner) -> None:
+        while not stop.is_set():
+            if not runner.take():
+                stop.wait(_POLL_SECONDS)
+
+    threads = [threading.Thread(target=poll, args=(runner,), daemon=True) for runner in runners]
+    for thread in threads:
+        thread.start()
+    with suppress(KeyboardInterrupt):
+        stop.wait()
+    stop.set()
+    for thread in threads:
+        thread.join()
