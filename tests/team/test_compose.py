@@ -1,0 +1,162 @@
+"""docker-compose.yml is checked by Compose, and its commands are run as plain processes."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
+from itertools import combinations
+from pathlib import Path
+
+import httpx2
+import pytest
+import yaml
+
+from quantfront.client import ApiError, Client
+from tests.support.needs import unavailable
+from tests.support.servers import Redis, free_port
+from tests.support.waiting import until
+
+ROOT = Path(__file__).parents[2]
+PASSWORDS = {"POSTGRES_PASSWORD": "first", "REDIS_PASSWORD": "second"}
+
+
+def compose_config(variables):
+    for command in (["docker", "compose"], ["docker-compose"]):
+        quiet = {"capture_output": True, "text": True, "check": False, "cwd": ROOT}
+        if (
+            shutil.which(command[0])
+            and not subprocess.run([*command, "version"], **quiet).returncode
+        ):
+            options = ["--env-file", os.devnull, "--profile", "gpu", "config"]
+            environment = {key: os.environ[key] for key in ("PATH", "HOME")} | variables
+            return subprocess.run([*command, *options], env=environment, **quiet)
+    return unavailable("Docker Compose is not installed.")
+
+
+@pytest.fixture(scope="module")
+def services():
+    checked = compose_config(PASSWORDS)
+    assert checked.returncode == 0, checked.stderr
+    return yaml.safe_load(checked.stdout)["services"]
+
+
+def test_the_file_has_no_default_password_and_no_root(services):
+    for missing in PASSWORDS:
+        refused = compose_config(PASSWORDS | {missing: ""})
+        assert (refused.returncode != 0, missing in refused.stderr) == (True, True)
+    assert set(services) == {"postgres", "redis", "migrate", "api", "worker", "gpu-worker"}
+    assert {service["user"] for service in services.values()} == {"postgres", "redis", "quantfront"}
+    assert [name for name, service in services.items() if "healthcheck" not in service] == [
+        "migrate"
+    ]
+    assert [name for name, service in services.items() if "ports" in service] == ["api"]
+
+
+class Stack:
+    """Runs a service's command and health check, with the containers' addresses replaced."""
+
+    def __init__(self, services, exits, folder, database_url):
+        self.services, self.exits, self.folder, self.port = services, exits, folder, free_port()
+        self.redis = Redis()
+        stock = self.redis.command
+        self.redis.command = lambda: stock() + services["redis"]["command"][1:]
+        exits.enter_context(self.redis)
+        broker_url = services["api"]["environment"]["QUANTFRONT_BROKER_URL"]
+        self.environment = os.environ | {
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "QUANTFRONT_HOME": str(folder / "data"),
+            "QUANTFRONT_DATABASE_URL": database_url,
+            "QUANTFRONT_BROKER_URL": broker_url.replace(
+                "redis:6379", f"127.0.0.1:{self.redis.port}"
+            ),
+            "QUANTFRONT_ALLOWED_PATHS": str(folder.parent),
+            "OMP_NUM_THREADS": "1",
+        }
+
+    def localize(self, words, service):
+        swaps = {
+            "0.0.0.0": "127.0.0.1",
+            "8000": self.port,
+            "/tmp/alive": self.folder / f"{service}.alive",
+        }
+        for old, new in swaps.items():
+            words = [word.replace(old, str(new)) for word in words]
+        return words
+
+    def run(self, *command, check=True, **options):
+        done = subprocess.run(
+            command, env=self.environment, text=True, capture_output=True, **options
+        )
+        assert not (check and done.returncode), done.stderr
+        return done
+
+    def is_healthy(self, service):
+        kind, *words = self.localize(self.services[service]["healthcheck"]["test"], service)
+        return not self.run(
+            *(words if kind == "CMD" else ["sh", "-c", *words]), check=False
+        ).returncode
+
+    def up(self, service):
+        assert not self.is_healthy(service)
+        command = self.localize(self.services[service]["command"], service)
+        process = self.exits.enter_context(subprocess.Popen(command, env=self.environment))
+        self.exits.callback(process.kill)
+        until(lambda: self.is_healthy(service))
+        return process
+
+
+def test_two_celery_workers_take_a_real_search_to_a_promotion(
+    services, postgres, tiny_model, tmp_path
+):
+    with ExitStack() as exits:
+        stack = Stack(services, exits, tmp_path, postgres.new_database())
+        stack.run(*services["migrate"]["command"])
+        add = ("quantfront", "user", "add", "first", "--role", "admin", "--password-stdin")
+        stack.run(*add, input="a long password\n")
+        token = stack.run("quantfront", "token", "first").stdout.strip()
+        processes = [stack.up(service) for service in ("api", "worker", "gpu-worker")]
+        address = f"http://127.0.0.1:{stack.port}"
+        client = exits.enter_context(Client(address, token))
+        assert [worker.versions["nvidia-modelopt"][:4] for worker in client.workers()] == [
+            "0.49"
+        ] * 2
+
+        spec = {
+            "model": str(tiny_model),
+            "objective": "memory",
+            "family": "w4a16-nvfp4",
+            "benchmarks": [{"name": "python-docs", "passages": 16}],
+            "limit": 5,
+            "budget": {"candidates": 2},
+        }
+        (tmp_path / "spec.yaml").write_text(yaml.safe_dump(spec))
+        search = ("quantfront", "search", tmp_path / "spec.yaml", "--server", address, "--json")
+        assert "Log in" in stack.run(*search, check=False).stderr
+        result = json.loads(stack.run(*search, "--token", token, timeout=600).stdout)
+        assert any(
+            a.worker != b.worker and a.started_at < b.finished_at and b.started_at < a.finished_at
+            for a, b in combinations(client.jobs(kind="quantize"), 2)
+        )
+        client.decide(client.candidate(result["recommended"]), "promote")
+        promotion = client.promoted(str(tiny_model))
+        assert (promotion.candidate.verdict, promotion.candidate.confirmed) == ("pass", True)
+        assert all(Path(promotion.checkpoint_path, name).is_file() for name in promotion.files)
+
+        # A worker that is told to stop hands its job back, and nothing is lost while Redis is down.
+        stack.redis.stop()
+        assert httpx2.get(f"{address}/readyz", trust_env=False).json()["broker"] is False
+        rerun = client.decide(promotion.candidate, "rerun").job_ids[-1]
+        stack.redis.start()
+        until(lambda: client.job(rerun).state == "running")
+        for worker in processes[1:]:
+            worker.terminate()
+        assert [worker.wait(30) for worker in processes[1:]] == [0, 0]
+        assert "No worker is online" in client.job(rerun).stuck
+
+        stack.run("quantfront", "token", "first", "--revoke", "1")
+        with pytest.raises(ApiError, match="revoked"):
+            client.me()
+        processes[0].terminate()
+        assert processes[0].wait(30) == 0
