@@ -138,6 +138,7 @@ def upgrade() -> None:
         sa.Column("author", sa.Text(), nullable=False),
         sa.Column("reason", sa.Text(), nullable=False),
         sa.Column("override", sa.Boolean(), nullable=False),
+        sa.Column("checkpoint", sa.Text(), nullable=True),
         sa.Column("assessment", sa.Text(), nullable=True),
         sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.ForeignKeyConstraint(

@@ -51,6 +51,24 @@ def test_a_pass_is_withdrawn_when_unseen_passages_alone_are_clearly_over():
     assert not result.confirmed
 
 
+def test_a_lucky_rerun_does_not_dilute_a_confirmation_that_clearly_fails():
+    assessment = judge(paired(50, 20), paired(20, 20, "close_call"), paired(90, 10, "confirmation"))
+    assert (assessment.verdict, assessment.benchmarks[0].unseen.drop_pp) == ("fail", 2)
+
+
+def test_a_pass_won_back_by_rerunning_needs_a_new_confirmation():
+    rounds = [paired(130, 100), paired(160, 100, "confirmation")]
+    assert judge(*rounds).verdict == "fail"
+    won_back = judge(*rounds, paired(100, 100, "requested"))
+    assert (won_back.verdict, won_back.to_confirm) == ("pass", ["text"])
+
+
+def test_a_few_leftover_passages_confirm_nothing():
+    assessment = judge(paired(130, 100), paired(8, 0, "close_call", passages=1), available=21)
+    assert (assessment.verdict, assessment.to_confirm) == ("pass", [])
+    assert "could not be confirmed" in recommendation("X", 50, assessment, "BF16", 100)
+
+
 def test_the_headline_shows_an_unseen_drop_over_the_limit():
     assessment = judge(paired(110, 100), paired(150, 100, "confirmation"))
     assert assessment.verdict == "pass"

@@ -38,12 +38,12 @@ Q_PROJ = "model.layers.0.self_attn.q_proj"
 
 
 def batches(folder):
-    return calibration_batches(folder, built_in_passages("python-docs"), CALIBRATION)
+    return calibration_batches(folder, built_in_passages("python-docs"), CALIBRATION, 256)
 
 
 @torch.no_grad()
 def log_probs(model, folder):
-    (tokens,) = calibration_batches(folder, built_in_passages("python-code"), CALIBRATION)
+    (tokens,) = calibration_batches(folder, built_in_passages("python-code"), CALIBRATION, 256)
     return model(tokens).logits.float().log_softmax(-1)
 
 

@@ -171,7 +171,7 @@ def test_budgets_solved_from_stored_scores_match_autoquantize(tiny_model, artifa
     stored = run_step(request, artifacts).sensitivity
     assert all(scores[family] > scores["fp8"] > 0 for scores in stored.scores.values())
 
-    batches = calibration_batches(tiny_model, PASSAGES, text)
+    batches = calibration_batches(tiny_model, PASSAGES, text, request.batch_tokens)
     state = run_autoquantize(load_source(tiny_model), set(groups), formats, batches, lambda *_: 0)
     linear, head = sum(m.parameters for m in structure.modules if m.quantizable), 256 * 64
     for stats in state["candidate_stats"].values():  # this model's are below ModelOpt's tolerance

@@ -54,6 +54,8 @@ def test_a_fail_is_promoted_only_as_an_override_with_a_reason(client, finished):
     forced = decide(client, failing, "promote", override=True, reason="offline use").json()
     assert (forced["verdict"], forced["decisions"][0]["override"]) == ("fail", True)
     assert "It does not pass" in client.get("/searches/1").text
+    decide(client, forced, "reject")
+    assert ">override<" in client.get("/searches/1").text
 
 
 @pytest.mark.parametrize("action", ["promote", "rerun", "reject"])
@@ -74,7 +76,17 @@ def test_a_checkpoint_that_fails_a_gate_is_never_scored(client, workspace, start
     blocked = candidate(client, started, "FP8")
     assert (blocked["verdict"], blocked["verdict_reason"]) == (None, "Blocked by a gate: Bad.")
     assert "failed a gate" in decide(client, blocked, "promote").text
-    assert client.get(started).json()["recommended"] is None
+    search = client.get(started).json()
+    assert (search["state"], "failed a gate" in search["headline"]) == ("blocked", True)
+
+
+def test_a_rejected_candidates_failed_job_no_longer_matters(client, workspace, started):
+    drain(workspace, Scripted(), most=2)
+    client.post("/api/v1/jobs/4/cancel")
+    drain(workspace, Scripted())
+    decide(client, candidate(client, started, "W4A16 NVFP4 preset"), "reject")
+    search = client.get(started).json()
+    assert (search["resumable"], "did not finish" in search["headline"]) == (False, False)
 
 
 def test_a_rerun_adds_unseen_passages_and_outdates_earlier_views(client, workspace, finished):

@@ -112,3 +112,18 @@ def test_only_the_same_bytes_inherit_their_scores(client, workspace, started, pr
     assert (after["checkpoint_digest"] == before["checkpoint_digest"]) == same
     assert (before["verdict"], after["verdict"]) == ("pass", "pass" if same else "fail")
     assert after["benchmarks"][0]["n"] == 4000
+
+
+def test_a_promotion_does_not_pass_to_other_weights(client, workspace, started, spec):
+    def promoted():
+        return client.get("/api/v1/promoted", params={"model": spec["model"]})
+
+    drain(workspace, worker := Scripted())
+    best = decide(client, candidate(client, started, "best"), "promote").json()
+    Path(best["checkpoint_path"], "model.safetensors").unlink()
+    assert promoted().status_code == 409
+    client.post(f"/api/v1/candidates/{best['id']}/rebuild").raise_for_status()
+    worker.structure = worker.structure.model_copy(update={"modules": worker.structure.modules[1:]})
+    drain(workspace, worker)
+    assert "rebuilt with other weights" in promoted().text
+    assert client.get(started).json()["promoted"] is None

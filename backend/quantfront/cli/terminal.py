@@ -91,6 +91,8 @@ def print_result(search: views.Search) -> None:
     if search.candidates:
         stdout.print(table)
     stdout.print(search.headline, soft_wrap=True)
+    if search.state == "finished":
+        stdout.print(search.stop_reason)
     for candidate in search.candidates:
         if candidate.id == search.recommended:
             stdout.print(f"Checkpoint: {candidate.checkpoint_path}", soft_wrap=True)

@@ -21,7 +21,7 @@ def recommendation(
         f"with a drop of {describe_drop(limiting)} against {limiting.limit_pp:g} pp."
     )
     if any(result.close and not result.confirmed for result in assessment.benchmarks):
-        text += " It is a close call that could not be confirmed: no passages are left."
+        text += " It is a close call that could not be confirmed: too few passages are left."
     elif assessment.close:
         text += " It is a close call."
     unseen = [
@@ -31,7 +31,7 @@ def recommendation(
     ]
     if unseen:
         _, worst, comparison = max(unseen)
-        text += f" On the reruns’ passages alone, {worst} drops {describe_drop(comparison)}."
+        text += f" On unseen passages alone, {worst} drops {describe_drop(comparison)}."
     return text
 
 

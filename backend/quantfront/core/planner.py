@@ -121,8 +121,12 @@ def _close_call(entry: Entry) -> Rerun:
 def _conclude(candidates: Sequence[Entry], ending: str) -> Plan:
     passes = [entry for entry in candidates if entry.verdict == "pass" and not entry.rejected]
     if not passes:
-        broken = any(entry.halted and entry.verdict != "fail" for entry in candidates)
-        return Plan(stop=Stop("failed" if broken else "finished", ending))
+        running = [entry for entry in candidates if not entry.rejected]
+        if any(entry.halted and entry.verdict != "fail" for entry in running):
+            return Plan(stop=Stop("failed", ending))
+        if running and not any(entry.verdict for entry in candidates):
+            return Plan(stop=Stop("blocked", "Every checkpoint failed a gate, so none was scored."))
+        return Plan(stop=Stop("finished", ending))
     finalist = min(passes, key=lambda entry: entry.active_bytes)
     assert finalist.assessment
     # The cheapest of several noisy passes is likely a lucky one, so it must pass again.
@@ -193,7 +197,7 @@ def _autoquantize_recipes(known: _Known, sensitivity: Sensitivity) -> Iterator[P
     if not reference or not parent or reference.unsettled:
         return
     low = FORMATS[formats[0]].bits
-    reference_bounds = reference.verdict == "pass" and formats[0] != "fp8"
+    reference_bounds = reference.verdict != "fail" and formats[0] != "fp8"
     high = FORMATS["fp8" if reference_bounds else "bf16"].bits
     for _ in range(_BUDGETS_TRIED):
         bits = round((low + high) / 2 / _BUDGET_STEP) * _BUDGET_STEP
@@ -203,7 +207,8 @@ def _autoquantize_recipes(known: _Known, sensitivity: Sensitivity) -> Iterator[P
             name = f"AutoQuantize {bits:g} bits"
             yield Proposal(name, "autoquantize", recipe, reason, parent.id, "budget")
             return
-        if entry.unsettled:
+        # A failed job or a failed gate says nothing about which way the limit lies.
+        if entry.verdict in (None, "undecided") and not entry.rejected:
             return
         low, high = (low, bits) if entry.verdict == "pass" else (bits, high)
         parent = entry

@@ -9,7 +9,7 @@ from pydantic import Field
 from quantfront.core.base import Frozen
 from quantfront.core.evidence import Protocol, Round
 from quantfront.core.intervals import Z_95, clustered
-from quantfront.core.spec import Benchmark
+from quantfront.core.spec import MIN_PASSAGES, Benchmark
 
 Verdict = Literal["pass", "fail", "undecided", "incomparable"]
 
@@ -33,7 +33,9 @@ class BenchmarkResult(Comparison):
     verdict: Verdict
     close: bool = Field(description="Whether the interval contains the limit.")
     reruns: int
-    unseen: Comparison | None = Field(description="The reruns' passages alone.")
+    unseen: Comparison | None = Field(
+        description="The confirmation's passages alone, or without one the reruns'."
+    )
     passages_left: int
     confirmed: bool
 
@@ -42,6 +44,7 @@ class Assessment(Frozen):
     verdict: Verdict
     reason: str
     benchmarks: tuple[BenchmarkResult, ...] = ()
+    scored_on: tuple[str, ...] = ()
 
     @property
     def limiting(self) -> BenchmarkResult | None:
@@ -71,7 +74,9 @@ def assess(
     results = tuple(result for result, _ in judged)
     worst = _limiting(results)
     reason = next(reason for result, reason in judged if result is worst)
-    return Assessment(verdict=worst.verdict, reason=reason, benchmarks=results)
+    protocols = [paired.candidate.protocol for part in rounds.values() for paired in part]
+    scored_on = tuple(sorted({f"{protocol.device} {protocol.dtype}" for protocol in protocols}))
+    return Assessment(verdict=worst.verdict, reason=reason, benchmarks=results, scored_on=scored_on)
 
 
 def compare(rounds: Sequence[Round]) -> Comparison:
@@ -126,7 +131,10 @@ def _judge(
     benchmark: Benchmark, rounds: Sequence[Round], vocabulary: int
 ) -> tuple[BenchmarkResult, str]:
     pooled = compare(rounds)
-    unseen = compare(rounds[1:]) if rounds[1:] else None
+    reruns, confirmations = rounds[1:], [r for r in rounds if r.purpose == "confirmation"]
+    # A confirmation is also judged alone, or a lucky rerun before it would dilute it.
+    fresh = [compare(part) for part in (confirmations, reruns) if part]
+    unseen = fresh[0] if fresh else None
     left = max(benchmark.available - benchmark.span(len(rounds)).start, 0)
     limit, (low, high) = benchmark.limit, pooled.interval_pp
     close = low <= limit <= high
@@ -142,9 +150,9 @@ def _judge(
     elif high < -_IMPLAUSIBLE_GAIN_PP:
         verdict = "incomparable"
         found += " A gain this large points to a fault in the evaluation."
-    elif unseen and unseen.interval_pp[0] > limit:
+    elif over := [part for part in fresh if part.interval_pp[0] > limit]:
         verdict = "fail"
-        found += f" Unseen passages alone drop {describe_drop(unseen)}."
+        found += f" Unseen passages alone drop {describe_drop(over[0])}."
     elif close and not unseen and left:
         verdict = "undecided"
         found += " This close call needs a rerun."
@@ -153,9 +161,6 @@ def _judge(
         if close and not unseen:
             found += " This close call is unconfirmed: no passages are left for a rerun."
 
-    # A rerun that settled a close call helped to pick the finalist, so it confirms the pass
-    # only when no passage is left that played no such part.
-    confirmed = any(r.purpose == "confirmation" for r in rounds) or bool(unseen and not left)
     result = BenchmarkResult(
         **dict(pooled),
         name=benchmark.name,
@@ -165,9 +170,23 @@ def _judge(
         reruns=len(rounds) - 1,
         unseen=unseen,
         passages_left=left,
-        confirmed=confirmed and verdict == "pass",
+        confirmed=verdict == "pass" and _is_confirmed(rounds, limit, left),
     )
     return result, found
+
+
+def _is_confirmed(rounds: Sequence[Round], limit: float, left: int) -> bool:
+    """Whether a pass held on enough passages that played no part in choosing it.
+
+    Other reruns did play a part, so they count only once no passage is left.
+    """
+    if not left:
+        return sum(len(paired.candidate.passages) for paired in rounds[1:]) >= MIN_PASSAGES
+    confirmations = [i for i, paired in enumerate(rounds) if paired.purpose == "confirmation"]
+    # A pass that was lost since, and won back by further reruns, needs a new confirmation.
+    return bool(confirmations) and all(
+        compare(rounds[: end + 1]).drop_pp < limit for end in range(confirmations[-1], len(rounds))
+    )
 
 
 def _too_weak(pooled: Comparison, limit: float, vocabulary: int) -> bool:

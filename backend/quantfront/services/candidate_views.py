@@ -56,6 +56,7 @@ def _candidate(
         close=bool(judged and judged.close),
         confirmed=bool(results) and all(result.confirmed for result in results),
         benchmarks=tuple(map(_against_itself, results)) if is_baseline else results,
+        scored_on=row.assessment.scored_on if row.assessment else (),
         limiting_benchmark=limiting.name if limiting else None,
         on_frontier=on_frontier,
         decision=standing(portfolio, row.id),

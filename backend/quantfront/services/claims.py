@@ -112,9 +112,13 @@ def report_crash(workspace: Workspace, claim: Claim, crash: StepFailure) -> None
     _crash(workspace, claim.job_id, claim.holds, crash)
 
 
-def recover(workspace: Workspace, dead_worker: str | None = None) -> None:
-    """Take back the jobs whose lease has run out, or those of a worker known to be gone."""
-    lost = JobRow.worker == dead_worker if dead_worker else JobRow.lease_until < DatabaseClock()
+def recover(workspace: Workspace, dead_prefix: str | None = None) -> None:
+    """Take back the jobs whose lease has run out, or those of slots known to be gone."""
+    lost = (
+        JobRow.worker.startswith(dead_prefix)
+        if dead_prefix
+        else JobRow.lease_until < DatabaseClock()
+    )
     with workspace.db.read() as session:
         running = select(JobRow.id, JobRow.attempt).where(JobRow.state == "running", lost)
         attempts = session.execute(running).all()

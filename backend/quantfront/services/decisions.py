@@ -46,7 +46,8 @@ def decide(
         portfolio = Portfolio(session, search)
         found = obstacles(portfolio, candidate, decision.action, override=decision.override)
         if damaged and not found:
-            found = ["Its files are missing, or have changed since they were scored. Rebuild it."]
+            fix = f"POST /api/v1/candidates/{candidate_id}/rebuild builds them again."
+            found = [f"Its files are missing, or have changed since they were scored. {fix}"]
         if found:
             problems = [Problem(message=message) for message in found]
             raise Conflict(f"You cannot {decision.action} {candidate.name}.", problems)
@@ -57,6 +58,7 @@ def decide(
             author=actor.name,
             reason=redact(decision.reason),
             override=decision.override and bool(_shortfalls(candidate)),
+            checkpoint=checkpoint.digest if checkpoint else None,
             assessment=candidate.assessment,
         )
         session.add(row)

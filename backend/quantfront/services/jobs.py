@@ -63,7 +63,7 @@ def retry(workspace: Workspace, actor: Actor, job_id: int) -> None:
         if search.state == "cancelled":
             raise Conflict(f"Search {search.id} is cancelled. Resume it instead.")
         if job not in Portfolio(session, search).halted_jobs():
-            raise Conflict(f"Job {job_id} has not failed, or a later job has taken its place.")
+            raise Conflict(f"Job {job_id} has not failed, or is no longer needed.")
         queue_afresh(session, job, actor)
         loop.advance(session, search)
 

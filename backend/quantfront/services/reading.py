@@ -16,7 +16,7 @@ from quantfront.core.steps import StepKind
 from quantfront.core.verdict import Verdict
 from quantfront.services import slots, views
 from quantfront.services.candidate_views import show, standing
-from quantfront.services.errors import NotFound
+from quantfront.services.errors import Conflict, NotFound
 from quantfront.services.paging import Id, Window, page_of
 from quantfront.services.workspace import Workspace, find
 from quantfront.store.models import CandidateRow, DecisionRow, JobRow, SearchRow, TagRow
@@ -82,7 +82,7 @@ def get_search(workspace: Workspace, search_id: int) -> views.Search:
         findings=[_PROXY, _NOT_SERVED],
         candidates=show(portfolio, portfolio.candidates.values(), workspace.artifacts),
         jobs=jobs,
-        resumable=bool(portfolio.halted_jobs()),
+        resumable=portfolio.is_resumable,
     )
 
 
@@ -130,9 +130,12 @@ def get_promotion(workspace: Workspace, model: str) -> views.Promotion:
         portfolio = Portfolio(session, find(session, SearchRow, decision.search_id))
     row = portfolio.candidates[decision.candidate_id]
     if portfolio.promoted_id != row.id:
-        raise NotFound(f"The promoted checkpoint of {model}, {row.name}, was rejected since.")
+        fate = "rejected" if portfolio.is_rejected(row.id) else "rebuilt with other weights"
+        raise NotFound(f"The promoted checkpoint of {model}, {row.name}, was {fate} since.")
     (candidate,) = show(portfolio, [row], workspace.artifacts)
     assert row.checkpoint and candidate.checkpoint_path
+    if not workspace.artifacts.is_complete(row.checkpoint):
+        raise Conflict(f"Files of the promoted checkpoint, candidate {row.id}, are missing or cut.")
     return views.Promotion(
         model=portfolio.search.source.name,
         revision=portfolio.search.source.revision,

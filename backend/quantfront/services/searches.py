@@ -77,9 +77,10 @@ def _start(session: Session, actor: Actor, source: ModelSource, target: Target) 
 
 
 def _resume(session: Session, actor: Actor, search: SearchRow) -> bool:
-    halted = Portfolio(session, search).halted_jobs()
-    for job in halted:
+    portfolio = Portfolio(session, search)
+    if not portfolio.is_resumable:
+        return False
+    for job in portfolio.halted_jobs():
         jobs.queue_afresh(session, job, actor)
-    if halted:
-        loop.advance(session, search, "running", actor.name)
-    return bool(halted)
+    loop.advance(session, search, "running", actor.name)
+    return True

@@ -102,6 +102,7 @@ class Candidate(View):
     close: bool = Field(description="Whether the verdict rests on a close call.")
     confirmed: bool = Field(description="Whether a pass held on unseen passages throughout.")
     benchmarks: tuple[BenchmarkResult, ...]
+    scored_on: tuple[str, ...] = Field(description="Each device and type that its rounds ran on.")
     limiting_benchmark: str | None
     on_frontier: bool
     decision: Standing | None

@@ -63,6 +63,14 @@ class Artifacts:
     def checkpoint_folder(self, checkpoint: Checkpoint) -> Path:
         return self.checkpoints / checkpoint.folder
 
+    def is_complete(self, checkpoint: Checkpoint) -> bool:
+        """Whether every file is there at its size. Reads none of them."""
+        folder = self.checkpoint_folder(checkpoint)
+        return all(
+            (folder / name).is_file() and (folder / name).stat().st_size == file.size
+            for name, file in checkpoint.files.items()
+        )
+
     def is_intact(self, checkpoint: Checkpoint) -> bool:
         """Whether the folder holds exactly the files that were exported. Reads all of them."""
         return describe_files(self.checkpoint_folder(checkpoint)) == checkpoint.files

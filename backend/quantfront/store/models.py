@@ -106,6 +106,7 @@ class DecisionRow(Row):
     author: Mapped[str]
     reason: Mapped[str]
     override: Mapped[bool]
+    checkpoint: Mapped[str | None]  # its digest at the time
     assessment: Mapped[Assessment | None] = mapped_column(TypedJson(Assessment))
 
 

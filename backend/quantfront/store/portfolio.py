@@ -34,9 +34,11 @@ class Portfolio:
 
     @property
     def promoted_id(self) -> int | None:
-        """A promotion replaces the one before it for good, even if it is rejected later."""
-        last = self.last_promotion
-        return last.candidate_id if last and self.standing[last.candidate_id] is last else None
+        """A promotion ends the one before it for good, and is of exactly the files decided on."""
+        if not (last := self.last_promotion) or self.standing[last.candidate_id] is not last:
+            return None
+        checkpoint = self.candidates[last.candidate_id].checkpoint
+        return last.candidate_id if checkpoint and checkpoint.digest == last.checkpoint else None
 
     def is_rejected(self, candidate_id: int) -> bool:
         return candidate_id in self.standing and self.standing[candidate_id].action == "reject"
@@ -56,5 +58,12 @@ class Portfolio:
         return (job := self.last_job(candidate_id)) is not None and job.state in HALTED
 
     def halted_jobs(self) -> list[JobRow]:
-        """Failed or cancelled jobs that no later job has taken the place of."""
-        return [jobs[-1] for jobs in self.jobs_of.values() if jobs and jobs[-1].state in HALTED]
+        """Failed or cancelled jobs, unless superseded or for a rejected candidate."""
+        last = [jobs[-1] for jobs in self.jobs_of.values() if jobs and jobs[-1].state in HALTED]
+        return [
+            job for job in last if not (job.candidate_id and self.is_rejected(job.candidate_id))
+        ]
+
+    @property
+    def is_resumable(self) -> bool:
+        return self.search.state == "cancelled" or bool(self.halted_jobs())

@@ -1,5 +1,7 @@
 """Where a model's blocks go on the GPUs of a slot."""
 
+import gc
+
 import torch
 from accelerate import infer_auto_device_map
 from accelerate.utils import compute_module_sizes
@@ -7,8 +9,12 @@ from torch import nn
 
 
 def free_gpu_memory() -> list[int]:
-    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    return [torch.cuda.mem_get_info(index)[0] for index in range(count)]
+    """After letting go of an earlier model, which torch's cache would count as in use."""
+    gc.collect()
+    if not torch.cuda.is_available():
+        return []
+    torch.cuda.empty_cache()
+    return [torch.cuda.mem_get_info(index)[0] for index in range(torch.cuda.device_count())]
 
 
 def spread(empty_model: nn.Module, free: list[int]) -> dict[str, int]:

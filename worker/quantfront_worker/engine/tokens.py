@@ -28,7 +28,7 @@ def context_length(config: Any, wanted: int) -> int:
 
 
 def calibration_batches(
-    folder: Path, passages: list[str], calibration: Calibration, batch_tokens: int = 1024
+    folder: Path, passages: list[str], calibration: Calibration, batch_tokens: int
 ) -> list[torch.Tensor]:
     """Samples of equal length, so that no padding is measured. Short text gives fewer of them."""
     tokenizer = load_tokenizer(folder)

@@ -1,5 +1,6 @@
 """The worker that runs beside the embedded database, and polls it."""
 
+import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -13,7 +14,7 @@ from quantfront.store.database import OUTAGE
 from quantfront_worker.jobs.devices import station, visible_gpus
 from quantfront_worker.jobs.runner import STEP_COMMAND, Runner
 
-NAME = "local"
+_PREFIX = "local:"
 _POLL_SECONDS = 0.2
 
 
@@ -22,7 +23,7 @@ def local_worker(
     workspace: Workspace, search_id: int | None = None, command: Sequence[str] = STEP_COMMAND
 ) -> Iterator[None]:
     """Run jobs, or those of one search, until the block ends. An unfinished job is handed back."""
-    stop, everything = threading.Event(), station(NAME, visible_gpus())
+    stop, everything = threading.Event(), station(f"{_PREFIX}{os.getpid()}", visible_gpus())
     runner = Runner(workspace, everything, stop, command)
     thread = threading.Thread(target=_work, args=(workspace, runner, stop, search_id), daemon=True)
     with reconciling(workspace, [everything.slot]):
@@ -43,7 +44,7 @@ def _work(
     while not stop.is_set():
         worked = False
         with suppress(Timeout, *OUTAGE), turn:
-            claims.recover(workspace, dead_worker=NAME)
+            claims.recover(workspace, dead_prefix=_PREFIX)
             worked = runner.take(search_id=search_id)
         if not worked:
             stop.wait(_POLL_SECONDS)

@@ -82,7 +82,7 @@ class _Subject:
                 token_cap=cap,
                 backend="reference",
                 device=device().type,
-                dtype=str(compute_dtype(config)),
+                dtype=str(compute_dtype(config)).removeprefix("torch."),
             )
             self._rounds.append((protocol, keys))
 
