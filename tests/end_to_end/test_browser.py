@@ -114,7 +114,7 @@ def test_watch_a_search_then_rerun_reject_and_promote(
     expect(page.locator("tr.recommended")).to_contain_text("good enough")
 
     reference.get_by_role("link", name="Logs").click()
-    expect(page.get_by_role("heading")).to_have_text("Logs of FP8 reference")
+    expect(page.get_by_role("heading", name="Logs of FP8 reference")).to_be_visible()
 
 
 def test_log_in_decide_and_log_out(page, address, workspace, spec):
@@ -132,7 +132,7 @@ def test_log_in_decide_and_log_out(page, address, workspace, spec):
             decide(page, page.locator("#summary"), "Promote")
             expect(page.locator("tr.recommended")).to_contain_text("by member")
         page.get_by_role("button", name="Log out").click()
-        expect(page.get_by_role("heading")).to_have_text("Log in")
+        expect(page.get_by_role("heading", name="Log in")).to_be_visible()
 
 
 def test_the_api_docs_work_without_another_host(page, address):

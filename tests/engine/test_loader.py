@@ -2,6 +2,7 @@
 
 import copy
 import json
+from functools import partial
 
 import modelopt.torch.quantization as mtq
 import pytest
@@ -14,6 +15,7 @@ from quantfront.core.gates import gate_checkpoint
 from quantfront.core.recipe import Recipe, resolve
 from quantfront.formats.errors import FormatError
 from quantfront.formats.text import built_in_passages
+from quantfront_worker.engine import models, quantizer
 from quantfront_worker.engine.loader import describe_modules, load_checkpoint
 from quantfront_worker.engine.models import load_source
 from quantfront_worker.engine.quantizer import PORTABLE_BACKEND, export, quantize
@@ -62,8 +64,8 @@ def share_global_scales(model, folder):
     for members in read_structure(folder).groups().values():
         quantizers = [model.get_submodule(m.name).weight_quantizer for m in members]
         if quantizers[0].is_enabled and quantizers[0].block_sizes:
-            for quantizer in quantizers:
-                quantizer.amax = max(q.amax for q in quantizers)
+            for member in quantizers:
+                member.amax = max(q.amax for q in quantizers)
 
 
 def check_round_trip(folder, recipe, out):
@@ -128,6 +130,19 @@ def test_the_baseline_is_what_transformers_computes(tiny_model):
     stock = AutoModelForCausalLM.from_pretrained(tiny_model, dtype=torch.float32)
     ours = load_checkpoint(tiny_model)
     assert torch.equal(log_probs(ours, tiny_model), log_probs(stock, tiny_model))
+
+
+def test_a_sharded_export_loads_through_a_device_map(tiny_model, tmp_path, monkeypatch):
+    """The path that GPUs take, with the CPU as the only device."""
+    export(quantized(tiny_model, RECIPES["mixed"]), tmp_path / "whole")
+    expected = log_probs(load_checkpoint(tmp_path / "whole"), tiny_model)
+    monkeypatch.setattr(models, "free_gpu_memory", lambda: [1])
+    monkeypatch.setattr(models, "spread", lambda *_: {"model": "cpu", "lm_head": "cpu"})
+    sharding = partial(quantizer.export_hf_checkpoint, max_shard_size="30KB")
+    monkeypatch.setattr(quantizer, "export_hf_checkpoint", sharding)
+    export(quantized(tiny_model, RECIPES["mixed"]), tmp_path)
+    assert (tmp_path / "model.safetensors.index.json").exists()
+    assert torch.equal(log_probs(load_checkpoint(tmp_path), tiny_model), expected)
 
 
 def test_plain_transformers_makes_garbage_of_the_same_files(tiny_model, tmp_path):

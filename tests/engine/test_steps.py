@@ -69,6 +69,29 @@ def test_an_export_keeps_tokenizer_chat_template_and_generation_config(tiny_mode
             assert (folder / path.name).read_bytes() == path.read_bytes()
 
 
+def test_other_files_in_the_models_folder_stay_out_of_the_export(tiny_model, artifacts, tmp_path):
+    folder = shutil.copytree(tiny_model, tmp_path / "untidy")
+    (folder / "runs").mkdir()
+    for name in (".env", "runs/notes.txt"):
+        (folder / name).write_text("private")
+    assert export_fp8(folder, artifacts).files == export_fp8(tiny_model, artifacts).files
+
+
+def test_a_sharded_source_gives_the_same_export(tiny_model, artifacts, tmp_path):
+    folder = shutil.copytree(
+        tiny_model, tmp_path / "sharded", ignore=shutil.ignore_patterns("model*")
+    )
+    AutoModelForCausalLM.from_pretrained(tiny_model).save_pretrained(folder, max_shard_size="60KB")
+    sharded, whole = export_fp8(folder, artifacts).files, export_fp8(tiny_model, artifacts).files
+    assert (sharded.keys(), sharded["model.safetensors"]) == (
+        whole.keys(),
+        whole["model.safetensors"],
+    )
+    next(folder.glob("model-00001*")).unlink()
+    with pytest.raises(FormatError, match="not its shard"):
+        pin_folder(folder)
+
+
 def test_a_checkpoint_is_reused_only_if_it_is_the_same_work_and_intact(tiny_model, artifacts):
     first = export_fp8(tiny_model, artifacts)
     second = export_fp8(tiny_model, artifacts)

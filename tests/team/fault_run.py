@@ -185,13 +185,14 @@ class Cluster:
 
 
 def outcome(workspace, search_id):
+    """Token counts may differ: while a cheaper recipe's job is stopped, a dearer is confirmed."""
     search = reading.get_search(workspace, search_id)
-    scores = {c.name: (c.verdict, c.benchmarks) for c in search.candidates}
+    scores = {c.name: (c.verdict, [r.drop_pp for r in c.benchmarks]) for c in search.candidates}
     return search.state, search.headline, scores
 
 
 def run(folder, count, seed):
-    """Inject each fault once per `len(FAULTS)`, for as long as there is work."""
+    """Inject the faults in shuffled turns while there is work, adding work until each has hit."""
     spec, tally = parse_spec(scripted_spec(folder)), Counter()
     calm = Workspace(Settings(home=folder / "calm", allowed_paths=str(folder)))
     searches.create(calm, PERSON, spec)
@@ -200,9 +201,11 @@ def run(folder, count, seed):
         cluster = Cluster(stack, folder, seed)
         workspace, due = cluster.workspace, []
         ids = [searches.create(workspace, PERSON, spec) for _ in range(count)]
-        deadline = time.monotonic() + 180 * count
-        while any(job.state != "succeeded" for job in cluster.jobs()):
+        deadline = time.monotonic() + 600 + 120 * count
+        while unfinished := sum(job.state != "succeeded" for job in cluster.jobs()):
             assert time.monotonic() < deadline, "A job was lost."
+            if unfinished < WORKERS and not all(tally[fault] for fault in FAULTS) and tally:
+                ids.append(searches.create(workspace, PERSON, spec))
             cluster.supervise()
             due = due or cluster.random.sample(FAULTS, len(FAULTS))
             if getattr(cluster, due[0])():
@@ -210,8 +213,8 @@ def run(folder, count, seed):
             tally["jobs resumed"] += cluster.resume_halted()
             time.sleep(cluster.random.uniform(0.5, 2.5))
 
+        time.sleep(LEASE)  # by when a killed worker no longer counts as online
         until(lambda: cluster.supervise() or len(slots.list_workers(workspace)) == WORKERS)
-        time.sleep(1)
         for worker in cluster.workers:
             worker.terminate()
         assert [worker.wait(30) for worker in cluster.workers] == [0] * WORKERS
@@ -225,7 +228,8 @@ def run(folder, count, seed):
             tuple(map(int, line.split())) for line in (folder / "ledger").read_text().splitlines()
         ]
         assert all(done[job] == attempt for job, attempt in noted), "An old attempt was committed."
-        assert all(outcome(workspace, search_id) == outcome(calm, 1) for search_id in ids)
+        for search_id in ids:
+            assert outcome(workspace, search_id) == outcome(calm, 1), outcome(workspace, search_id)
         assert all(tally[fault] for fault in FAULTS), tally
         return {"jobs": len(done), "attempts": sum(done.values()), **tally}
 

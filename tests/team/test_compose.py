@@ -72,6 +72,7 @@ class Stack:
                 "redis:6379", f"127.0.0.1:{self.redis.port}"
             ),
             "QUANTFRONT_ALLOWED_PATHS": str(folder.parent),
+            "CUDA_VISIBLE_DEVICES": "",
             "OMP_NUM_THREADS": "1",
         }
 

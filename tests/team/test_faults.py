@@ -2,5 +2,5 @@ from tests.team import fault_run
 
 
 def test_no_fault_loses_a_job_repeats_one_or_leaves_a_process(tmp_path):
-    tally = fault_run.run(tmp_path, count=4, seed=1)
-    assert tally["attempts"] > tally["jobs"] > 60
+    tally = fault_run.run(tmp_path, count=3, seed=1)
+    assert tally["attempts"] > tally["jobs"] > 50

@@ -1,6 +1,7 @@
 """Quantize and export through ModelOpt."""
 
 import copy
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from quantfront_worker.engine.numerics import E2M1_MAX, E4M3_MAX, fake_quantize_
 Report = Callable[[float, str], None]
 
 PORTABLE_BACKEND = "quantfront-nvfp4"
+_EXPORTED = ("model*.safetensors*", "config.json", "hf_quant_config.json")
 _PRESETS = {"e4m3": mtq.FP8_DEFAULT_CFG, "e2m1": mtq.NVFP4_DEFAULT_CFG}
 
 
@@ -64,6 +66,12 @@ def export(model: Model, folder: Path) -> None:
     dtype = storage_dtype(model.config)
     cast_weights(model, dtype)
     export_hf_checkpoint(model, dtype=dtype, export_dir=folder)
+    # ModelOpt also copies whatever lies in the source's folder, private files included.
+    for path in folder.iterdir():
+        if path.is_dir():
+            shutil.rmtree(path)
+        elif not any(map(path.match, _EXPORTED)):
+            path.unlink()
 
 
 def _attributes(element: Element) -> dict[str, Any]:

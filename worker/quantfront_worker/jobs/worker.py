@@ -27,7 +27,7 @@ def work(
     stop = threading.Event()
     runners = {each.slot.name: Runner(workspace, each, stop, command) for each in stations}
     slots = [each.slot for each in stations]
-    with reconciling(workspace, slots, alive_file):
+    with suppress(KeyboardInterrupt), reconciling(workspace, slots, alive_file):
         for slot in slots:
             devices = " + ".join(slot.devices) or "CPU"
             log.info("%s is online: %s, %s.", slot.name, devices, format_bytes(slot.memory_bytes))

@@ -56,7 +56,7 @@ def _build(request: QuantizeRequest, context: Context, draft: Path) -> Checkpoin
     _check_space(context.scratch, request.disk_bytes)  # other jobs have been writing meanwhile
     context.report(0.8, "Exporting")
     export(model, draft)
-    for name in companion_files(source):  # ModelOpt copies only some, and rewrites others
+    for name in companion_files(source):
         (draft / name).parent.mkdir(exist_ok=True)
         shutil.copyfile(source / name, draft / name)
 
