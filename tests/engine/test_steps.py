@@ -21,6 +21,7 @@ from quantfront.formats.text import built_in_passages
 from quantfront.store.artifacts import ArtifactError, Artifacts
 from quantfront_worker.engine.autoquantize import run_autoquantize
 from quantfront_worker.engine.models import load_source
+from quantfront_worker.engine.next_token import score_passages
 from quantfront_worker.engine.structure import read_structure
 from quantfront_worker.engine.tokens import calibration_batches
 from quantfront_worker.steps.failures import explain
@@ -140,6 +141,20 @@ def test_a_rerun_scores_the_next_passages_as_plain_transformers_does(tiny_model,
         right = model(tokens).logits.argmax(-1)[0, :-1] == tokens[0, 1:]
         expected.append("".join(str(int(flag)) for flag in right))
     assert artifacts.outcomes(scored.baseline).passages == expected
+
+
+def test_passages_scored_side_by_side_keep_their_order(tiny_model):
+    model, threads = load_source(tiny_model), torch.get_num_threads()
+    tokenizer = AutoTokenizer.from_pretrained(tiny_model)
+    passages = [
+        tokenizer(text).input_ids[: 30 + i * 37 % 90] for i, text in enumerate(PASSAGES[:8])
+    ]
+    torch.set_num_threads(1)
+    in_turn = [score_passages(model, [passage]).passages[0] for passage in passages]
+    torch.set_num_threads(4)
+    side_by_side, after = score_passages(model, passages), torch.get_num_threads()
+    torch.set_num_threads(threads)
+    assert (list(side_by_side.passages), after) == (in_turn, 4)
 
 
 def test_an_interrupted_evaluation_keeps_its_chunks(tiny_model, artifacts):

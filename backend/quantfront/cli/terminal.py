@@ -37,6 +37,7 @@ def follow(read: Callable[[], views.Search], wait_if_stuck: bool = True) -> view
         TimeElapsedColumn(),
         console=_stderr,
         transient=True,
+        refresh_per_second=2,  # a busier terminal slows a search on a small machine
         disable=not _stderr.is_terminal,
     )
     with bar:
