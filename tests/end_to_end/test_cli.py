@@ -125,3 +125,30 @@ def test_the_real_model_end_to_end(start, tmp_path):
         size = (folder / "model.safetensors").stat().st_size
         assert size == pytest.approx(candidate["active_bytes"], rel=0.001)
         assert "chat_template" in json.loads((folder / "tokenizer_config.json").read_text())
+
+
+def test_a_model_too_large_for_this_machine_says_so_and_stops(start, tmp_path):
+    (tmp_path / "huge").mkdir()
+    sizes = {"hidden_size": 2**16, "intermediate_size": 2**20, "num_hidden_layers": 40}
+    config = {"model_type": "llama", "num_attention_heads": 64, **sizes}
+    (tmp_path / "huge" / "config.json").write_text(json.dumps(config))
+    (tmp_path / "huge" / "model.safetensors").touch()
+    code, _, err = finish(start("search", write_spec(tmp_path, model="huge")))
+    assert (code, "No worker can take it" in err) == (1, True)
+
+
+def test_users_and_tokens(tmp_path):
+    def run(*arguments, typed=""):
+        environment = os.environ | {"QUANTFRONT_HOME": str(tmp_path)}
+        # With no terminal of its own, the password prompt reads standard input.
+        options = {"env": environment, "input": typed, "start_new_session": True}
+        return subprocess.run([QUANTFRONT, *arguments], capture_output=True, text=True, **options)
+
+    assert (
+        run("user", "add", "First", "--role", "viewer", typed="long enough\n" * 2).returncode == 0
+    )
+    assert run("user", "add", "second", "--password-stdin", typed="short\n").returncode == 2
+    assert re.fullmatch(r"qf_\S{43}\n", run("token", "first", "--label", "nightly").stdout)
+    assert run("token", "first", "--list").stdout.endswith("\tactive\tnightly\n")
+    run("user", "set", "first", "--role", "admin", "--disable")
+    assert run("user", "list").stdout == "first\tadmin\tdisabled\n"
