@@ -112,9 +112,10 @@ def draw(plot: FrontierPlot) -> dict[str, Any]:
         },
     }
     axis = {"gridcolor": "rgba(138,145,158,0.18)", "zeroline": False, "automargin": True}
+    headroom = {"include": plot.limit * 1.15 or 0.15}  # for the limit's label
     layout = {
         "xaxis": {"title": {"text": plot.cost_title}, **axis},
-        "yaxis": {"title": {"text": plot.drop_title}, **axis},
+        "yaxis": {"title": {"text": plot.drop_title}, "autorangeoptions": headroom, **axis},
         "shapes": [limit],
         "showlegend": True,
         "legend": {"orientation": "h", "x": 1, "xanchor": "right", "y": 1.06, "yanchor": "bottom"},
