@@ -51,7 +51,7 @@ def _candidate(
         pruned=row.pruned,
         checkpoint_digest=checkpoint.digest if checkpoint else None,
         findings=checkpoint.findings if checkpoint else (),
-        verdict=judged.verdict if judged else None,
+        verdict=row.verdict,
         verdict_reason=judged.reason if judged else _why_no_verdict(portfolio, row),
         close=bool(judged and judged.close),
         confirmed=bool(results) and all(result.confirmed for result in results),

@@ -65,8 +65,14 @@ def decide(
         candidate.evidence = digest(candidate.evidence, decision.action)
         once.remember(session, candidate.id)
         message = f"{candidate.name}: {row.action}{', as an override' * row.override}. {row.reason}"
-        about = {"candidate_id": candidate.id}
-        events.emit(session, search.id, "candidate.decided", message, author=actor.name, **about)
+        events.emit(
+            session,
+            search.id,
+            "candidate.decided",
+            message,
+            author=actor.name,
+            candidate_id=candidate.id,
+        )
         if decision.action == "rerun":
             benchmarks = list(rerun_passages(portfolio, candidate))
             Queue(session, search).rerun(candidate, benchmarks, "requested")

@@ -120,7 +120,7 @@ def _headline(portfolio: Portfolio) -> str:
             best.name, best.active_bytes, best.assessment, baseline.name, baseline.active_bytes
         )
         return text + (" Some jobs did not finish, so a cheaper pass may exist." if halted else "")
-    verdicts = [row.assessment.verdict for row in rows[1:] if row.assessment]
+    verdicts = [row.verdict for row in rows if row.verdict]
     match search.state:
         case "running" if verdicts:
             passes = verdicts.count("pass")

@@ -16,9 +16,13 @@ def prune(workspace: Workspace, actor: Actor, search_id: int) -> views.Pruning:
         chosen = [row for row in portfolio.candidates.values() if _is_prunable(portfolio, row)]
         for row in chosen:
             row.pruned, row.evidence = True, digest(row.evidence, "pruned")
-            about = {"candidate_id": row.id}
             events.emit(
-                session, search_id, "candidate.pruned", row.name, author=actor.name, **about
+                session,
+                search_id,
+                "candidate.pruned",
+                row.name,
+                author=actor.name,
+                candidate_id=row.id,
             )
     # Files go only after the commit. This also finishes a pruning that was cut short.
     for row in portfolio.candidates.values():
@@ -55,7 +59,6 @@ def _is_prunable(portfolio: Portfolio, row: CandidateRow) -> bool:
         return False
     if portfolio.is_rejected(row.id) or errors_in(row.checkpoint.findings):
         return True
-    verdict = row.assessment.verdict if row.assessment else None
     best = portfolio.candidates.get(portfolio.search.recommended_id or 0)
-    beaten = verdict == "pass" and best is not None and best.active_bytes < row.active_bytes
-    return verdict == "fail" or beaten
+    beaten = row.verdict == "pass" and best is not None and best.active_bytes < row.active_bytes
+    return row.verdict == "fail" or beaten

@@ -96,7 +96,7 @@ def list_candidates(
         for row in portfolio.candidates.values()
         if wanted.selection in (None, row.selection)
         and wanted.decision in (None, standing(portfolio, row.id))
-        and wanted.verdict in (None, _verdict(row))
+        and wanted.verdict in (None, row.verdict)
     ]
     shown = rows[wanted.offset : wanted.offset + wanted.limit]
     return views.Page(items=show(portfolio, shown, workspace.artifacts), total=len(rows))
@@ -157,10 +157,6 @@ def list_jobs(workspace: Workspace, wanted: JobFilter) -> views.Page[views.Job]:
 def get_job(workspace: Workspace, job_id: int) -> views.Job:
     with workspace.db.read() as session:
         return _jobs(session, [find(session, JobRow, job_id)])[0]
-
-
-def _verdict(row: CandidateRow) -> Verdict | None:
-    return row.assessment.verdict if row.assessment and row.selection != "baseline" else None
 
 
 def _jobs(session: Session, rows: Sequence[JobRow]) -> list[views.Job]:

@@ -22,7 +22,7 @@ from quantfront.core.spec import ModelSource, Target
 from quantfront.core.states import Action, EventKind, JobState, Role, SearchState, Selection
 from quantfront.core.steps import Checkpoint, StepKind, StepRequest
 from quantfront.core.structure import Structure
-from quantfront.core.verdict import Assessment
+from quantfront.core.verdict import Assessment, Verdict
 from quantfront.store.columns import TypedJson, UtcTime, now
 
 
@@ -78,6 +78,11 @@ class CandidateRow(Row):
     pruned: Mapped[bool] = mapped_column(default=False)
     # Changes with every evaluation and decision, so that a decision on an old view is refused.
     evidence: Mapped[str]
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """The baseline is scored, but not judged."""
+        return self.assessment.verdict if self.assessment and self.selection != "baseline" else None
 
 
 class RoundRow(Row):

@@ -1,6 +1,7 @@
 """All the rows of one search, read in a fixed number of queries."""
 
 from collections import defaultdict
+from functools import cached_property
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -32,7 +33,7 @@ class Portfolio:
             if decision.action == "promote":
                 self.last_promotion = decision
 
-    @property
+    @cached_property
     def promoted_id(self) -> int | None:
         """A promotion ends the one before it for good, and is of exactly the files decided on."""
         if not (last := self.last_promotion) or self.standing[last.candidate_id] is not last:
