@@ -1,3 +1,4 @@
+import functools
 import os
 
 import pytest
@@ -53,3 +54,15 @@ def tiny_model(tmp_path_factory):
     from tests.support.models import save_tiny_model
 
     return save_tiny_model(tmp_path_factory.mktemp("tiny"), training_steps=120)
+
+
+@pytest.fixture(scope="session")
+def model_of(tmp_path_factory):
+    """Untrained tiny models, by architecture."""
+    from tests.support.models import ARCHITECTURES, save_tiny_model
+
+    @functools.cache
+    def saved(name):
+        return save_tiny_model(tmp_path_factory.mktemp(name), 0, name, **ARCHITECTURES[name])
+
+    return saved

@@ -1,6 +1,7 @@
 """A typed client for the API."""
 
 import json
+import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self, TypeVar
@@ -8,8 +9,9 @@ from typing import Any, Self, TypeVar
 import httpx2
 from pydantic import BaseModel, ValidationError
 
+from quantfront.core.allocation import Sensitivity
 from quantfront.core.number_formats import FormatName
-from quantfront.core.states import Action, JobState, SearchState, Selection, Standing
+from quantfront.core.states import Action, JobState, Mode, SearchState, Selection, Stage, Standing
 from quantfront.core.steps import StepKind
 from quantfront.core.verdict import Verdict
 from quantfront.services import views
@@ -82,6 +84,35 @@ class Client:
             finally:
                 response.close()
 
+    def plan(self, spec: Mapping[str, Any], *, wait: float = 600) -> views.Plan:
+        """Waits up to `wait` seconds for a worker to read the model's structure."""
+        deadline = time.monotonic() + wait
+        while (response := self._send("POST", "/plans", json=dict(spec))).status_code == 202:
+            job = self._parse(views.Job, response.text)
+            if time.monotonic() > deadline:
+                raise ApiError(202, "pending", f"Job {job.id} has not ended. {job.stuck or ''}")
+            time.sleep(0.5)
+        return self._parse(views.Plan, response.text)
+
+    def add_candidate(
+        self, search_id: int, recipe: Mapping[str, Any] | str, reason: str = ""
+    ) -> views.Admission:
+        body = {"recipe": recipe, "reason": reason}
+        return self._call(views.Admission, "POST", f"/searches/{search_id}/candidates", json=body)
+
+    def sweep(self, search_id: int, sweep: Mapping[str, Any]) -> list[views.Admission]:
+        path = f"/searches/{search_id}/sweeps"
+        return self._call(views.Page[views.Admission], "POST", path, json=dict(sweep)).items
+
+    def sensitivity(self, search_id: int) -> dict[str, dict[FormatName, float]]:
+        return self._call(Sensitivity, "GET", f"/searches/{search_id}/sensitivity").scores
+
+    def set_mode(self, search_id: int, mode: Mode) -> views.Search:
+        return self._call(views.Search, "PUT", f"/searches/{search_id}/mode", json={"mode": mode})
+
+    def pause(self, search_id: int) -> views.Search:
+        return self._call(views.Search, "POST", f"/searches/{search_id}/pause")
+
     def cancel(self, search_id: int) -> views.Search:
         return self._call(views.Search, "POST", f"/searches/{search_id}/cancel")
 
@@ -112,8 +143,9 @@ class Client:
         verdict: Verdict | None = None,
         selection: Selection | None = None,
         decision: Standing | None = None,
+        stage: Stage | None = None,
     ) -> Iterator[views.Candidate]:
-        filters = {"verdict": verdict, "selection": selection, "decision": decision}
+        filters = {"verdict": verdict, "selection": selection, "decision": decision, "stage": stage}
         return self._pages(
             views.Page[views.Candidate], f"/searches/{search_id}/candidates", filters
         )
@@ -123,6 +155,19 @@ class Client:
 
     def formats(self, candidate_id: int) -> dict[str, FormatName]:
         return dict(json.loads(self._send("GET", f"/candidates/{candidate_id}/formats").text))
+
+    def modelopt_recipe(self, candidate_id: int) -> str:
+        return self._send("GET", f"/candidates/{candidate_id}/modelopt-recipe").text
+
+    def approve(self, candidate_id: int) -> views.Candidate:
+        return self._call(views.Candidate, "POST", f"/candidates/{candidate_id}/approve")
+
+    def dismiss(self, candidate_id: int) -> views.Candidate:
+        return self._call(views.Candidate, "POST", f"/candidates/{candidate_id}/dismiss")
+
+    def report_figures(self, candidate_id: int, figures: Mapping[str, float]) -> views.Candidate:
+        path = f"/candidates/{candidate_id}/figures"
+        return self._call(views.Candidate, "PUT", path, json={"figures": dict(figures)})
 
     def decide(
         self,

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from quantfront.core.passages import PASSAGE_CHARS, calibration_text, split, to_passages
+from quantfront.core.passages import PASSAGE_CHARS, split, to_passages, without_overlap
 from quantfront.formats.errors import FormatError
 from quantfront.formats.text import BUILT_IN, built_in_passages, read_text
 
@@ -23,10 +23,14 @@ def long_paragraphs(passages):
 def test_built_in_calibration_shares_nothing_with_either_benchmark():
     parts = [split(built_in_passages(name)) for name in BUILT_IN]
     scored = [passage for passages, _ in parts for passage in passages]
-    calibration = calibration_text([held_out for _, held_out in parts], scored)
-    assert len(calibration) > 200
+    calibration = [
+        p
+        for each in without_overlap([held_out for _, held_out in parts], scored)
+        for p in each[:100]
+    ]
+    assert len(calibration) > 120
     haystack = " ".join(" ".join(scored).split())
-    assert [p for p in long_paragraphs(calibration[:200]) if p in haystack] == []
+    assert [p for p in long_paragraphs(calibration) if p in haystack] == []
 
 
 def test_the_documentation_recurs_and_its_passages_do_not():
@@ -45,7 +49,7 @@ def test_rewrapped_text_is_still_an_overlap():
     scored = to_passages("\n\n".join(paragraphs(20)))
     rewrapped = to_passages(textwrap.fill(" ".join(paragraphs(20)).upper(), 30))
     other = to_passages("\n\n".join(paragraphs(20, seed=1)))
-    assert calibration_text([rewrapped, other], scored) == other
+    assert without_overlap([rewrapped, other], scored) == [[], other]
 
 
 @pytest.mark.parametrize("text", [" ".join(paragraphs(50)), "".join(map(chr, range(19968, 39968)))])

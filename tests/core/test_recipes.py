@@ -2,16 +2,26 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from quantfront.core.allocation import allocate
-from quantfront.core.cost import cost_of
-from quantfront.core.gates import StoredModule, gate_checkpoint, gate_plan
-from quantfront.core.number_formats import ladder
-from quantfront.core.recipe import Recipe, identity, resolve
-from tests.support.build import CALIBRATION, sensitivity, structure
+from quantfront.core.allocation import Menu
+from quantfront.core.gates import KV_CACHE, StoredModule, gate_checkpoint
+from quantfront.core.knowledge import Known
+from quantfront.core.layout import Layout, layout_of
+from quantfront.core.number_formats import FORMATS
+from quantfront.core.recipe import Recipe, resolve
+from tests.support.build import CALIBRATION, sensitivity, structure, target
 
-ONE_BLOCK = structure(blocks=1)
+ONE_BLOCK, MODEL = structure(blocks=1), structure()
 LINEAR_WEIGHTS = 4 * 64 * 64 + 3 * 64 * 256
 HEAD_ROW_AND_NORMS = 2 * (1000 * 64 + 64 + 100)
+PRESET = Recipe(format="w4a16-nvfp4")
+
+
+def known(model=MODEL, **options):
+    return Known(target(**options), model)
+
+
+def menu(base=PRESET, **options):
+    return Menu(base, target(**options), MODEL, sensitivity(MODEL))
 
 
 @pytest.mark.parametrize(
@@ -19,12 +29,19 @@ HEAD_ROW_AND_NORMS = 2 * (1000 * 64 + 64 + 100)
     [
         ("bf16", LINEAR_WEIGHTS * 2),
         ("fp8", LINEAR_WEIGHTS + 7 * 8),
+        ("fp8-channel", LINEAR_WEIGHTS + (5 * 64 + 2 * 256) * 4),
+        ("int8", LINEAR_WEIGHTS + (5 * 64 + 2 * 256) * 2),
+        ("int4", LINEAR_WEIGHTS // 2 + LINEAR_WEIGHTS // 64 * 2 + 7 * 16),
         ("w4a16-nvfp4", LINEAR_WEIGHTS // 2 + LINEAR_WEIGHTS // 16 + 7 * 4),
         ("nvfp4", LINEAR_WEIGHTS // 2 + LINEAR_WEIGHTS // 16 + 7 * 8),
     ],
 )
 def test_active_bytes_count_scales_the_head_and_one_embedding_row(name, linear_bytes):
-    assert cost_of(Recipe(format=name), ONE_BLOCK).active_bytes == linear_bytes + HEAD_ROW_AND_NORMS
+    cost = known(ONE_BLOCK).cost(Recipe(format=name))
+    assert (cost.decoder_bytes, cost.active_bytes) == (
+        linear_bytes,
+        linear_bytes + HEAD_ROW_AND_NORMS,
+    )
 
 
 def test_a_group_overrides_its_family_and_moves_as_one():
@@ -33,27 +50,97 @@ def test_a_group_overrides_its_family_and_moves_as_one():
     assert list(resolve(recipe, ONE_BLOCK).values()) == ["bf16"] * 3 + ["fp8"] + ["nvfp4"] * 3
 
 
+def test_the_first_and_last_blocks_can_be_kept():
+    recipe = PRESET.but(keep_first_blocks=1, keep_last_blocks=2, modules={"*": "fp8"})
+    formats = resolve(recipe, structure(tied=False))
+    assert list(formats.values()) == ["bf16"] * 7 + ["fp8"] * 21 + ["bf16"] * 14
+
+
+@given(
+    st.dictionaries(
+        st.sampled_from([m.name for m in MODEL.decoder]), st.sampled_from(list(FORMATS))
+    )
+)
+def test_no_recipe_splits_a_fused_group_or_lowers_a_module(modules):
+    formats = resolve(PRESET.but(modules=modules), MODEL)
+    assert all(len({formats[m.name] for m in members}) == 1 for members in MODEL.groups().values())
+    assert all(
+        FORMATS[formats[name]].bits >= FORMATS[asked].bits for name, asked in modules.items()
+    )
+
+
 def test_identity_is_what_a_recipe_resolves_to():
-    spelt_out = Recipe(format="nvfp4", families={"attention": "fp8", "mlp": "fp8"})
-    fp8, weight_only = Recipe(format="fp8"), Recipe(format="w4a16-nvfp4")
-    other = CALIBRATION.model_copy(update={"text": "other"})
-    assert identity(spelt_out, ONE_BLOCK, CALIBRATION) == identity(fp8, ONE_BLOCK, CALIBRATION)
-    assert identity(fp8, ONE_BLOCK, other) != identity(fp8, ONE_BLOCK, CALIBRATION)
-    assert identity(weight_only, ONE_BLOCK, other) == identity(weight_only, ONE_BLOCK, CALIBRATION)
+    identity = known(ONE_BLOCK).identity
+    fp8, gptq = Recipe(format="fp8"), PRESET.but(algorithm="gptq")
+    other, batched = (CALIBRATION.model_copy(update=each) for each in ({"seed": 1}, {"batch": 2}))
+    for one, same in [
+        (fp8, Recipe(format="nvfp4", families={"attention": "fp8", "mlp": "fp8"})),
+        (fp8, fp8.but(algorithm="awq", group_size=32, calibration=batched)),
+        (PRESET, PRESET.but(calibration=other)),
+        (Recipe(format="int4"), Recipe(format="int4", group_size=64)),
+    ]:
+        assert identity(one) == identity(same)
+    distinct = [
+        fp8,
+        fp8.but(calibration=other),
+        fp8.but(kv_cache="fp8"),
+        PRESET,
+        gptq,
+        gptq.but(calibration=other),
+    ]
+    assert len(set(map(identity, distinct))) == len(distinct)
+
+
+@pytest.mark.parametrize(
+    ("runtime", "recipe", "dialect"),
+    [
+        ("vllm", PRESET.but(families={"attention": "fp8"}), "modelopt"),
+        ("vllm", PRESET.but(families={"attention": "int8"}), "compressed-tensors"),
+        ("sglang", Recipe(format="fp8-channel"), "compressed-tensors"),
+        ("TensorRT-LLM", Recipe(format="int4"), "modelopt"),
+    ],
+)
+def test_the_dialect_is_one_that_the_runtime_loads(runtime, recipe, dialect):
+    assert layout_of(recipe, MODEL, target(runtime=runtime)).dialect == dialect
 
 
 @given(st.integers(18, 64))
-def test_an_allocation_fits_its_budget_and_uses_it(quarter_bits):
-    model = structure()
-    recipe = allocate(model, sensitivity(model), ladder("w4a16-nvfp4"), quarter_bits / 4)
-    assert quarter_bits / 4 - 0.7 < cost_of(recipe, model).bits <= quarter_bits / 4 + 1e-6
+def test_an_allocation_fits_its_budget_and_beats_the_greedy_one(quarter_bits):
+    bits, choices = quarter_bits / 4, menu()
+    best, greedy = choices.allocate(bits), choices.protect_within(bits)
+    assert bits - 0.7 < known().cost(best).bits <= bits + 1e-6 >= known().cost(greedy).bits
+    scores = [
+        choices.score(dict.fromkeys(MODEL.groups(), r.format) | r.groups) for r in (best, greedy)
+    ]
+    assert scores[0] <= scores[1] * 1.001
+
+
+def test_an_allocation_keeps_overrides_and_the_resident_cap():
+    pinned = menu(PRESET.but(families={"attention": "bf16"}, keep_last_blocks=1))
+    recipe = pinned.allocate(9.5)
+    assert recipe.groups
+    assert not [group for group in recipe.groups if "self_attn" in group or ".5." in group]
+    assert (known().cost(recipe).bits <= 9.5, pinned.allocate(8)) == (True, None)
+    cap = known().cost(menu().allocate(6)).checkpoint_bytes
+    assert known().cost(menu(max_resident_gb=cap / 1e9).allocate(8)).bits == pytest.approx(
+        6, abs=0.1
+    )
+
+
+def test_the_most_sensitive_groups_for_their_size_are_protected_first():
+    scores = sensitivity(MODEL).scores
+    (first,) = menu().protect(1).groups
+    assert scores[first]["w4a16-nvfp4"] == max(
+        s["w4a16-nvfp4"] for g, s in scores.items() if "o_proj" in g
+    )
+    assert len(menu().protect(5).groups) == 5
 
 
 def test_a_width_that_does_not_fit_is_refused_before_calibration():
-    model = structure(blocks=1, mlp=100)
-    (finding,) = gate_plan(Recipe(format="nvfp4"), model)
+    errors = known(structure(blocks=1, mlp=100)).errors
+    (finding,) = errors(Recipe(format="nvfp4"))
     assert (finding.code, finding.modules) == ("width", ("model.layers.0.mlp.down_proj",))
-    assert gate_plan(Recipe(format="fp8"), model) == ()
+    assert errors(Recipe(format="fp8")) == ()
 
 
 @pytest.mark.parametrize(
@@ -66,6 +153,16 @@ def test_a_width_that_does_not_fit_is_refused_before_calibration():
         (None, ["coverage"]),
     ],
 )
-def test_the_checkpoint_gate(module, codes):
-    findings = gate_checkpoint({"a": "fp8"}, {"a": module} if module else {})
+@pytest.mark.parametrize("name", ["a", KV_CACHE])
+def test_the_checkpoint_gate(name, module, codes):
+    layout = (
+        Layout(formats={}, kv_cache="fp8") if name == KV_CACHE else Layout(formats={name: "fp8"})
+    )
+    findings = gate_checkpoint(layout, {name: module} if module else {})
     assert [finding.code for finding in findings] == codes
+
+
+def test_another_group_size_than_planned_is_blocked():
+    module = StoredModule(stored="int4", declared="int4", scales_valid=True, group_size=64)
+    (finding,) = gate_checkpoint(Layout(formats={"a": "int4"}, group_size=32), {"a": module})
+    assert finding.code == "coverage"

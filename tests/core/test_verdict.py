@@ -40,7 +40,7 @@ def test_a_close_call_with_no_passages_left_is_decided_and_says_so():
     assert assessment.verdict == "pass"
     assert assessment.to_confirm == []
     assert not assessment.benchmarks[0].confirmed
-    assert "could not be confirmed" in recommendation("X", 50, assessment, "BF16", 100)
+    assert "could not be confirmed" in recommendation("X", "costs 1", assessment)
 
 
 def test_a_pass_is_withdrawn_when_unseen_passages_alone_are_clearly_over():
@@ -66,13 +66,13 @@ def test_a_pass_won_back_by_rerunning_needs_a_new_confirmation():
 def test_a_few_leftover_passages_confirm_nothing():
     assessment = judge(paired(130, 100), paired(8, 0, "close_call", passages=1), available=21)
     assert (assessment.verdict, assessment.to_confirm) == ("pass", [])
-    assert "could not be confirmed" in recommendation("X", 50, assessment, "BF16", 100)
+    assert "could not be confirmed" in recommendation("X", "costs 1", assessment)
 
 
 def test_the_headline_shows_an_unseen_drop_over_the_limit():
     assessment = judge(paired(110, 100), paired(150, 100, "confirmation"))
     assert assessment.verdict == "pass"
-    assert "alone, text drops 1.25 pp" in recommendation("X", 50, assessment, "BF16", 100)
+    assert "alone, text drops 1.25 pp" in recommendation("X", "costs 1", assessment)
 
 
 def test_settling_a_close_call_confirms_only_if_it_took_the_last_passages():

@@ -12,17 +12,16 @@ from transformers import AutoModelForCausalLM
 
 from quantfront.core.cost import cost_of
 from quantfront.core.gates import gate_checkpoint
-from quantfront.core.recipe import Recipe, resolve
+from quantfront.core.layout import Layout
+from quantfront.core.recipe import Recipe
 from quantfront.formats.errors import FormatError
-from quantfront.formats.text import built_in_passages
-from quantfront_worker.engine import models, quantizer
+from quantfront_worker.engine import exporter, models
+from quantfront_worker.engine.exporter import export
 from quantfront_worker.engine.loader import describe_modules, load_checkpoint
 from quantfront_worker.engine.models import load_source
-from quantfront_worker.engine.quantizer import PORTABLE_BACKEND, export, quantize
+from quantfront_worker.engine.quantizer import PORTABLE_BACKEND
 from quantfront_worker.engine.structure import read_structure
-from quantfront_worker.engine.tokens import calibration_batches
-from tests.support.build import CALIBRATION
-from tests.support.models import save_tiny_model
+from tests.support.engine import VLLM, batches, exported, kl, log_probs, quantized
 
 pytestmark = pytest.mark.usefixtures("on_cpu")
 
@@ -30,6 +29,7 @@ RECIPES = {
     "fp8": Recipe(format="fp8"),
     "nvfp4": Recipe(format="nvfp4"),
     "w4a16-nvfp4": Recipe(format="w4a16-nvfp4"),
+    "fp8-channel": Recipe(format="fp8-channel"),
     "mixed": Recipe(
         format="w4a16-nvfp4",
         families={"attention": "fp8"},
@@ -37,26 +37,6 @@ RECIPES = {
     ),
 }
 Q_PROJ = "model.layers.0.self_attn.q_proj"
-
-
-def batches(folder):
-    return calibration_batches(folder, built_in_passages("python-docs"), CALIBRATION, 256)
-
-
-@torch.no_grad()
-def log_probs(model, folder):
-    (tokens,) = calibration_batches(folder, built_in_passages("python-code"), CALIBRATION, 256)
-    return model(tokens).logits.float().log_softmax(-1)
-
-
-def kl(reference, other):
-    return (reference.exp() * (reference - other)).sum(-1).mean().item()
-
-
-def quantized(folder, recipe):
-    model = load_source(folder)
-    quantize(model, resolve(recipe, read_structure(folder)), batches(folder), lambda *_: None)
-    return model
 
 
 def share_global_scales(model, folder):
@@ -68,48 +48,29 @@ def share_global_scales(model, folder):
                 member.amax = max(q.amax for q in quantizers)
 
 
-def check_round_trip(folder, recipe, out):
-    model = quantized(folder, recipe)
-    share_global_scales(model, folder)
-    in_memory = log_probs(model, folder)
-    export(model, out)
-    damage = kl(log_probs(load_source(folder), folder), in_memory)
-    assert kl(in_memory, log_probs(load_checkpoint(out), folder)) < damage / 20
-    assert gate_checkpoint(resolve(recipe, read_structure(folder)), describe_modules(out)) == ()
-
-
 @pytest.mark.parametrize("name", RECIPES)
 def test_the_loader_reproduces_the_in_memory_model(tiny_model, tmp_path, name):
-    check_round_trip(tiny_model, RECIPES[name], tmp_path)
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"model_type": "qwen2", "tie_word_embeddings": False},
-        {"model_type": "qwen3", "head_dim": 32, "dtype": torch.float32},
-        {"model_type": "phi3", "dtype": torch.float16},
-        {"model_type": "gemma2", "head_dim": 16},
-    ],
-    ids=lambda options: options["model_type"],
-)
-def test_other_architectures_and_source_types(tmp_path, options):
-    folder = save_tiny_model(tmp_path / "source", **options)
-    check_round_trip(folder, RECIPES["mixed"], tmp_path / "export")
+    model, layout = quantized(tiny_model, RECIPES[name])
+    share_global_scales(model, tiny_model)
+    in_memory = log_probs(model, tiny_model)
+    export(model, layout, tmp_path)
+    damage = kl(log_probs(load_source(tiny_model), tiny_model), in_memory)
+    assert kl(in_memory, log_probs(load_checkpoint(tmp_path), tiny_model)) < damage / 20
 
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_active_bytes_are_the_bytes_of_the_export(tiny_model, tmp_path, name):
-    export(quantized(tiny_model, RECIPES[name]), tmp_path)
+    layout = exported(tiny_model, RECIPES[name], tmp_path)
     stored = sum(tensor.nbytes for tensor in load_file(tmp_path / "model.safetensors").values())
     embedding_row = 64 * 2  # the tied table itself is read whole, as the head
-    assert cost_of(RECIPES[name], read_structure(tiny_model)).active_bytes == stored + embedding_row
+    assert cost_of(layout, read_structure(tiny_model), VLLM).active_bytes == stored + embedding_row
 
 
 @pytest.mark.parametrize(
     ("name", "preset"),
     [
         ("fp8", "FP8_DEFAULT_CFG"),
+        ("fp8-channel", "FP8_PER_CHANNEL_PER_TOKEN_CFG"),
         ("nvfp4", "NVFP4_DEFAULT_CFG"),
         ("w4a16-nvfp4", "W4A16_NVFP4_CFG"),
     ],
@@ -117,11 +78,11 @@ def test_active_bytes_are_the_bytes_of_the_export(tiny_model, tmp_path, name):
 def test_a_preset_is_modelopts_own_to_the_byte(tiny_model, tmp_path, name, preset):
     config = copy.deepcopy(getattr(mtq, preset))
     for entry in config["quant_cfg"]:
-        if "block_sizes" in entry.get("cfg", {}):
+        if "scale_bits" in entry.get("cfg", {}).get("block_sizes", {}):
             entry["cfg"]["backend"] = PORTABLE_BACKEND
     stock = mtq.quantize(load_source(tiny_model), config, lambda m: [*map(m, batches(tiny_model))])
-    export(stock, tmp_path / "stock")
-    export(quantized(tiny_model, RECIPES[name]), tmp_path / "ours")
+    export(stock, Layout(formats={}), tmp_path / "stock")
+    exported(tiny_model, RECIPES[name], tmp_path / "ours")
     for file in ("model.safetensors", "hf_quant_config.json", "config.json"):
         assert (tmp_path / "ours" / file).read_bytes() == (tmp_path / "stock" / file).read_bytes()
 
@@ -134,19 +95,19 @@ def test_the_baseline_is_what_transformers_computes(tiny_model):
 
 def test_a_sharded_export_loads_through_a_device_map(tiny_model, tmp_path, monkeypatch):
     """The path that GPUs take, with the CPU as the only device."""
-    export(quantized(tiny_model, RECIPES["mixed"]), tmp_path / "whole")
+    exported(tiny_model, RECIPES["mixed"], tmp_path / "whole")
     expected = log_probs(load_checkpoint(tmp_path / "whole"), tiny_model)
     monkeypatch.setattr(models, "free_gpu_memory", lambda: [1])
     monkeypatch.setattr(models, "spread", lambda *_: {"model": "cpu", "lm_head": "cpu"})
-    sharding = partial(quantizer.export_hf_checkpoint, max_shard_size="30KB")
-    monkeypatch.setattr(quantizer, "export_hf_checkpoint", sharding)
-    export(quantized(tiny_model, RECIPES["mixed"]), tmp_path)
+    sharding = partial(exporter.export_hf_checkpoint, max_shard_size="30KB")
+    monkeypatch.setattr(exporter, "export_hf_checkpoint", sharding)
+    exported(tiny_model, RECIPES["mixed"], tmp_path)
     assert (tmp_path / "model.safetensors.index.json").exists()
     assert torch.equal(log_probs(load_checkpoint(tmp_path), tiny_model), expected)
 
 
 def test_plain_transformers_makes_garbage_of_the_same_files(tiny_model, tmp_path):
-    export(quantized(tiny_model, RECIPES["fp8"]), tmp_path)
+    exported(tiny_model, RECIPES["fp8"], tmp_path)
     truth = log_probs(load_source(tiny_model), tiny_model)
     plain = AutoModelForCausalLM.from_pretrained(tmp_path, dtype=torch.float32)
     ours = kl(truth, log_probs(load_checkpoint(tmp_path), tiny_model))
@@ -164,7 +125,7 @@ def test_plain_transformers_makes_garbage_of_the_same_files(tiny_model, tmp_path
     ],
 )
 def test_a_damaged_export_is_refused(tiny_model, tmp_path, changes, message):
-    export(quantized(tiny_model, RECIPES["fp8"]), tmp_path)
+    exported(tiny_model, RECIPES["fp8"], tmp_path)
     tensors = {k: v.clone() for k, v in load_file(tmp_path / "model.safetensors").items()} | changes
     save_file({k: v for k, v in tensors.items() if v is not None}, tmp_path / "model.safetensors")
     with pytest.raises(FormatError, match=message):
@@ -173,10 +134,31 @@ def test_a_damaged_export_is_refused(tiny_model, tmp_path, changes, message):
 
 def test_a_config_that_misstates_the_tensors_is_blocked(tiny_model, tmp_path):
     recipe = RECIPES["w4a16-nvfp4"]
-    export(quantized(tiny_model, recipe), tmp_path)
+    planned = exported(tiny_model, recipe, tmp_path)
     config = json.loads((tmp_path / "config.json").read_text())
     config["quantization_config"]["quant_algo"] = "NVFP4"
     (tmp_path / "config.json").write_text(json.dumps(config))
-    planned = resolve(recipe, read_structure(tiny_model))
     (finding,) = gate_checkpoint(planned, describe_modules(tmp_path))
     assert (finding.code, len(finding.modules)) == ("declared-format", 14)
+
+
+@pytest.mark.parametrize(
+    ("part", "change", "codes"),
+    [
+        ("input_scale", None, ["coverage", "declared-format"]),
+        ("weight_scale_2", torch.tensor(torch.inf), ["scale"]),
+        ("", None, ["coverage", "declared-format"]),
+    ],
+)
+def test_one_faulty_expert_blocks_its_stack(model_of, tmp_path, part, change, codes):
+    layout = exported(model_of("granitemoe"), RECIPES["nvfp4"], tmp_path)
+    stack = "model.layers.1.block_sparse_moe.experts"
+    tensors = {k: v.clone() for k, v in load_file(tmp_path / "model.safetensors").items()}
+    tensors |= {key: change for key in tensors if key.startswith(f"{stack}.2.up_proj.{part}")}
+    save_file({k: v for k, v in tensors.items() if v is not None}, tmp_path / "model.safetensors")
+    findings = gate_checkpoint(layout, describe_modules(tmp_path))
+    assert [(f.code, f.modules) for f in findings] == [
+        (code, (f"{stack}.gate_up_proj",)) for code in codes
+    ]
+    with pytest.raises(FormatError, match="do not fit"):
+        load_checkpoint(tmp_path)

@@ -6,8 +6,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
-from quantfront.core.allocation import allocate
-from quantfront.core.number_formats import ladder
+from quantfront.core.allocation import Menu
 from quantfront.core.recipe import Recipe, resolve
 from quantfront.core.steps import (
     EvaluateRequest,
@@ -200,8 +199,8 @@ def test_a_model_without_a_tokenizer_is_named(tiny_model, artifacts, tmp_path):
 
 @pytest.mark.parametrize("family", ["w4a16-nvfp4", "nvfp4"])
 def test_budgets_solved_from_stored_scores_match_autoquantize(tiny_model, artifacts, family):
-    structure, formats = read_structure(tiny_model), ladder(family)
-    groups = {m.name: m.group for m in structure.modules if m.quantizable}
+    structure, formats = read_structure(tiny_model), (family, "fp8", "bf16")
+    groups = {m.name: m.group for m in structure.decoder}
     text = calibration(artifacts)
     request = SensitivityRequest(
         source=pin_folder(tiny_model), groups=groups, formats=formats, calibration=text
@@ -211,7 +210,7 @@ def test_budgets_solved_from_stored_scores_match_autoquantize(tiny_model, artifa
 
     batches = calibration_batches(tiny_model, PASSAGES, text, request.batch_tokens)
     state = run_autoquantize(load_source(tiny_model), set(groups), formats, batches, lambda *_: 0)
-    linear, head = sum(m.parameters for m in structure.modules if m.quantizable), 256 * 64
+    linear, head = sum(m.parameters for m in structure.decoder), 256 * 64
     for stats in state["candidate_stats"].values():  # this model's are below ModelOpt's tolerance
         stats["scores"] = [score * 1e9 for score in stats["scores"]]
     for bits in (5.25, 6.25, 10.25):
@@ -222,4 +221,29 @@ def test_budgets_solved_from_stored_scores_match_autoquantize(tiny_model, artifa
             module, _, quantizer = entry["quantizer_name"].rpartition(".")
             if quantizer == "weight_quantizer" and entry["enable"]:
                 theirs[module] = "fp8" if entry["cfg"]["num_bits"] == (4, 3) else family
-        assert resolve(allocate(structure, stored, formats, bits), structure) == theirs
+        menu = Menu(Recipe(format=family), build.target(family), structure, stored)
+        assert resolve(menu.allocate(bits), structure) == theirs
+
+
+@pytest.mark.parametrize(
+    ("architecture", "formats"),
+    [
+        ("granitemoe", ("w4a16-nvfp4", "fp8", "bf16")),
+        ("deepseek_v3", ("int4", "int8", "bf16")),
+        ("qwen3_5_moe", ("fp8", "fp8-channel", "bf16")),
+    ],
+)
+def test_every_fused_group_gets_a_score(model_of, artifacts, architecture, formats):
+    folder = model_of(architecture)
+    structure = read_structure(folder)
+    request = SensitivityRequest(
+        source=pin_folder(folder),
+        groups={module.name: module.group for module in structure.decoder},
+        formats=formats,
+        calibration=calibration(artifacts),
+        group_size=32,
+    )
+    scores = run_step(request, artifacts).sensitivity.scores
+    assert scores.keys() == structure.groups().keys()
+    assert all(each[formats[0]] > 0 < each[formats[1]] for each in scores.values())
+    assert sum(each[formats[0]] - each[formats[1]] for each in scores.values()) > 0

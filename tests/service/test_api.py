@@ -74,7 +74,7 @@ def test_a_cancelled_search_resumes_to_the_same_end(client, workspace, started, 
     assert client.post(f"{started}/resume").status_code == 409
 
 
-@pytest.mark.parametrize("done", [0, 1, 2, 3, 10, 11, 12, 14, 17])
+@pytest.mark.parametrize("done", [0, 1, 2, 3, 4, 7, 11, 12, 14, 17])
 def test_any_failed_job_is_no_verdict_and_can_be_resumed(client, workspace, started, done):
     drain(workspace, Scripted(), most=done)
     claims.fail(workspace, claims.claim(workspace, SLOT), StepFailure(message="Disk full."))
@@ -90,7 +90,7 @@ def test_any_failed_job_is_no_verdict_and_can_be_resumed(client, workspace, star
     drain(workspace, Scripted())
     search = client.get(started).json()
     assert search["headline"].startswith("AutoQuantize 6.25 bits is")
-    assert len(search["candidates"]) == 8  # the failure did not send the search another way
+    assert len(search["candidates"]) == 11  # the failure did not send the search another way
 
 
 def test_reading_takes_the_same_queries_however_large_the_portfolio(workspace, started):
@@ -142,6 +142,6 @@ def test_input_past_a_limit_is_refused(client, spec):
 def test_the_api_documents_itself(client):
     schema = client.get("/openapi.json").json()
     required = schema["components"]["schemas"]["Spec"]["required"]
-    assert required == ["model", "objective", "family", "benchmarks"]
+    assert set(required) == {"model", "objective", "family", "benchmarks"}
     assert all(path.startswith("/api/v1/") for path in schema["paths"])
     assert "https://" not in client.get("/docs").text

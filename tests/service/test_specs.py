@@ -1,4 +1,5 @@
 import json
+from itertools import pairwise
 from pathlib import Path
 
 import httpx2
@@ -44,9 +45,21 @@ def test_one_answer_names_all_that_is_missing(refused):
         ({"model": "/etc"}, "model", "QUANTFRONT_ALLOWED_PATHS"),
         ({"model": "not a/hub/id"}, "model", "neither a folder nor a hub id"),
         ({"revision": "main"}, "model", "no revisions"),
-        ({"family": "int4-awq"}, "family", "use w4a16-nvfp4"),
-        ({"family": "fp5"}, "family", "'fp8', 'nvfp4' or 'w4a16-nvfp4'"),
-        ({"objective": "throughput"}, "objective", "memory"),
+        ({"family": "fp5"}, "family", "int4-awq, int8, or list formats"),
+        ({"family": ["bf16"]}, "family", "quantized formats"),
+        ({"objective": "throughput"}, None, "`gpu`"),
+        ({"objective": "custom"}, None, "`cost`"),
+        ({"cost": {"estimated": {"active_gb": 1}}}, None, "custom objective"),
+        ({"gpu": "H1000"}, "gpu", "'H100'"),
+        ({"recipes": ["nvfp5"]}, "recipes.0", "Did you mean 'nvfp4'?"),
+        ({"recipes": [{"algorithm": "gptq"}]}, "recipes.0", "needs a `format`"),
+        ({"recipes": [{"format": "fp8", "familes": {}}]}, "recipes.0.familes", "'families'?"),
+        ({"recipes": ["/etc/recipe.yaml"]}, "recipes.0", "QUANTFRONT_ALLOWED_PATHS"),
+        ({"recipes": ["general/../../x"]}, "recipes.0", "ships no recipe"),
+        ({"recipes": [{"modelopt": "quantize: 3"}]}, "recipes.0", "no ModelOpt PTQ recipe"),
+        ({"sweep": {"grid": {"bits": [5] * 20, "protect": 1}}}, "sweep.grid", "not both"),
+        ({"sweep": {"grid": {"bits": [5] * 300}}}, "sweep.grid", "256 points"),
+        ({"calibration": {"data": "hub:/etc"}}, "calibration.data.0", "hub:owner/name"),
         ({"limit": 0}, "limit", "greater than 0"),
         ({"limit": "nan"}, "limit", "Input should be"),
     ],
@@ -133,9 +146,14 @@ def test_a_body_that_is_no_json_object(client, body):
         ("limit: 0.5\nlimit: 5\n", "'limit' is given a second time on line 2"),
         ("a:\n\tb: 1\n", "not valid YAML"),
         ("", "keys and values"),
+        (
+            "a: &a [1, 1]\n"
+            + "".join(f"{b}: &{b} [{f'*{a}, ' * 9}]\n" for a, b in pairwise("abcdefghijk")),
+            "aliases",
+        ),
         ("#" * 200_000, "larger than the limit"),
     ],
-    ids=["repeated key", "tab", "empty", "huge"],
+    ids=["repeated key", "tab", "empty", "aliases", "huge"],
 )
 def test_a_faulty_spec_file(tmp_path, text, words):
     (tmp_path / "spec.yaml").write_text(text)

@@ -4,7 +4,7 @@ from quantfront.core.allocation import Sensitivity
 from quantfront.core.evidence import Chunk, Outcomes, Protocol, Round
 from quantfront.core.recipe import Calibration
 from quantfront.core.spec import Benchmark, Budget, Target
-from quantfront.core.structure import Structure, classify
+from quantfront.core.structure import CacheLayer, Structure, classify
 
 PROTOCOL = Protocol(
     task="t", text="a", tokens="b", token_cap=512, backend="reference", device="cpu", dtype="f"
@@ -12,7 +12,7 @@ PROTOCOL = Protocol(
 CALIBRATION = Calibration(sources=("text",), text="c", samples=4, length=64)
 
 
-def structure(blocks=6, width=64, mlp=256, vocabulary=1000):
+def structure(blocks=6, width=64, mlp=256, vocabulary=1000, tied=True, extra=()):
     shapes = {
         **{f"self_attn.{name}_proj": (width, width) for name in "qkvo"},
         **{f"mlp.{name}_proj": (mlp, width) for name in ("gate", "up")},
@@ -27,13 +27,22 @@ def structure(blocks=6, width=64, mlp=256, vocabulary=1000):
         classify("model.embed_tokens", (vocabulary, width), "embedding"),
         classify("lm_head", (vocabulary, width), "head"),
     ]
-    return Structure(modules=(*linears, *ends), vector_parameters=100, vocabulary=vocabulary)
+    return Structure(
+        modules=(*linears, *(m.model_copy(update={"quantizable": not tied}) for m in ends), *extra),
+        vector_parameters=100,
+        vocabulary=vocabulary,
+        tied_head=tied,
+        cache=(CacheLayer(width=2 * width, query_width=width),) * blocks,
+    )
 
 
-def sensitivity(of):
+def sensitivity(of, formats=("w4a16-nvfp4", "fp8", "bf16")):
     return Sensitivity(
         scores={
-            group: {"w4a16-nvfp4": 1.0 + i * 7 % 11, "fp8": 0.1, "bf16": 0.0}
+            group: {
+                name: 1.0 + i * 7 % 11 if "4" in name else 0.1 * (name != "bf16")
+                for name in formats
+            }
             for i, group in enumerate(of.groups())
         }
     )
@@ -43,15 +52,13 @@ def benchmark(name="text", available=80, passages=20, limit=1.0):
     return Benchmark(name=name, text="a", available=available, passages=passages, limit=limit)
 
 
-def target(family="w4a16-nvfp4", candidates=12, benchmarks=None):
+def target(family="w4a16-nvfp4", candidates=12, benchmarks=None, minutes=None, **more):
     return Target(
-        objective="memory",
         family=family,
         rule="measured",
-        runtime="vllm",
         benchmarks=benchmarks or (benchmark(),),
-        calibration=CALIBRATION,
-        budget=Budget(candidates=candidates),
+        budget=Budget(candidates=candidates, worker_minutes=minutes),
+        **{"objective": "memory", "calibration": CALIBRATION} | more,
     )
 
 

@@ -2,11 +2,73 @@
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    PreTrainedTokenizerFast,
+)
 
 from quantfront.formats.text import built_in_passages
 
 CHAT_TEMPLATE = "{% for m in messages %}[{{ m.role }}] {{ m.content }}\n{% endfor %}"
+
+_EXPERTS = {"num_experts_per_tok": 2, "moe_intermediate_size": 64, "tie_word_embeddings": False}
+ARCHITECTURES = {
+    "qwen2": {"tie_word_embeddings": False},
+    "qwen3": {"head_dim": 32, "dtype": torch.float32},
+    "phi3": {"dtype": torch.float16},
+    "gemma2": {"head_dim": 16},
+    "granitemoe": {"num_local_experts": 4, "num_experts_per_tok": 2},
+    "mixtral": {"num_local_experts": 4, "num_experts_per_tok": 2},
+    "qwen2_moe": _EXPERTS | {"num_experts": 4, "shared_expert_intermediate_size": 64},
+    "deepseek_v3": _EXPERTS
+    | {
+        "n_routed_experts": 4,
+        "n_group": 1,
+        "topk_group": 1,
+        "first_k_dense_replace": 1,
+        "num_key_value_heads": 4,
+        "q_lora_rank": 32,
+        "kv_lora_rank": 32,
+        "qk_rope_head_dim": 16,
+        "qk_nope_head_dim": 16,
+        "v_head_dim": 16,
+    },
+    # Linear attention, routed and shared experts, and a vision tower.
+    "qwen3_5_moe": _EXPERTS
+    | {
+        "num_experts": 4,
+        "shared_expert_intermediate_size": 64,
+        "head_dim": 32,
+        "layer_types": ["linear_attention", "full_attention"],
+        "linear_key_head_dim": 16,
+        "linear_value_head_dim": 16,
+        "linear_num_key_heads": 2,
+        "linear_num_value_heads": 4,
+        "vision_config": {
+            "depth": 1,
+            "hidden_size": 32,
+            "intermediate_size": 64,
+            "num_heads": 2,
+            "out_hidden_size": 64,
+            "patch_size": 2,
+            "num_position_embeddings": 16,
+        },
+    },
+    # A projector between its vision tower and its decoder, and names that change as it loads.
+    "llava": {
+        "tie_word_embeddings": False,
+        "vision_config": {
+            "hidden_size": 32,
+            "intermediate_size": 64,
+            "num_hidden_layers": 2,
+            "num_attention_heads": 2,
+            "image_size": 8,
+            "patch_size": 4,
+        },
+    },
+}
 
 
 def save_tiny_model(
@@ -32,7 +94,17 @@ def save_tiny_model(
         "eos_token_id": 1,
         "pad_token_id": None,
     }
-    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(model_type, **sizes | overrides))
+    if vision := overrides.pop("vision_config", None):
+        text = sizes | overrides
+        tied = text["tie_word_embeddings"]
+        config = AutoConfig.for_model(
+            model_type, text_config=text, vision_config=vision, tie_word_embeddings=tied
+        )
+        model = AutoModelForImageTextToText.from_config(config)
+    else:
+        model = AutoModelForCausalLM.from_config(
+            AutoConfig.for_model(model_type, **sizes | overrides)
+        )
     text = torch.tensor(tokenizer("\n".join(built_in_passages("python-docs")[:100])).input_ids)
     optimizer = torch.optim.AdamW(model.parameters(), lr=5e-3)
     for _ in range(training_steps):

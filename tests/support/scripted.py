@@ -32,16 +32,18 @@ class Scripted:
         self.structure = build.structure()
 
     def __call__(self, request, artifacts):
-        return getattr(self, request.kind)(request, artifacts)
+        return getattr(self, request.kind.replace("structure", "profile"))(request, artifacts)
 
     def profile(self, request, artifacts):
         return steps.ProfileResult(structure=self.structure)
 
     def sensitivity(self, request, artifacts):
-        return steps.SensitivityResult(sensitivity=build.sensitivity(self.structure))
+        return steps.SensitivityResult(
+            sensitivity=build.sensitivity(self.structure, request.formats)
+        )
 
     def quantize(self, request, artifacts):
-        sizes = {m.name: m.parameters for m in self.structure.modules if m.quantizable}
+        sizes = {m.name: m.parameters for m in self.structure.decoder}
         bits = sum(FORMATS[request.formats[name]].bits * size for name, size in sizes.items())
         folder = artifacts.checkpoints / uuid.uuid4().hex
         folder.mkdir(parents=True)

@@ -46,7 +46,8 @@ def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(RequestValidationError)
     def invalid(_: Request, error: RequestValidationError) -> JSONResponse:
         errors = error.errors()
-        if errors[0]["type"] == "json_invalid" or tuple(errors[0]["loc"]) == ("body",):
+        kind, place = errors[0]["type"], tuple(errors[0]["loc"])
+        if kind == "json_invalid" or (place == ("body",) and kind != "value_error"):
             message = "The body must be a JSON object, sent with Content-Type: application/json."
             return refusal(InvalidInput(message))
         problems = problems_in([{**item, "loc": item["loc"][1:]} for item in errors])

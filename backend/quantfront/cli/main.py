@@ -23,6 +23,10 @@ DEMO_SPEC = {
 }
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON document.")]
+Server = Annotated[str | None, typer.Option(envvar="QUANTFRONT_SERVER", help="Use this server.")]
+Token = Annotated[
+    str | None, typer.Option(envvar="QUANTFRONT_TOKEN", help="Your token for that server.")
+]
 Host = Annotated[str, typer.Option(help="Where to listen. Loopback only, without accounts.")]
 
 
@@ -45,17 +49,13 @@ def demo(
 def search(
     spec: Annotated[Path, typer.Argument(help="A YAML file that describes the search.")],
     as_json: Json = False,
-    server: Annotated[
-        str | None, typer.Option(envvar="QUANTFRONT_SERVER", help="Run it on this server.")
-    ] = None,
-    token: Annotated[
-        str | None, typer.Option(envvar="QUANTFRONT_TOKEN", help="Your token for that server.")
-    ] = None,
+    server: Server = None,
+    token: Token = None,
 ) -> None:
     """Run a search to its end. Without --server, the same spec again resumes it.
 
-    Exits with 0 if a recipe is recommended, 1 if none is, 2 for bad input, 3 if a candidate is
-    left undecided and 4 if the evidence is incomparable.
+    Exits with 0 if a recipe is recommended, 1 if none is, 2 for bad input, 3 if it is left
+    undecided or waits for you, and 4 if the evidence is incomparable.
     """
     from quantfront.cli import searching, setup
 
@@ -64,6 +64,62 @@ def search(
             searching.search_on_server(spec, as_json, server, token)
         else:
             searching.search(spec, as_json)
+
+
+@app.command()
+def plan(
+    model: Annotated[str, typer.Argument(help="A hub id, a folder or a config.json.")],
+    recipe: Annotated[
+        str,
+        typer.Option(
+            help="bf16, fp8, nvfp4, w4a16-nvfp4, int4-awq, int8, a file or a ModelOpt name."
+        ),
+    ],
+    runtime: Annotated[str, typer.Option(help="vllm, sglang or trtllm.")] = "vllm",
+    gpu: Annotated[str, typer.Option(help="A100, L40S, H100, H200, B200 or RTX5090.")] = "H100",
+    tp: Annotated[int, typer.Option(help="The tensor-parallel size.")] = 1,
+    context_length: Annotated[
+        int | None, typer.Option(help="Count a KV cache of this many tokens as active.")
+    ] = None,
+    input_tokens: Annotated[int, typer.Option(help="Of each request.")] = 1024,
+    output_tokens: Annotated[int, typer.Option(help="Of each request.")] = 256,
+    batch: Annotated[int, typer.Option(help="Requests decoded together.")] = 1,
+    revision: Annotated[str | None, typer.Option(help="Of a hub model.")] = None,
+    as_json: Json = False,
+    server: Server = None,
+    token: Token = None,
+) -> None:
+    """Say what a recipe would cover and cost, from the model's config alone.
+
+    Exits with 0 if it can be built, 1 if it is refused and 2 for bad input.
+    """
+    from quantfront.cli import planning, setup
+
+    asked = {
+        "model": model,
+        "revision": revision,
+        "recipe": recipe,
+        "runtime": runtime,
+        "gpu": gpu,
+        "tensor_parallel": tp,
+        "context_length": context_length,
+        "workload": {"input_tokens": input_tokens, "output_tokens": output_tokens, "batch": batch},
+    }
+    with setup.command():
+        planning.plan(asked, as_json, server, token)
+
+
+@app.command()
+def recipe(
+    candidate: Annotated[int, typer.Argument(help="A candidate's id.")],
+    server: Server = None,
+    token: Token = None,
+) -> None:
+    """Print a candidate as a recipe that stock ModelOpt runs, with what that leaves out."""
+    from quantfront.cli import planning, setup
+
+    with setup.command():
+        planning.recipe(candidate, server, token)
 
 
 @app.command()

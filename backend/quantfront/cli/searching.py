@@ -9,7 +9,7 @@ import typer
 
 from quantfront.cli import terminal
 from quantfront.cli.server import background_work, serving, wait_for_interrupt
-from quantfront.cli.setup import NO_WORKER, can_run_jobs, open_workspace
+from quantfront.cli.setup import NO_WORKER, can_run_jobs, connect, open_workspace
 from quantfront.client import ApiError, Client
 from quantfront.formats.spec_file import read_spec_file
 from quantfront.services import reading, searches, views
@@ -37,15 +37,13 @@ def demo(spec: Mapping[str, Any], host: str, ports: Sequence[int], as_json: bool
 def search(spec_file: Path, as_json: bool) -> None:
     spec = read_spec_file(spec_file)
     code = _report(_search_here(open_workspace(), spec, spec_file.absolute().parent), as_json)
-    terminal.say("To review it and promote a candidate, run: quantfront serve")
+    terminal.say("To review it and decide, run: quantfront serve")
     raise typer.Exit(code)
 
 
 def search_on_server(spec_file: Path, as_json: bool, server: str, token: str | None) -> None:
     spec = parse_spec(read_spec_file(spec_file)).model_dump(mode="json", exclude_unset=True)
-    if not server.startswith(("http://", "https://")):
-        raise InvalidInput("--server must start with http:// or https://.")
-    with Client(server, token) as client:
+    with connect(server, token) as client:
         search_id = client.create_search(spec).id
         terminal.say(f"Search {search_id} runs at {server.rstrip('/')}/searches/{search_id}")
         terminal.say("It goes on there if you stop this command.")
@@ -58,7 +56,7 @@ def _search_here(workspace: Workspace, spec: Mapping[str, Any], base: Path) -> v
     if not workspace.is_team and not can_run_jobs():
         raise InvalidInput(NO_WORKER)
     search_id = searches.create_or_resume(workspace, local_user(), parsed, base)
-    terminal.say(f"Search {search_id}: {parsed.model}, {parsed.family}, fewest active bytes.")
+    terminal.say(f"Search {search_id}: {parsed.model}, for {parsed.objective}.")
     terminal.say("If you stop it, the same command resumes it.")
     with background_work(workspace, search_id):
         # A team may yet start a larger worker. Alone, none will come.
@@ -89,6 +87,6 @@ def _report(result: views.Search, as_json: bool) -> int:
     verdicts = {candidate.verdict for candidate in result.candidates} - {None}
     if result.recommended is not None:
         return 0
-    if "undecided" in verdicts:
+    if "undecided" in verdicts or result.state in ("waiting", "paused"):
         return 3
     return 4 if verdicts == {"incomparable"} else 1

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from sqlalchemy import exc
 
 from quantfront.cli import terminal
-from quantfront.client import ApiError
+from quantfront.client import ApiError, Client
 from quantfront.formats.errors import FormatError
 from quantfront.redaction import redact
 from quantfront.services.errors import InvalidInput, ServiceError
@@ -69,6 +69,12 @@ def open_workspace() -> Workspace:
     except CommandError:
         message = "The database was made by a newer Quantfront. Upgrade this one."
     raise InvalidInput(message)
+
+
+def connect(server: str, token: str | None) -> Client:
+    if not server.startswith(("http://", "https://")):
+        raise InvalidInput("--server must start with http:// or https://.")
+    return Client(server, token)
 
 
 def can_run_jobs() -> bool:

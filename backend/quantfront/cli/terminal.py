@@ -9,8 +9,10 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeEl
 from rich.table import Table
 from rich.text import Text
 
-from quantfront.core.headline import format_bytes, signed
+from quantfront.core.base import errors_in
+from quantfront.core.objective import COST_TITLES
 from quantfront.core.states import ACTIVE
+from quantfront.core.units import signed
 from quantfront.services import views
 
 # Names of users' files and models must never be read as markup.
@@ -64,11 +66,23 @@ def follow(read: Callable[[], views.Search], wait_if_stuck: bool = True) -> view
             search = read()
 
 
-def print_result(search: views.Search) -> None:
+def standard_output() -> Console:
     stdout = Console(**_PLAIN)  # type: ignore[arg-type]
     if not stdout.is_terminal:
         stdout.width = 200
-    table = Table("#", "Recipe", "Bits", "Active", box=box.SIMPLE_HEAD, pad_edge=False)
+    return stdout
+
+
+def print_result(search: views.Search) -> None:
+    stdout = standard_output()
+    table = Table(
+        "#",
+        "Recipe",
+        "Bits",
+        COST_TITLES[search.target.objective],
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+    )
     for benchmark in search.target.benchmarks:
         table.add_column(Text(f"{benchmark.name}\ndrop, pp"))
     table.add_column("Verdict")
@@ -79,25 +93,29 @@ def print_result(search: views.Search) -> None:
             else f"scores {r.score:.2f}%"
             for r in candidate.benchmarks
         ]
-        verdict = (candidate.verdict or "") + (", close" if candidate.close else "")
+        stage = candidate.stage if candidate.stage != "started" else ""
+        verdict = (candidate.verdict or stage) + (", close" if candidate.close else "")
         table.add_row(
             str(candidate.id),
             candidate.name,
             f"{candidate.bits:.2f}",
-            format_bytes(candidate.active_bytes),
+            "" if candidate.cost is None else search.target.describe(candidate.cost),
             *(drops or [""] * len(search.target.benchmarks)),
             Text(verdict, _COLOURS.get(candidate.verdict or "", "")),
             style="bold" if candidate.id == search.recommended else "",
         )
     if search.candidates:
         stdout.print(table)
+    for candidate in search.candidates:
+        if candidate.stage == "refused":
+            stdout.print(f"#{candidate.id}: {candidate.verdict_reason}", soft_wrap=True)
     stdout.print(search.headline, soft_wrap=True)
     if search.state == "finished":
         stdout.print(search.stop_reason)
     for candidate in search.candidates:
         if candidate.id == search.recommended:
             stdout.print(f"Checkpoint: {candidate.checkpoint_path}", soft_wrap=True)
-            for finding in search.findings:
+            for finding in (*candidate.findings, *search.findings):
                 stdout.print(f"Note: {finding.message}", soft_wrap=True)
 
 
@@ -105,7 +123,7 @@ def _outcome(search: views.Search, job: views.Job) -> str:
     if job.state != "succeeded":
         return f"{job.title}: {job.state}. {job.message}"
     candidate = next((c for c in search.candidates if c.id == job.candidate_id), None)
-    if candidate and candidate.findings:
+    if candidate and errors_in(candidate.findings):
         return f"{job.title}: {candidate.verdict_reason}"
     if job.kind == "evaluate" and candidate and candidate.verdict:
         return f"{job.title}: {candidate.verdict}. {candidate.verdict_reason}"

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from quantfront.core.base import Frozen
-from quantfront.core.headline import format_bytes
 from quantfront.core.number_formats import FLOAT_BYTES
 from quantfront.core.steps import StepKind
 from quantfront.core.structure import Structure
+from quantfront.core.units import format_bytes
 
 # Rough multiples of the weights' size. A job that still runs out shrinks its batch.
 _HEADROOM: dict[StepKind, float] = {
+    "structure": 0,
     "profile": 0,
     "evaluate": 1.2,
     "quantize": 1.3,

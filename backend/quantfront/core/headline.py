@@ -1,23 +1,28 @@
 """A search's result in a sentence or two."""
 
+from quantfront.core.objective import Objective
 from quantfront.core.verdict import Assessment, describe_drop
 
+_COSTS = {
+    "memory": "reads {} per token",
+    "throughput": "takes an estimated {} per token",
+    "custom": "costs {}",
+}
 
-def format_bytes(count: float) -> str:
-    for unit, size in (("GB", 1e9), ("MB", 1e6)):
-        if count >= size:
-            return f"{count / size:.{2 if unit == 'GB' else 1}f} {unit}"
-    return f"{count / 1e3:.1f} kB"
+
+def saving(objective: Objective, cost: float, baseline: str, baseline_cost: float | None) -> str:
+    text = _COSTS[objective.objective].format(objective.describe(cost))
+    if not baseline_cost:
+        return text
+    change = 1 - cost / baseline_cost
+    return f"{text}, {abs(change):.0%} {'less' if change >= 0 else 'more'} than {baseline}"
 
 
-def recommendation(
-    name: str, active_bytes: int, assessment: Assessment, baseline: str, baseline_bytes: int
-) -> str:
+def recommendation(name: str, costs: str, assessment: Assessment) -> str:
     limiting = assessment.limiting
     assert limiting
     text = (
-        f"{name} is the cheapest passing recipe: it reads {format_bytes(active_bytes)} per token, "
-        f"{1 - active_bytes / baseline_bytes:.0%} less than {baseline}. {limiting.name} limits it, "
+        f"{name} is the cheapest passing recipe: it {costs}. {limiting.name} limits it, "
         f"with a drop of {describe_drop(limiting)} against {limiting.limit_pp:g} pp."
     )
     if any(result.close and not result.confirmed for result in assessment.benchmarks):
@@ -33,7 +38,3 @@ def recommendation(
         _, worst, comparison = max(unseen)
         text += f" On unseen passages alone, {worst} drops {describe_drop(comparison)}."
     return text
-
-
-def signed(value: float) -> str:
-    return f"{value:.2f}".replace("-", "−")

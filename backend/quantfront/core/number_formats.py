@@ -1,38 +1,69 @@
-"""The number formats that a linear layer can be stored in."""
+"""The number formats that a matrix can be stored in, and the algorithms that choose its values."""
 
 from dataclasses import dataclass
 from typing import Literal
 
-FormatName = Literal["bf16", "fp8", "nvfp4", "w4a16-nvfp4"]
-Element = Literal["e4m3", "e2m1"]
+FormatName = Literal["bf16", "fp8", "fp8-channel", "nvfp4", "w4a16-nvfp4", "int4", "int8"]
+Element = Literal["e4m3", "e2m1", "int4", "int8"]
+Dialect = Literal["modelopt", "compressed-tensors"]
+KvCache = Literal["bf16", "fp8"]
+Algorithm = Literal["max", "mse", "hessian", "awq", "smoothquant", "gptq", "hessian-gptq"]
 
 FLOAT_BYTES = 2
 NVFP4_BLOCK = 16
+GROUP_SIZES = (128, 64, 32)  # what the runtimes' INT4 kernels take, cheapest first
 
 
 @dataclass(frozen=True)
 class NumberFormat:
     label: str
-    bits: float  # per weight, block scales included
+    bits: float  # per weight, with typical scales
     weights: Element | None = None
-    inputs: Element | None = None
-    width_multiple: int = 1
+    scales: Literal["tensor", "channel", "block", "group"] | None = None
+    # Inputs take the weights' element, under a calibrated scale or one found for each token.
+    inputs: Literal["calibrated", "token"] | None = None
     modelopt_algo: str | None = None
-
-    @property
-    def scalar_bytes(self) -> int:
-        """One float32 scale per tensor for the weights, and one for the inputs."""
-        return 4 * ((self.weights is not None) + (self.inputs is not None))
 
 
 FORMATS: dict[FormatName, NumberFormat] = {
     "bf16": NumberFormat("BF16", 16),
-    "fp8": NumberFormat("FP8", 8, "e4m3", "e4m3", 1, "FP8"),
-    "nvfp4": NumberFormat("NVFP4", 4.5, "e2m1", "e2m1", NVFP4_BLOCK, "NVFP4"),
-    "w4a16-nvfp4": NumberFormat("W4A16 NVFP4", 4.5, "e2m1", None, NVFP4_BLOCK, "W4A16_NVFP4"),
+    "fp8": NumberFormat("FP8", 8, "e4m3", "tensor", "calibrated", "FP8"),
+    "fp8-channel": NumberFormat(
+        "per-channel FP8", 8.01, "e4m3", "channel", "token", "FP8_PER_CHANNEL_PER_TOKEN"
+    ),
+    "nvfp4": NumberFormat("NVFP4", 4.5, "e2m1", "block", "calibrated", "NVFP4"),
+    "w4a16-nvfp4": NumberFormat("W4A16 NVFP4", 4.5, "e2m1", "block", None, "W4A16_NVFP4"),
+    "int4": NumberFormat("INT4", 4.125, "int4", "group", None, "W4A16_AWQ"),
+    "int8": NumberFormat("INT8", 8.01, "int8", "channel", "token", "W8A8_SQ_PER_CHANNEL"),
 }
 
 
-def ladder(primary: FormatName) -> tuple[FormatName, ...]:
-    """A family's formats, cheapest first: the primary one, then its fallbacks."""
-    return ("fp8", "bf16") if primary == "fp8" else (primary, "fp8", "bf16")
+@dataclass(frozen=True)
+class Method:
+    label: str
+    needs_text: bool = True
+    only: tuple[FormatName, ...] | None = None  # modules in other formats get `max`
+
+    def applies_to(self, name: FormatName) -> bool:
+        return name != "bf16" and (self.only is None or name in self.only)
+
+
+ALGORITHMS: dict[Algorithm, Method] = {
+    "max": Method("max", needs_text=False),
+    "mse": Method("MSE", needs_text=False),
+    "hessian": Method("Hessian scales"),
+    "awq": Method("AWQ", only=("int4", "nvfp4", "w4a16-nvfp4")),
+    "smoothquant": Method("SmoothQuant", only=("int8",)),
+    "gptq": Method("GPTQ"),
+    "hessian-gptq": Method("Hessian GPTQ"),
+}
+
+
+def width_multiple(name: FormatName, group_size: int | None) -> int:
+    """What a matrix's input width must be a multiple of."""
+    multiples = {"block": NVFP4_BLOCK, "group": group_size or GROUP_SIZES[0]}
+    return multiples.get(FORMATS[name].scales or "", 1)
+
+
+def cheapest_first(names: set[FormatName]) -> tuple[FormatName, ...]:
+    return tuple(sorted((n for n in FORMATS if n in names), key=lambda name: FORMATS[name].bits))

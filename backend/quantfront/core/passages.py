@@ -3,10 +3,12 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice, zip_longest
+from itertools import islice
 
 from quantfront.core.base import digest
 from quantfront.core.spec import MAX_PASSAGES
+
+Document = str | list[dict[str, str]]  # plain text, or a chat's messages
 
 PASSAGE_CHARS = 700
 _HELD_OUT_EVERY = 5
@@ -32,12 +34,19 @@ def split(passages: list[str]) -> tuple[list[str], list[str]]:
     return scored[:MAX_PASSAGES], passages[_HELD_OUT_EVERY - 1 :: _HELD_OUT_EVERY]
 
 
-def calibration_text(sources: Iterable[list[str]], scored: Iterable[str]) -> list[str]:
-    """Take from each source in turn, leaving out whatever overlaps the scored text."""
+def without_overlap(
+    sources: Iterable[list[Document]], scored: Iterable[str]
+) -> list[list[Document]]:
+    """Each source, less whatever overlaps the scored text."""
     taken = {mark for passage in scored for mark in _marks(passage)}
-    interleaved = filter(None, chain.from_iterable(zip_longest(*sources)))
-    clean = (passage for passage in interleaved if taken.isdisjoint(_marks(passage)))
-    return list(islice(clean, MAX_PASSAGES * 2))
+    clean = ((d for d in each if taken.isdisjoint(_marks(as_text(d)))) for each in sources)
+    return [list(islice(documents, MAX_PASSAGES * 2)) for documents in clean]
+
+
+def as_text(document: Document) -> str:
+    if isinstance(document, str):
+        return document
+    return "\n\n".join(message["content"] for message in document)
 
 
 def _pieces(text: str) -> Iterator[str]:

@@ -1,58 +1,14 @@
 """What to do next, as a pure function of what is known. It keeps no state, so it can resume."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from quantfront.core.allocation import Sensitivity, allocate
-from quantfront.core.base import errors_in
 from quantfront.core.evidence import Purpose
-from quantfront.core.gates import gate_plan
-from quantfront.core.number_formats import FORMATS, ladder
-from quantfront.core.recipe import Recipe, identity
-from quantfront.core.spec import Target
-from quantfront.core.states import Selection
-from quantfront.core.structure import FAMILY_LABELS, Structure
-from quantfront.core.verdict import Assessment, Verdict
-
-_BUDGETS_TRIED = 3
-_BUDGET_STEP = 0.25
-
-
-@dataclass(frozen=True)
-class Entry:
-    """A candidate as the planner sees it."""
-
-    id: int
-    identity: str
-    active_bytes: int
-    assessment: Assessment | None = None
-    busy: bool = False  # a job of its own is queued or running
-    halted: bool = False  # its last job failed or was cancelled
-    rejected: bool = False
-    pruned: bool = False
-
-    @property
-    def verdict(self) -> Verdict | None:
-        return self.assessment.verdict if self.assessment else None
-
-    @property
-    def awaits_rerun(self) -> bool:
-        return self.verdict == "undecided" and not (self.busy or self.halted or self.rejected)
-
-    @property
-    def unsettled(self) -> bool:
-        return self.awaits_rerun or (self.busy and self.verdict in (None, "undecided"))
-
-
-@dataclass(frozen=True)
-class Proposal:
-    name: str
-    selection: Selection
-    recipe: Recipe
-    reason: str
-    parent: int | None = None
-    axis: str | None = None
+from quantfront.core.knowledge import Entry, Known, Proposal, is_skipped
+from quantfront.core.moves import moves, openers
+from quantfront.core.recipe import Recipe
 
 
 @dataclass(frozen=True)
@@ -64,7 +20,7 @@ class Rerun:
 
 @dataclass(frozen=True)
 class Stop:
-    state: Literal["finished", "blocked", "failed"]
+    state: Literal["waiting", "finished", "blocked", "failed"]
     reason: str
 
 
@@ -72,44 +28,69 @@ class Stop:
 class Plan:
     proposals: list[Proposal] = field(default_factory=list)
     reruns: list[Rerun] = field(default_factory=list)
+    builds: list[int] = field(default_factory=list)  # candidates whose turn has come, or rebuilds
     needs_sensitivity: bool = False
-    rebuild: int | None = None
     recommended: int | None = None
     stop: Stop | None = None
 
 
-def plan(
-    target: Target,
-    structure: Structure,
-    sensitivity: Sensitivity | None,
-    portfolio: Sequence[Entry],
-    *,
-    sensitivity_halted: bool = False,
-) -> Plan:
-    if errors := errors_in(gate_plan(Recipe(format=target.family), structure)):
+def plan(known: Known) -> Plan:
+    if errors := known.errors(known.target.preset):
         return Plan(stop=Stop("blocked", f"{errors[0].message} {errors[0].fix}"))
-    if not portfolio:
-        reason = "The unquantized model, which every candidate is compared with."
-        return Plan([Proposal(structure.float_label, "baseline", Recipe(format="bf16"), reason)])
-    baseline, *candidates = portfolio
+    if not known.entries:
+        name, reason = known.structure.float_label, "Every candidate is compared with this."
+        return Plan([Proposal(name, "baseline", Recipe(format="bf16"), reason)])
+    baseline = known.entries[0]
     if baseline.assessment is None:
         failed = Stop("failed", "The baseline could not be scored.")
         return Plan(stop=failed if baseline.halted else None)
     if baseline.verdict == "incomparable":
         return Plan(stop=Stop("blocked", baseline.assessment.reason))
 
-    known = _Known(target, structure, portfolio)
-    room = target.budget.candidates - len(candidates)
-    wanted = known.untried(_fixed_recipes(known))
-    if not wanted and sensitivity:
-        wanted = known.untried(_autoquantize_recipes(known, sensitivity))
-    proposals = wanted[:room]
-    needs_sensitivity = not (sensitivity or sensitivity_halted) and room > len(wanted)
+    candidates, budget = known.candidates, known.target.budget
     reruns = [_close_call(entry) for entry in candidates if entry.awaits_rerun]
-    if proposals or needs_sensitivity or any(entry.unsettled for entry in candidates):
-        return Plan(proposals, reruns, needs_sensitivity)
-    ending = "The budget of candidates is spent." if not room else "All planned recipes were tried."
-    return _conclude(candidates, ending)
+    unsettled = sum(entry.unsettled for entry in candidates)
+    out_of_time = known.worker_seconds >= 60 * (budget.worker_minutes or math.inf)
+    live = [e for e in candidates if not is_skipped(e.stage, e.exempt, e.estimate, known.bar)]
+    waiting = sorted((e for e in live if e.stage == "waiting"), key=lambda entry: entry.estimate)
+    # Only as many as can run at once, so that a pass can still spare the dearer ones.
+    turns = 0 if out_of_time else max(known.slots - unsettled, 0)
+    builds = [entry.id for i, entry in enumerate(waiting) if i < turns or entry.exempt]
+    room = budget.candidates - sum(not e.by_hand and e.stage != "dismissed" for e in candidates)
+    proposals = [] if out_of_time else _untried_openers(known)[: max(room, 0)]
+    needs_sensitivity = known.drafts_wait and not known.sensitivity_halted
+    if proposals or builds or unsettled or needs_sensitivity:
+        return Plan(proposals, reruns, builds, needs_sensitivity)
+    if out_of_time:
+        return _conclude(
+            known, f"The budget of {budget.worker_minutes:g} minutes of worker time is spent."
+        )
+    if any(entry.stage == "proposed" for entry in live):
+        return Plan(stop=Stop("waiting", "Proposals wait to be approved or dismissed."))
+    if room <= 0:
+        return _conclude(known, f"The budget of {budget.candidates} candidates is spent.")
+    # Going on would spend the budget on second choices, though a retry may well succeed.
+    if crashed := [
+        e
+        for e in candidates
+        if e.failed and not (e.by_hand or e.rejected or e.verdict in ("pass", "fail"))
+    ]:
+        advice = "Resume the search, or reject that candidate to go on without it."
+        return _conclude(known, f"A job for #{crashed[0].id} failed. {advice}")
+    for move in moves(known):
+        if not isinstance(move, Proposal):
+            return Plan(needs_sensitivity=True)
+        if known.is_worth_trying(move.recipe):
+            return Plan([move])
+    return _conclude(known, f"Nothing {'cheaper' if known.best else 'else'} is left to try.")
+
+
+def _untried_openers(known: Known) -> list[Proposal]:
+    new: dict[str, Proposal] = {}
+    for proposal in openers(known):
+        if not known.entry(proposal.recipe) and not known.errors(proposal.recipe):
+            new.setdefault(known.identity(proposal.recipe), proposal)
+    return list(new.values())
 
 
 def _close_call(entry: Entry) -> Rerun:
@@ -118,16 +99,21 @@ def _close_call(entry: Entry) -> Rerun:
     return Rerun(entry.id, names, "close_call")
 
 
-def _conclude(candidates: Sequence[Entry], ending: str) -> Plan:
-    passes = [entry for entry in candidates if entry.verdict == "pass" and not entry.rejected]
+def _conclude(known: Known, ending: str) -> Plan:
+    passes = [entry for entry in known.candidates if entry.is_good]
     if not passes:
-        running = [entry for entry in candidates if not entry.rejected]
-        if any(entry.halted and entry.verdict != "fail" for entry in running):
-            return Plan(stop=Stop("failed", ending))
-        if running and not any(entry.verdict for entry in candidates):
-            return Plan(stop=Stop("blocked", "Every checkpoint failed a gate, so none was scored."))
-        return Plan(stop=Stop("finished", ending))
-    finalist = min(passes, key=lambda entry: entry.active_bytes)
+        return Plan(stop=_without_a_pass(known.candidates, ending))
+    costs = {entry.id: entry.cost for entry in passes if entry.cost is not None}
+    least = min(costs.values(), default=math.inf)
+    # Reported figures only add, so an estimate above the least cost cannot win.
+    if unpriced := [
+        f"#{entry.id}"
+        for entry in passes
+        if entry.cost is None and entry.estimate * known.target.is_estimated < least
+    ]:
+        figures = ", ".join(known.target.cost.reported)
+        return Plan(stop=Stop("waiting", f"Report {figures} for {', '.join(unpriced)}."))
+    finalist = next(entry for entry in passes if entry.cost == least)
     assert finalist.assessment
     # The cheapest of several noisy passes is likely a lucky one, so it must pass again.
     unconfirmed = finalist.assessment.to_confirm
@@ -138,77 +124,14 @@ def _conclude(candidates: Sequence[Entry], ending: str) -> Plan:
     if finalist.busy:
         return Plan()
     if finalist.pruned:
-        return Plan(rebuild=finalist.id)
+        return Plan(builds=[finalist.id])
     return Plan(reruns=[Rerun(finalist.id, unconfirmed, "confirmation")])
 
 
-class _Known:
-    """The portfolio, looked up by what a recipe resolves to."""
-
-    def __init__(self, target: Target, structure: Structure, portfolio: Sequence[Entry]) -> None:
-        self.target = target
-        self.structure = structure
-        self._entries = {entry.identity: entry for entry in portfolio}
-
-    def entry(self, recipe: Recipe) -> Entry | None:
-        return self._entries.get(self._identity(recipe))
-
-    def untried(self, proposals: Iterator[Proposal]) -> list[Proposal]:
-        new: dict[str, Proposal] = {}
-        for proposal in proposals:
-            if (key := self._identity(proposal.recipe)) not in self._entries:
-                new.setdefault(key, proposal)
-        return list(new.values())
-
-    def _identity(self, recipe: Recipe) -> str:
-        return identity(recipe, self.structure, self.target.calibration)
-
-
-def _fixed_recipes(known: _Known) -> Iterator[Proposal]:
-    primary, fallback = ladder(known.target.family)[:2]
-    label = FORMATS[primary].label
-    yield Proposal(
-        "FP8 reference",
-        "reference",
-        Recipe(format="fp8"),
-        "ModelOpt's FP8 preset, the safe choice.",
-    )
-    preset = Recipe(format=primary)
-    yield Proposal(f"{label} preset", "preset", preset, "ModelOpt's preset, the family's cheapest.")
-    if not (parent := known.entry(preset)):
-        return
-    families = dict.fromkeys(m.family for m in known.structure.modules if m.quantizable)
-    kept = known.structure.float_label if fallback == "bf16" else FORMATS[fallback].label
-    for family in families:
-        yield Proposal(
-            f"{label}, {FAMILY_LABELS[family]} in {kept}",
-            "manual",
-            Recipe(format=primary, families={family: fallback}),
-            f"Shows how much of the preset's drop comes from {FAMILY_LABELS[family]} layers.",
-            parent.id,
-            "modules",
-        )
-
-
-def _autoquantize_recipes(known: _Known, sensitivity: Sensitivity) -> Iterator[Proposal]:
-    """Replay a bisection on the bit budget as far as the verdicts go, and yield its next step."""
-    formats = ladder(known.target.family)
-    reference, parent = known.entry(Recipe(format="fp8")), known.entry(Recipe(format=formats[0]))
-    if not reference or not parent or reference.unsettled:
-        return
-    low = FORMATS[formats[0]].bits
-    reference_bounds = reference.verdict != "fail" and formats[0] != "fp8"
-    high = FORMATS["fp8" if reference_bounds else "bf16"].bits
-    for _ in range(_BUDGETS_TRIED):
-        bits = round((low + high) / 2 / _BUDGET_STEP) * _BUDGET_STEP
-        recipe = allocate(known.structure, sensitivity, formats, bits)
-        if not (entry := known.entry(recipe)):
-            reason = f"Halves the range of {low:g} to {high:g} bits in which the limit is sought."
-            name = f"AutoQuantize {bits:g} bits"
-            yield Proposal(name, "autoquantize", recipe, reason, parent.id, "budget")
-            return
-        # A failed job or a failed gate says nothing about which way the limit lies.
-        if entry.verdict in (None, "undecided") and not entry.rejected:
-            return
-        low, high = (low, bits) if entry.verdict == "pass" else (bits, high)
-        parent = entry
+def _without_a_pass(candidates: Sequence[Entry], ending: str) -> Stop:
+    running = [entry for entry in candidates if entry.stage == "started" and not entry.rejected]
+    if any(entry.halted and entry.verdict != "fail" for entry in running):
+        return Stop("failed", ending)
+    if running and not any(entry.verdict for entry in candidates):
+        return Stop("blocked", "Every checkpoint failed a gate, so none was scored.")
+    return Stop("finished", ending)

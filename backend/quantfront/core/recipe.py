@@ -1,55 +1,122 @@
 """A point in the search space, and how it resolves against a structure."""
 
-from collections import Counter
-from typing import Literal
+import re
+from collections import defaultdict
+from fnmatch import fnmatchcase
 
-from quantfront.core.base import Frozen, digest
-from quantfront.core.number_formats import FORMATS, FormatName
-from quantfront.core.structure import ModuleFamily, Structure
+from quantfront.core.base import Frozen
+from quantfront.core.number_formats import FORMATS, Algorithm, FormatName, KvCache
+from quantfront.core.structure import DECODER, Module, ModuleFamily, Structure, family_named
 
 
 class Calibration(Frozen):
     sources: tuple[str, ...]
-    text: str  # digest of the passages
+    text: str  # digest of all sources' documents, one source after another
     samples: int
     length: int
+    sizes: tuple[int, ...] = ()  # documents in each source
+    weights: tuple[float, ...] = ()  # each source's share of the tokens
+    batch: int | None = None
+    seed: int = 0
+    chat_template: bool = False
+
+    def shares(self) -> dict[str, float]:
+        weights = self.weights or (1.0,) * len(self.sources)
+        pairs = zip(self.sources, weights, strict=True)
+        return {source: weight / sum(weights) for source, weight in pairs if weight}
 
 
 class Recipe(Frozen):
-    """A format for everything, overridden by module family and then by fused group."""
+    """A format for the decoder. Families, groups, patterns and kept blocks override it in turn."""
 
     format: FormatName
     families: dict[ModuleFamily, FormatName] = {}
     groups: dict[str, FormatName] = {}
-    algorithm: Literal["max"] = "max"
+    algorithm: Algorithm = "max"
+    modules: dict[str, FormatName] = {}  # by name or glob; the last match wins
+    keep_first_blocks: int = 0
+    keep_last_blocks: int = 0
+    group_size: int | None = None  # for INT4; by default the largest that fits
+    kv_cache: KvCache = "bf16"
+    calibration: Calibration | None = None  # by default the target's
+    budget: float | None = None  # what `groups` was solved for
+
+    def but(self, **changes: object) -> "Recipe":
+        return self.model_copy(update=changes)
+
+
+BUILT_IN: dict[str, Recipe] = {
+    "bf16": Recipe(format="bf16"),
+    "fp8": Recipe(format="fp8"),
+    "nvfp4": Recipe(format="nvfp4"),
+    "w4a16-nvfp4": Recipe(format="w4a16-nvfp4"),
+    "int4-awq": Recipe(format="int4", algorithm="awq"),
+    "int8": Recipe(format="int8", algorithm="smoothquant"),
+}
 
 
 def resolve(recipe: Recipe, structure: Structure) -> dict[str, FormatName]:
-    """The format of every quantizable module. Members of a fused group always agree."""
-    formats: dict[str, FormatName] = {}
-    for group, members in structure.groups().items():
-        by_family = recipe.families.get(members[0].family, recipe.format)
-        formats |= {module.name: recipe.groups.get(group, by_family) for module in members}
-    return formats
+    """The format of each decoder linear layer, and of whatever else is quantized.
+
+    A fused group whose members are asked to differ takes the most precise of their formats.
+    """
+    asked = asked_formats(recipe, structure)
+    by_group: dict[str, list[FormatName]] = defaultdict(list)
+    quantizable = [module for module in structure.modules if module.quantizable]
+    for module in quantizable:
+        by_group[module.group].append(asked[module.name])
+    formats = {m.name: max(by_group[m.group], key=lambda n: FORMATS[n].bits) for m in quantizable}
+    return {
+        m.name: formats[m.name]
+        for m in quantizable
+        if m.family in DECODER or formats[m.name] != "bf16"
+    }
 
 
-def needs_calibration(formats: dict[str, FormatName]) -> bool:
-    """With the `max` algorithm, text only sets the scales of quantized inputs."""
-    return any(FORMATS[name].inputs for name in formats.values())
-
-
-def identity(recipe: Recipe, structure: Structure, calibration: Calibration) -> str:
-    formats = resolve(recipe, structure)
-    text = (calibration.text, calibration.samples, calibration.length)
-    return digest(formats, recipe.algorithm, text if needs_calibration(formats) else None)
-
-
-def coverage(recipe: Recipe, structure: Structure) -> dict[FormatName, float]:
-    """The share of quantizable weights in each format, cheapest format first."""
-    formats = resolve(recipe, structure)
-    weights: Counter[FormatName] = Counter()
+def asked_formats(recipe: Recipe, structure: Structure) -> dict[str, FormatName]:
+    fixed = overrides(recipe.but(families={}), structure)
+    asked: dict[str, FormatName] = {}
     for module in structure.modules:
         if module.quantizable:
-            weights[formats[module.name]] += module.parameters
-    cheapest_first = sorted(weights, key=lambda name: FORMATS[name].bits)
-    return {name: weights[name] / weights.total() for name in cheapest_first}
+            default = recipe.format if module.family in DECODER else "bf16"
+            by_group = recipe.groups.get(module.group, recipe.families.get(module.family, default))
+            asked[module.name] = fixed.get(module.name, by_group)
+    return asked
+
+
+def overrides(recipe: Recipe, structure: Structure) -> dict[str, FormatName]:
+    """The modules whose format a person fixed, which an allocation must leave alone."""
+    fixed = {
+        m.name: recipe.families[m.family] for m in structure.modules if m.family in recipe.families
+    }
+    known = {module.name for module in structure.modules}
+    for pattern, name in recipe.modules.items():
+        if pattern in known:
+            fixed[pattern] = name
+        else:
+            fixed |= {m.name: name for m in matching(pattern, structure) if reaches(pattern, m)}
+    blocks = sorted({m.block for m in structure.decoder if m.block is not None})
+    kept = {*blocks[: recipe.keep_first_blocks], *blocks[::-1][: recipe.keep_last_blocks]}
+    return fixed | {m.name: "bf16" for m in structure.decoder if m.block in kept}
+
+
+def matching(pattern: str, structure: Structure) -> list[Module]:
+    return [m for m in structure.modules if any(fnmatchcase(n, pattern) for n in _names(m))]
+
+
+def reaches(pattern: str, module: Module) -> bool:
+    """Outside the decoder, a pattern counts only if it names the module's family."""
+    return module.family in DECODER or family_in(pattern) == module.family
+
+
+def family_in(pattern: str) -> ModuleFamily:
+    return family_named(re.split(r"[.*]+", pattern))
+
+
+def _names(module: Module) -> list[str]:
+    """A stack of experts also answers to the names that its first expert has in a checkpoint."""
+    if not module.is_stack:
+        return [module.name]
+    parent, _, leaf = module.name.rpartition(".")
+    leaves = ("gate_proj", "up_proj") if leaf == "gate_up_proj" else (leaf,)
+    return [module.name, parent, *(f"{parent}.0.{each}" for each in leaves)]

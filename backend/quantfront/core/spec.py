@@ -1,57 +1,39 @@
 """What a user asks for, and the target that it becomes once its model and text are pinned."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, model_validator
 
 from quantfront.core.base import Frozen
-from quantfront.core.recipe import Calibration
+from quantfront.core.deployment import Deployment, GpuChoice
+from quantfront.core.number_formats import FORMATS, FormatName, cheapest_first
+from quantfront.core.objective import Objective
+from quantfront.core.recipe import BUILT_IN, Calibration, Recipe
+from quantfront.core.recipe_spec import CalibrationSpec, NamedRecipe, Sweep
+from quantfront.core.sections import Choice, Listed, Name, Section, shorthand, spelling
+from quantfront.core.states import Mode
 
 MIN_PASSAGES = 16  # fewer clusters than this give an unreliable interval
 MAX_PASSAGES = 2048
 MAX_CANDIDATES = 10_000
 
-# Known names that cannot be searched, with what to do instead.
-_UNAVAILABLE = {
-    "throughput": "only the memory objective is available",
-    "custom": "only the memory objective is available",
-    "certified": "only the measured rule is available",
-    "int4-awq": "vLLM cannot load ModelOpt's INT4 exports; use w4a16-nvfp4",
-    "int8": "vLLM cannot load ModelOpt's INT8 exports; use fp8",
-}
-
-
-def _choice(value: object) -> object:
-    if not isinstance(value, str):
-        return value
-    name = value.strip().lower().replace("_", "-")
-    if name in _UNAVAILABLE:
-        raise ValueError(_UNAVAILABLE[name])
-    return name
-
-
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
-
-
-Choice = BeforeValidator(_choice)
-Name = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00-\x1f]*$")]
 Limit = Annotated[float, Field(gt=0, le=50, description="The largest drop allowed, in pp.")]
-Family = Literal["fp8", "nvfp4", "w4a16-nvfp4"]
+FamilyName = Literal["fp8", "nvfp4", "w4a16-nvfp4", "int4-awq", "int8"]
+Family = FamilyName | tuple[FormatName, ...]
 
 
-class _Section(Frozen):
-    model_config = ConfigDict(str_strip_whitespace=True)
+def _family(value: object) -> object:
+    if not isinstance(value, list | tuple):
+        if (name := spelling(value)) not in get_args(FamilyName):
+            raise ValueError(f"choose {', '.join(get_args(FamilyName))}, or list formats")
+        return name
+    names = [spelling(each) for each in value[:100]]
+    if not all(isinstance(n, str) and n in FORMATS for n in names) or set(names) <= {"bf16"}:
+        raise ValueError(f"list quantized formats from: {', '.join(FORMATS)}")
+    return cheapest_first(TypeAdapter(set[FormatName]).validate_python(names))
 
-    @model_validator(mode="before")
-    @classmethod
-    def _blank_is_absent(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        return {k: v for k, v in data.items() if v is not None or k not in cls.model_fields}
 
-
-class BenchmarkSpec(_Section):
+class BenchmarkSpec(Section):
     name: Name = Field(description="`python-code`, `python-docs` or the path of a .txt file.")
     limit: Limit | None = None
     passages: int = Field(
@@ -62,32 +44,16 @@ class BenchmarkSpec(_Section):
     )
 
 
-class CalibrationSpec(_Section):
-    data: Annotated[tuple[Name, ...], BeforeValidator(_listed)] = Field(
-        default=(),
-        max_length=16,
-        description="Built-in names or .txt files. By default, text held out of the benchmarks.",
-    )
-    samples: int = Field(default=16, ge=1, le=1024)
-    length: int = Field(default=256, ge=16, le=8192, description="Tokens per sample.")
-
-
-class Budget(_Section):
+class Budget(Section):
     candidates: int = Field(
-        default=12, ge=1, le=MAX_CANDIDATES, description="The baseline is not counted."
+        default=12, ge=1, le=MAX_CANDIDATES, description="How many the planner may propose."
+    )
+    worker_minutes: float | None = Field(
+        default=None, gt=0, description="No candidate is begun after this much job time."
     )
 
 
-_NamedBenchmark = Annotated[
-    BenchmarkSpec,
-    BeforeValidator(
-        lambda value: {"name": value} if isinstance(value, str) else value,
-        json_schema_input_type=Name | BenchmarkSpec,
-    ),
-]
-
-
-class Spec(_Section):
+class Spec(Objective):
     model_config = ConfigDict(
         json_schema_extra={
             "examples": [
@@ -103,16 +69,37 @@ class Spec(_Section):
 
     model: Name = Field(description="A hub id or a folder.")
     revision: Name | None = None
-    objective: Annotated[Literal["memory"], Choice]
-    family: Annotated[Family, Choice]
-    benchmarks: Annotated[tuple[_NamedBenchmark, ...], BeforeValidator(_listed)] = Field(
-        min_length=1, max_length=16
-    )
+    family: Annotated[Family, BeforeValidator(_family)]
+    benchmarks: Annotated[
+        tuple[Annotated[BenchmarkSpec, shorthand("name", BenchmarkSpec)], ...], Listed
+    ] = Field(min_length=1, max_length=16)
     limit: Limit = 1.0
     rule: Annotated[Literal["measured"], Choice] = "measured"
-    runtime: Annotated[Literal["vllm"], Choice] = "vllm"
     calibration: CalibrationSpec = CalibrationSpec()
     budget: Budget = Budget()
+    mode: Annotated[Mode, Choice] = "auto"
+    recipes: Annotated[tuple[NamedRecipe, ...], Listed] = Field(default=(), max_length=64)
+    sweep: Sweep | None = None
+
+
+class PlanSpec(Deployment):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [{"model": "HuggingFaceTB/SmolLM2-135M-Instruct", "recipe": "nvfp4"}]
+        }
+    )
+
+    model: Name | None = Field(default=None, description="A hub id, a folder or a config.json.")
+    revision: Name | None = None
+    config: dict[str, Any] | None = Field(default=None, description="A config.json's content.")
+    recipe: NamedRecipe
+    gpu: GpuChoice | None = "H100"
+
+    @model_validator(mode="after")
+    def _has_one_model(self) -> Self:
+        if (self.model is None) == (self.config is None):
+            raise ValueError("give either `model` or `config`")
+        return self
 
 
 class ModelSource(Frozen):
@@ -134,11 +121,26 @@ class Benchmark(Frozen):
         return range(start, min(start + self.passages, self.available))
 
 
-class Target(Frozen):
-    objective: Literal["memory"]
+class Target(Objective):
     family: Family
     rule: Literal["measured"]
-    runtime: Literal["vllm"]
     benchmarks: tuple[Benchmark, ...]
     calibration: Calibration
     budget: Budget
+
+    @property
+    def preset(self) -> Recipe:
+        family = self.family
+        return BUILT_IN[family] if isinstance(family, str) else Recipe(format=family[0])
+
+    @property
+    def ladder(self) -> tuple[FormatName, ...]:
+        """The family's formats: the primary one, then its fallbacks."""
+        if not isinstance(self.family, str):
+            return tuple(dict.fromkeys((*self.family, "bf16")))
+        primary = self.preset.format
+        return (primary, "fp8-channel" if primary == "fp8" else "fp8", "bf16")
+
+    @property
+    def family_label(self) -> str:
+        return self.family if isinstance(self.family, str) else " + ".join(self.family)

@@ -2,18 +2,28 @@
 
 from typing import Literal
 
-SearchState = Literal["running", "finished", "blocked", "failed", "cancelled"]
+SearchState = Literal["running", "waiting", "paused", "finished", "blocked", "failed", "cancelled"]
+Mode = Literal["auto", "review"]
 JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
-Selection = Literal["baseline", "reference", "preset", "manual", "autoquantize"]
+Selection = Literal[
+    "baseline", "reference", "preset", "manual", "sensitivity", "autoquantize", "hybrid"
+]
+# `skipped` is never stored: it is how a dearer candidate that has not started is shown.
+Stage = Literal["proposed", "waiting", "skipped", "dismissed", "refused", "started"]
 Action = Literal["promote", "rerun", "reject"]
 Standing = Literal["promoted", "replaced", "rejected"]
 Role = Literal["viewer", "member", "admin"]
 EventKind = Literal[
     "search.created",
     "search.state",
+    "search.mode",
     "search.tagged",
     "search.noted",
     "candidate.added",
+    "candidate.repeated",
+    "candidate.approved",
+    "candidate.dismissed",
+    "candidate.reported",
     "candidate.scored",
     "candidate.decided",
     "candidate.pruned",
@@ -24,5 +34,6 @@ EventKind = Literal[
     "job.cancelled",
 ]
 
+HELD: tuple[SearchState, ...] = ("paused", "cancelled")
 ACTIVE: tuple[JobState, ...] = ("queued", "running")
 HALTED: tuple[JobState, ...] = ("failed", "cancelled")

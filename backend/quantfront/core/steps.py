@@ -7,12 +7,14 @@ from pydantic import Field
 from quantfront.core.allocation import Sensitivity
 from quantfront.core.base import Finding, Frozen, digest
 from quantfront.core.evidence import Evaluation, Purpose
+from quantfront.core.layout import Layout
+from quantfront.core.modelopt_rules import Shipped
 from quantfront.core.number_formats import FormatName
 from quantfront.core.recipe import Calibration
 from quantfront.core.spec import Benchmark, ModelSource
 from quantfront.core.structure import Structure
 
-StepKind = Literal["profile", "sensitivity", "quantize", "evaluate"]
+StepKind = Literal["structure", "profile", "sensitivity", "quantize", "evaluate"]
 
 
 class StoredFile(Frozen):
@@ -31,6 +33,13 @@ class Checkpoint(Frozen):
         return digest(self.files)
 
 
+class StructureRequest(Frozen):
+    """For a plan, which has only a config."""
+
+    kind: Literal["structure"] = "structure"
+    config: str
+
+
 class ProfileRequest(Frozen):
     kind: Literal["profile"] = "profile"
     source: ModelSource
@@ -46,12 +55,12 @@ class SensitivityRequest(_Calibrating):
     groups: dict[str, str]  # each quantizable module's fused group
     formats: tuple[FormatName, ...]
     calibration: Calibration
+    group_size: int | None = None
 
 
-class QuantizeRequest(_Calibrating):
+class QuantizeRequest(_Calibrating, Layout):
     kind: Literal["quantize"] = "quantize"
     source: ModelSource
-    formats: dict[str, FormatName]
     calibration: Calibration | None
     disk_bytes: int = 0  # free space that the export needs
 
@@ -72,6 +81,7 @@ class EvaluateRequest(Frozen):
 class ProfileResult(Frozen):
     kind: Literal["profile"] = "profile"
     structure: Structure
+    shipped: tuple[Shipped, ...] = ()
 
 
 class SensitivityResult(Frozen):
@@ -107,7 +117,7 @@ class Progress(Frozen):
 
 
 StepRequest = Annotated[
-    ProfileRequest | SensitivityRequest | QuantizeRequest | EvaluateRequest,
+    StructureRequest | ProfileRequest | SensitivityRequest | QuantizeRequest | EvaluateRequest,
     Field(discriminator="kind"),
 ]
 StepResult = ProfileResult | SensitivityResult | QuantizeResult | EvaluateResult

@@ -15,27 +15,49 @@ ModuleFamily = Literal[
     "router",
     "embedding",
     "head",
+    "adapter",
+    "vision",
     "other",
 ]
-Role = Literal["linear", "embedding", "head", "tensor"]
+Role = Literal["linear", "experts", "embedding", "head", "tensor"]
 
+_BRIDGE = r"multi_modal_projector|mm_projector|connector|embed_(vision|audio)"
 # The first row that matches any part of a module's dotted name decides.
 _FAMILY_BY_PART: tuple[tuple[ModuleFamily, str], ...] = (
+    ("vision", r"visual|(vision|audio|image)(_\w+)?"),
+    ("adapter", rf"{_BRIDGE}|lora_[AB]|\w*adapter\w*"),
     ("router", r"router|gate|shared_expert_gate"),
     ("shared_experts", r"shared_experts?|shared_mlp"),
     ("routed_experts", r"experts|block_sparse_moe"),
-    ("other", r"in_proj_(a|b|ba)"),  # decay gates, which ModelOpt's presets keep float too
+    ("other", r"in_proj_(a|b|ba)|conv1d|indexer"),  # ModelOpt's presets keep these float too
     ("linear_attention", r"linear_attn|mixer|mamba"),
     ("attention", r"self_attn|self_attention|attn|attention"),
     ("mlp", r"mlp|feed_forward|ffn|fc\d"),
+    ("head", r"lm_head"),
+    ("embedding", r"embed_tokens"),
 )
 
 FAMILY_LABELS: dict[ModuleFamily, str] = {
     "attention": "attention",
     "linear_attention": "linear attention",
     "mlp": "MLP",
+    "routed_experts": "routed experts",
     "shared_experts": "shared experts",
+    "router": "routers",
+    "embedding": "embeddings",
+    "head": "output head",
+    "adapter": "adapters",
+    "vision": "vision",
+    "other": "other tensors",
 }
+# A recipe's format covers these. The rest stay float unless they are asked for by name.
+DECODER: tuple[ModuleFamily, ...] = (
+    "attention",
+    "linear_attention",
+    "mlp",
+    "routed_experts",
+    "shared_experts",
+)
 
 # Runtimes load each of these as one matrix, so its members must share a format.
 _FUSED = (
@@ -46,6 +68,7 @@ _FUSED = (
     ("in_proj_b", "in_proj_a"),
     ("q_a_proj", "kv_a_proj_with_mqa"),
 )
+_SPLIT_BY_INPUT = ("o_proj", "out_proj", "down_proj", "w2", "fc2", "dense", "dense_4h_to_h")
 
 
 class Module(Frozen):
@@ -61,6 +84,29 @@ class Module(Frozen):
     def parameters(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def is_stack(self) -> bool:
+        """Whether it holds one projection of all of a block's routed experts."""
+        return self.family == "routed_experts" and len(self.shape) == 3
+
+    @property
+    def matrices(self) -> int:
+        """How many matrices an export writes for it."""
+        return self.shape[0] * (1 + self.name.endswith("gate_up_proj")) if self.is_stack else 1
+
+    @property
+    def splits_input(self) -> bool:
+        """Whether tensor parallelism divides its input width, rather than its output."""
+        return self.family in DECODER and self.name.rpartition(".")[2] in _SPLIT_BY_INPUT
+
+
+class CacheLayer(Frozen):
+    """What one attention layer keeps for each token."""
+
+    width: int  # keys and values together
+    query_width: int
+    window: int | None = None
+
 
 class Structure(Frozen):
     modules: tuple[Module, ...]
@@ -68,41 +114,68 @@ class Structure(Frozen):
     vocabulary: int
     float_label: Literal["BF16", "FP16"] = "BF16"
     multimodal: bool = False
+    vectors: int = 0
+    tied_head: bool = False
+    heads: int | None = None
+    cache: tuple[CacheLayer, ...] = ()
+    latent_cache: bool = False
+    draft_blocks: int = 0  # for speculative decoding; transformers does not build them
+    quantized_as: str | None = None
+
+    @property
+    def stored(self) -> list[Module]:
+        return [m for m in self.modules if not (self.tied_head and m.family == "head")]
+
+    @property
+    def parameters(self) -> int:
+        return sum(module.parameters for module in self.stored) + self.vector_parameters
+
+    @property
+    def decoder(self) -> list[Module]:
+        """The decoder's linear layers that can be quantized."""
+        return [m for m in self.modules if m.quantizable and m.family in DECODER]
 
     def groups(self) -> dict[str, list[Module]]:
-        """The quantizable modules by fused group, in model order."""
+        """The decoder's linear layers by fused group, in model order."""
         groups: dict[str, list[Module]] = {}
-        for module in self.modules:
-            if module.quantizable:
-                groups.setdefault(module.group, []).append(module)
+        for module in self.decoder:
+            groups.setdefault(module.group, []).append(module)
         return groups
 
 
 def classify(name: str, shape: tuple[int, ...], role: Role, expert_share: float = 1.0) -> Module:
     """Describe the module `name`. `expert_share` is top-k over the number of routed experts."""
     parts = name.split(".")
-    family = role if role in ("embedding", "head") else _family(parts)
-    shares: dict[ModuleFamily, float] = {"embedding": 1 / shape[0], "routed_experts": expert_share}
+    family = family_named(parts)
+    if role in ("embedding", "head") and family not in ("vision", "adapter"):
+        family = role
+    share = 1 / shape[0] if role == "embedding" else 1.0
+    if family == "routed_experts":
+        share = expert_share
+    elif family == "vision" or any(re.fullmatch(_BRIDGE, part) for part in parts):
+        share = 0
     return Module(
         name=name,
         shape=shape,
         family=family,
         block=next((int(part) for part in parts if part.isdigit()), None),
-        group=_fused_group(name),
-        quantizable=role == "linear" and family in FAMILY_LABELS,
-        active_share=shares.get(family, 1.0),
+        group=_fused_group(name, family),
+        quantizable=family != "other" and role in ("linear", "experts", family),
+        active_share=share,
     )
 
 
-def _family(parts: list[str]) -> ModuleFamily:
+def family_named(parts: list[str]) -> ModuleFamily:
     for family, pattern in _FAMILY_BY_PART:
         if any(re.fullmatch(pattern, part) for part in parts):
             return family
     return "other"
 
 
-def _fused_group(name: str) -> str:
+def _fused_group(name: str, family: ModuleFamily) -> str:
     parent, _, leaf = name.rpartition(".")
+    if family == "routed_experts":
+        return re.sub(r"(?<=experts)\.\d+$", "", parent)
     for members in _FUSED:
         if leaf in members:
             return f"{parent}.{'+'.join(members)}"

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import errors as hub_errors
 from huggingface_hub import hf_hub_download, snapshot_download
@@ -21,27 +22,70 @@ _COMPANIONS = (
     "merges.txt",
     "*.model",
     "*.tiktoken",
+    "*processor_config.json",
     "chat_template*",
     "additional_chat_templates/*",
 )
+QUANTIZATION_KEYS = ("quantization_config", "compression_config")
+_MOST_BLOCKS = 1024
+MAX_CONFIG_BYTES = 5_000_000
 _MODEL_FILES = ("config.json", "model*.safetensors", "model.safetensors.index.json", *_COMPANIONS)
 
 
 def pin_folder(folder: Path) -> ModelSource:
     if not (folder / "config.json").is_file():
         raise FormatError(f"{folder} is not a model folder: it has no config.json.")
-    _check_config(folder / "config.json", str(folder))
+    _check_unquantized(folder / "config.json", str(folder))
     _check_weights(folder, str(folder))
     return ModelSource(name=str(folder), revision=_fingerprint(folder), local=True)
 
 
 def pin_hub_model(name: str, revision: str | None) -> ModelSource:
+    config = hub_config(name, revision)
+    _check_unquantized(config, name)
+    return ModelSource(name=name, revision=config.parent.name, local=False)
+
+
+def hub_config(name: str, revision: str | None) -> Path:
     try:
-        config = Path(hf_hub_download(name, "config.json", revision=revision))
+        return Path(hf_hub_download(name, "config.json", revision=revision))
     except (OSError, ValueError, hub_errors.EntryNotFoundError) as error:
         raise FormatError(_hub_problem(name, revision, error)) from error
-    _check_config(config, name)
-    return ModelSource(name=name, revision=config.parent.name, local=False)
+
+
+def read_config_file(path: Path, name: str) -> dict[str, Any]:
+    """A config.json. What an older ModelOpt export declares in a file beside it is added."""
+    config = _parse_json(path, f"The config.json of {name}")
+    check_config(config, name)
+    if (sidecar := path.with_name("hf_quant_config.json")).exists() and not quantized_as(config):
+        declared = _parse_json(sidecar, f"The hf_quant_config.json of {name}").get("quantization")
+        algo = declared.get("quant_algo") if isinstance(declared, dict) else None
+        config["quantization_config"] = {"quant_method": "modelopt", "quant_algo": algo}
+    return config
+
+
+def check_config(config: dict[str, Any], name: str) -> None:
+    if not isinstance(config.get("model_type"), str):
+        raise FormatError(f"{name} is no transformers model: its config.json has no model_type.")
+    for part in (config, *(value for value in config.values() if isinstance(value, dict))):
+        depths = [part.get(key) for key in ("num_hidden_layers", "num_layers", "n_layer", "depth")]
+        if any(isinstance(depth, int) and depth > _MOST_BLOCKS for depth in depths):
+            raise FormatError(f"{name} has more than the limit of {_MOST_BLOCKS:,} blocks.")
+
+
+def quantized_as(config: dict[str, Any]) -> str | None:
+    parts = [part for part in (config, config.get("text_config")) if isinstance(part, dict)]
+    declared = next(
+        (part[key] for part in parts for key in QUANTIZATION_KEYS if part.get(key)), None
+    )
+    if not isinstance(declared, dict):
+        return "an unknown format" if declared else None
+    words = [declared.get(key) for key in ("quant_method", "quant_algo", "format")]
+    text = " ".join(str(word)[:40] for word in words if word) or "an unknown format"
+    blocks = declared.get("weight_block_size")
+    return text + (
+        f" in blocks of {' × '.join(map(str, blocks[:2]))}" if isinstance(blocks, list) else ""
+    )
 
 
 def fetch(source: ModelSource, *, config_only: bool = False) -> Path:
@@ -78,16 +122,19 @@ def _fingerprint(folder: Path) -> str:
     return digest({name: (stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()})[:40]
 
 
-def _check_config(path: Path, name: str) -> None:
+def _parse_json(path: Path, what: str) -> dict[str, Any]:
     try:
-        config = json.loads(read_text(path))
-    except json.JSONDecodeError as error:
-        raise FormatError(f"The config.json of {name} is not valid JSON: {error}.") from error
-    if not isinstance(config, dict) or "model_type" not in config:
-        raise FormatError(f"{name} is no transformers model: its config.json has no model_type.")
-    declared = config.get("quantization_config") or config.get("compression_config")
-    if declared or path.with_name("hf_quant_config.json").exists():
-        raise FormatError(f"{name} is already quantized, so it is no baseline. Use its source.")
+        content = json.loads(read_text(path, MAX_CONFIG_BYTES))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise FormatError(f"{what} is not valid JSON: {error}.") from error
+    return content if isinstance(content, dict) else {}
+
+
+def _check_unquantized(path: Path, name: str) -> None:
+    if how := quantized_as(read_config_file(path, name)):
+        raise FormatError(
+            f"{name} is already quantized, as {how}, so it is no baseline. Use its source."
+        )
 
 
 def _check_weights(folder: Path, name: str) -> None:

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from quantfront.core.base import errors_in
 from quantfront.core.frontier import frontier
-from quantfront.core.states import ACTIVE, Standing
+from quantfront.core.layout import Setup
+from quantfront.core.states import ACTIVE, Stage, Standing
 from quantfront.core.verdict import BenchmarkResult
 from quantfront.services import views
 from quantfront.services.decisions import obstacles, rerun_passages
@@ -12,16 +13,24 @@ from quantfront.store.artifacts import Artifacts
 from quantfront.store.models import CandidateRow
 from quantfront.store.portfolio import Portfolio
 
+_UNSTARTED: dict[Stage, str] = {
+    "proposed": "Proposed. It waits to be approved or dismissed.",
+    "waiting": "Not begun: cheaper candidates go first, while worker time is left.",
+    "skipped": "Skipped, as it costs more than the best pass.",
+    "dismissed": "Dismissed.",
+}
+
 
 def show(
     portfolio: Portfolio, rows: Iterable[CandidateRow], artifacts: Artifacts
 ) -> list[views.Candidate]:
     points = {
-        row.id: (float(row.active_bytes), limiting.drop_pp - limiting.limit_pp)
+        row.id: (cost, limiting.drop_pp - limiting.limit_pp)
         for row in portfolio.candidates.values()
         if row.assessment
         and row.assessment.verdict != "incomparable"
         and (limiting := row.assessment.limiting)
+        and (cost := portfolio.cost(row)) is not None
     }
     best = frontier(points)
     return [_candidate(portfolio, row, artifacts, row.id in best) for row in rows]
@@ -41,16 +50,27 @@ def _candidate(
         name=row.name,
         selection=row.selection,
         reason=row.reason,
+        stage=portfolio.stage(row),
+        author=row.author,
         parent_id=row.parent_id,
         axis=row.axis,
         coverage=row.coverage,
         bits=row.bits,
         active_bytes=row.active_bytes,
+        cost=portfolio.cost(row),
+        estimates=row.cost,
+        reported=row.reported,
+        setup=row.setup
+        or Setup(
+            calibration=portfolio.search.target.calibration
+            if checkpoint and checkpoint.calibration_tokens
+            else None
+        ),
         calibration_tokens=checkpoint.calibration_tokens if checkpoint else None,
         checkpoint_path=portfolio.search.source_folder if is_baseline else path,
         pruned=row.pruned,
         checkpoint_digest=checkpoint.digest if checkpoint else None,
-        findings=checkpoint.findings if checkpoint else (),
+        findings=row.findings + (checkpoint.findings if checkpoint else ()),
         verdict=row.verdict,
         verdict_reason=judged.reason if judged else _why_no_verdict(portfolio, row),
         close=bool(judged and judged.close),
@@ -89,6 +109,10 @@ def _against_itself(result: BenchmarkResult) -> BenchmarkResult:
 def _why_no_verdict(portfolio: Portfolio, row: CandidateRow) -> str:
     if row.assessment:
         return "The baseline is not judged."
+    if errors := errors_in(row.findings):
+        return f"Refused: {errors[0].message} {errors[0].fix}"
+    if unstarted := _UNSTARTED.get(portfolio.stage(row)):
+        return unstarted
     if row.checkpoint and (errors := errors_in(row.checkpoint.findings)):
         return f"Blocked by a gate: {errors[0].message}"
     job = portfolio.last_job(row.id)

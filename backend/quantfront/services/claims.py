@@ -13,6 +13,7 @@ from quantfront.core.steps import (
     Progress,
     QuantizeResult,
     StepFailure,
+    StepKind,
     StepRequest,
     StepResult,
     with_smaller_batch,
@@ -20,13 +21,15 @@ from quantfront.core.steps import (
 from quantfront.redaction import redact
 from quantfront.services import loop, results, slots
 from quantfront.services.jobs import move
-from quantfront.services.workspace import Workspace, find, lock_search_of
+from quantfront.services.workspace import Workspace, lock_job
 from quantfront.store.columns import DatabaseClock, now
 from quantfront.store.models import CandidateRow, JobRow, SearchRow
 
 MAX_CRASHES = 3
-# Scoring goes first, so that finished points appear early.
-QUEUE_ORDER = (JobRow.kind != "evaluate", JobRow.id)
+# Someone waits for a plan. Then scoring goes first, so that finished points appear early.
+QUEUE_ORDER = (JobRow.kind != "structure", JobRow.kind != "evaluate", JobRow.id)
+_PAUSED = select(SearchRow.id).where(SearchRow.id == JobRow.search_id, SearchRow.state == "paused")
+IS_READY = and_(JobRow.state == "queued", ~_PAUSED.exists())
 
 
 @dataclass(frozen=True)
@@ -43,10 +46,17 @@ class Claim:
 
 
 def claim(
-    workspace: Workspace, slot: Slot, *, job_id: int | None = None, search_id: int | None = None
+    workspace: Workspace,
+    slot: Slot,
+    *,
+    job_id: int | None = None,
+    search_id: int | None = None,
+    kind: StepKind | None = None,
 ) -> Claim | None:
     """Take the given job, or the next one, if it is still queued and is this slot's to take."""
-    queued = select(JobRow.id, JobRow.memory_need).where(JobRow.state == "queued")
+    queued = select(JobRow.id, JobRow.memory_need).where(IS_READY)
+    if kind:
+        queued = queued.where(JobRow.kind == kind)
     if job_id is not None:
         queued = queued.where(JobRow.id == job_id)
     if search_id is not None:
@@ -58,7 +68,7 @@ def claim(
         if slot not in takers(need, online):
             continue
         with workspace.db.write() as session:
-            if job := _lock(session, waiting_id, JobRow.state == "queued"):
+            if job := _lock(session, waiting_id, IS_READY):
                 job.attempt += 1
                 move(session, job, "running", f"Starting on {slot.name}")
                 job.worker, job.started_at = slot.name, now()
@@ -152,7 +162,7 @@ def _is_running(job_id: int, attempt: int) -> ColumnElement[bool]:
 
 def _lock(session: Session, job_id: int, fence: ColumnElement[bool]) -> JobRow | None:
     """Lock the job's search and then the job, if `fence` holds for it."""
-    lock_search_of(session, find(session, JobRow, job_id))
+    lock_job(session, job_id)
     return session.scalar(select(JobRow).where(JobRow.id == job_id, fence).with_for_update())
 
 
@@ -164,5 +174,5 @@ def _fenced(
     with workspace.db.write() as session:
         job = _lock(session, job_id, fence)
         yield session, job
-        if job:
+        if job and job.search_id:
             loop.advance(session, session.get_one(SearchRow, job.search_id))

@@ -1,31 +1,42 @@
 """Check all that a spec names, and pin it. Nothing is stored unless all of it is sound."""
 
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from quantfront.core.passages import PASSAGE_CHARS, calibration_text, split, to_passages
-from quantfront.core.recipe import Calibration
+from quantfront.core.base import digest
+from quantfront.core.drafts import Draft
+from quantfront.core.objective import Objective
+from quantfront.core.passages import PASSAGE_CHARS, Document, split
 from quantfront.core.spec import MIN_PASSAGES, Benchmark, ModelSource, Spec, Target
+from quantfront.core.states import Mode
 from quantfront.formats.errors import FormatError
-from quantfront.formats.model_source import pin_folder, pin_hub_model
-from quantfront.formats.text import BUILT_IN, built_in_passages, read_text
-from quantfront.services.errors import InvalidInput, Problem
-from quantfront.services.validation import suggestion
+from quantfront.services.drafting import Drafter
+from quantfront.services.inputs import Inputs
+from quantfront.services.mixing import Mixer
 from quantfront.services.workspace import Workspace
 
 
-def pin(workspace: Workspace, spec: Spec, base: Path | None) -> tuple[ModelSource, Target]:
-    """A local caller gives the `base` of relative paths, and may name any path.
+@dataclass(frozen=True)
+class Pinned:
+    source: ModelSource
+    target: Target
+    mode: Mode
+    drafts: list[Draft]
 
-    Without it, paths must lie in the folders that the operator allows.
-    """
-    intake = _Intake(base, workspace.settings.allowed_paths)
-    scored, held_out = [], []
+    @property
+    def fingerprint(self) -> str:
+        """Recipes and the mode are left out, so that changing them continues the search."""
+        return digest(self.source, self.target)
+
+
+def pin(workspace: Workspace, spec: Spec, author: str, base: Path | None) -> Pinned:
+    inputs = Inputs(workspace, base)
+    benchmarks, scored = [], []
+    held_out: dict[str, list[Document]] = {}
     for position, benchmark in enumerate(spec.benchmarks):
-        with intake.checking(f"benchmarks.{position}"):
-            name, passages = intake.text(benchmark.name)
+        with inputs.checking(f"benchmarks.{position}"):
+            name, passages = inputs.text(benchmark.name)
             to_score, spare = split(passages)
             if len(to_score) < MIN_PASSAGES:
                 raise FormatError(
@@ -33,100 +44,34 @@ def pin(workspace: Workspace, spec: Spec, base: Path | None) -> tuple[ModelSourc
                     f"score. {MIN_PASSAGES} are needed, about {MIN_PASSAGES * PASSAGE_CHARS * 2:,} "
                     "characters of text."
                 )
-            scored.append((name, benchmark, to_score))
-            held_out.append((name, spare))
-    with intake.checking("benchmarks"):
-        for name, count in Counter(name for name, _, _ in scored).items():
-            if count > 1:
-                raise FormatError(f"Two benchmarks are called {name}. Remove or rename one.")
-    named = []
-    for position, entry in enumerate(spec.calibration.data):
-        with intake.checking(f"calibration.data.{position}"):
-            named.append(intake.text(entry))
-    sources = named or held_out
-    calibration = calibration_text(
-        (passages for _, passages in sources), (p for _, _, passages in scored for p in passages)
-    )
-    with intake.checking("calibration.data"):
-        if not calibration and not intake.problems:
-            raise FormatError(
-                "No text is left that does not overlap the benchmarks. Name other text."
+            with inputs.checking("benchmarks"):
+                if name in held_out:
+                    raise FormatError(f"Two benchmarks are called {name}. Remove or rename one.")
+            scored += to_score
+            held_out[name] = list(spare)
+            benchmarks.append(
+                Benchmark(
+                    name=name,
+                    text=inputs.keep(to_score),
+                    available=len(to_score),
+                    passages=min(benchmark.passages, len(to_score)),
+                    limit=benchmark.limit or spec.limit,
+                )
             )
-    with intake.checking("model"):
-        source = intake.model(spec.model, spec.revision)
-    if intake.problems:
-        raise InvalidInput("The spec is not valid.", intake.problems)
-
-    save_text = workspace.artifacts.save_text
-    return source, Target(
-        objective=spec.objective,
+    mixer = Mixer(inputs, scored, held_out)
+    target = Target(
+        **{key: getattr(spec, key) for key in Objective.model_fields},
         family=spec.family,
         rule=spec.rule,
-        runtime=spec.runtime,
         budget=spec.budget,
-        benchmarks=tuple(
-            Benchmark(
-                name=name,
-                text=save_text(passages),
-                available=len(passages),
-                passages=min(benchmark.passages, len(passages)),
-                limit=benchmark.limit or spec.limit,
-            )
-            for name, benchmark, passages in scored
-        ),
-        calibration=Calibration(
-            sources=tuple(name for name, _ in sources),
-            text=save_text(calibration),
-            samples=spec.calibration.samples,
-            length=spec.calibration.length,
-        ),
+        benchmarks=tuple(benchmarks),
+        calibration=mixer.pin(spec.calibration, "calibration"),
     )
-
-
-class _Intake:
-    def __init__(self, base: Path | None, allowed: tuple[Path, ...]) -> None:
-        self._base = base
-        self._allowed = allowed
-        self.problems: list[Problem] = []
-
-    @contextmanager
-    def checking(self, field: str) -> Iterator[None]:
-        try:
-            yield
-        except FormatError as error:
-            self.problems.append(Problem(field=field, message=str(error)))
-        except OSError as error:
-            self.problems.append(Problem(field=field, message=f"{error.strerror}."))
-
-    def text(self, entry: str) -> tuple[str, list[str]]:
-        if (name := entry.lower().replace("_", "-")) in BUILT_IN:
-            return name, built_in_passages(name)
-        if not entry.lower().endswith(".txt"):
-            raise FormatError(
-                f"'{entry}' is unknown. Use {', '.join(BUILT_IN)} or the path of a .txt file."
-                + suggestion(entry, BUILT_IN)
-            )
-        return Path(entry).name, to_passages(read_text(self._path(entry)))
-
-    def model(self, entry: str, revision: str | None) -> ModelSource:
-        is_path = entry.startswith(("/", ".", "~")) or (
-            self._base and (self._base / entry).exists()
-        )
-        if not is_path:
-            return pin_hub_model(entry, revision)
-        if revision:
-            raise FormatError("A folder has no revisions. Remove 'revision'.")
-        return pin_folder(self._path(entry))
-
-    def _path(self, entry: str) -> Path:
-        if self._base:
-            return (
-                self._base / (Path(entry).expanduser() if entry[:2] == "~/" else entry)
-            ).resolve()
-        path = Path(entry).resolve()
-        if not Path(entry).is_absolute() or not any(map(path.is_relative_to, self._allowed)):
-            raise FormatError(
-                f"'{entry}' is not an absolute path inside a folder that this server may read. "
-                "Its operator lists those in QUANTFRONT_ALLOWED_PATHS."
-            )
-        return path
+    drafter = Drafter(inputs, author, partial(mixer.pin, default=target.calibration))
+    drafts = [d for i, each in enumerate(spec.recipes) for d in drafter.one(each, f"recipes.{i}")]
+    if spec.sweep:
+        drafts += drafter.sweep(spec.sweep, target.preset, "sweep")
+    with inputs.checking("model"):
+        source = inputs.model(spec.model, spec.revision)
+    inputs.finish("spec")
+    return Pinned(source, target, spec.mode, drafts)

@@ -9,7 +9,7 @@ from quantfront.redaction import redact
 from quantfront.services import events, loop
 from quantfront.services.actors import Actor
 from quantfront.services.errors import Conflict
-from quantfront.services.workspace import Workspace, find, lock_search_of
+from quantfront.services.workspace import Workspace, find, lock_job
 from quantfront.store.columns import now
 from quantfront.store.models import JobRow
 from quantfront.store.portfolio import Portfolio
@@ -21,11 +21,15 @@ def move(
     session: Session, job: JobRow, state: JobState, message: str = "", author: str | None = None
 ) -> None:
     """Every change of a job's state goes through here, with its search locked."""
+    if job.state == "running" and job.started_at:
+        job.seconds += max((now() - job.started_at).total_seconds(), 0)
     job.state, job.message = state, redact(message).replace("\0", "")
     job.lease_until = job.sent_to = job.resend_at = None
     job.finished_at = None if state in ACTIVE else now()
     if state == "queued":
         job.progress, job.sends, job.worker, job.started_at = 0, 0, None, None
+    if job.search_id is None:
+        return
     events.emit(
         session,
         job.search_id,
@@ -48,18 +52,19 @@ def queue_afresh(session: Session, job: JobRow, actor: Actor) -> None:
 
 def cancel(workspace: Workspace, actor: Actor, job_id: int) -> None:
     with workspace.db.write() as session:
-        job = find(session, JobRow, job_id)
-        search = lock_search_of(session, job)
+        job, search = lock_job(session, job_id)
         if job.state not in ACTIVE:
             raise Conflict(f"Job {job_id} has already ended.")
         mark_cancelled(session, job, actor)
-        loop.advance(session, search)
+        if search:
+            loop.advance(session, search)
 
 
 def retry(workspace: Workspace, actor: Actor, job_id: int) -> None:
     with workspace.db.write() as session:
-        job = find(session, JobRow, job_id)
-        search = lock_search_of(session, job)
+        job, search = lock_job(session, job_id)
+        if not search:
+            raise Conflict(f"Job {job_id} is for a plan. Ask for the plan again instead.")
         if search.state == "cancelled":
             raise Conflict(f"Search {search.id} is cancelled. Resume it instead.")
         if job not in Portfolio(session, search).halted_jobs():

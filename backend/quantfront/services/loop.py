@@ -3,13 +3,12 @@
 from sqlalchemy.orm import Session
 
 from quantfront.core import headline
-from quantfront.core.base import digest
-from quantfront.core.cost import cost_of
-from quantfront.core.number_formats import FORMATS
-from quantfront.core.planner import Entry, Plan, Proposal, Stop, plan
-from quantfront.core.recipe import coverage, identity
-from quantfront.core.states import ACTIVE, SearchState
-from quantfront.services import events
+from quantfront.core.knowledge import Entry, Known
+from quantfront.core.layout import identity, layout_of
+from quantfront.core.plan_gates import gate_plan
+from quantfront.core.planner import Plan, Stop, plan
+from quantfront.core.states import ACTIVE, HELD, SearchState, Stage
+from quantfront.services import admission, events, slots
 from quantfront.services.queueing import Queue
 from quantfront.store.models import CandidateRow, SearchRow
 from quantfront.store.portfolio import Portfolio
@@ -18,16 +17,26 @@ from quantfront.store.portfolio import Portfolio
 def advance(
     session: Session, search: SearchRow, state: SearchState | None = None, author: str | None = None
 ) -> None:
-    """Call this, with the search locked, after any change. `state` cancels or resumes it."""
+    """Call this, with the search locked, after any change. `state` holds or resumes it."""
     session.info["jobs_changed"] = True
     before, search.state = search.state, state or search.state
     while True:
-        portfolio = Portfolio(session, search)
-        step = _plan(portfolio)
-        if search.state == "cancelled" or not _carry_out(session, step, portfolio):
+        portfolio = Portfolio(session, search, with_recipes=True)
+        if search.structure is None:
+            failed = Stop("failed", "The model could not be profiled.")
+            step = Plan(stop=failed if portfolio.is_halted(None) else None)
+            break
+        known = knowledge(session, portfolio)
+        ready = [d for d in search.drafts if search.sensitivity or not d.needs_sensitivity]
+        if ready and portfolio.candidates:
+            admission.admit(session, portfolio, known, ready)
+            search.drafts = [draft for draft in search.drafts if draft not in ready]
+            continue
+        step = plan(known)
+        if search.state in HELD or not _carry_out(session, step, portfolio, known):
             break
     search.recommended_id = step.recommended
-    if search.state != "cancelled":
+    if search.state not in HELD:
         stop = None if any(job.state in ACTIVE for job in portfolio.jobs) else step.stop
         search.state, search.stop_reason = (stop.state, stop.reason) if stop else ("running", None)
     search.headline = _headline(portfolio)
@@ -36,77 +45,72 @@ def advance(
         events.emit(session, search.id, "search.state", message, author=author)
 
 
-def _plan(portfolio: Portfolio) -> Plan:
-    search = portfolio.search
-    halted = portfolio.is_halted(None)
-    if search.structure is None:
-        return Plan(stop=Stop("failed", "The model could not be profiled.") if halted else None)
+def knowledge(session: Session, portfolio: Portfolio) -> Known:
+    search, structure = portfolio.search, portfolio.search.structure
+    assert structure
+
+    def identity_of(row: CandidateRow) -> str:
+        if row.setup:
+            return row.identity
+        # The first stored format had another formula.
+        return identity(layout_of(row.recipe, structure, search.target), search.target.calibration)
+
     entries = [
         Entry(
             id=row.id,
-            identity=row.identity,
-            active_bytes=row.active_bytes,
+            identity=identity_of(row),
+            recipe=row.recipe,
+            estimate=row.estimate,
+            cost=portfolio.cost(row),
+            stage=row.stage,
+            by_hand=row.author is not None,
+            exempt=row.exempt,
             assessment=row.assessment,
             busy=portfolio.is_busy(row.id),
             halted=portfolio.is_halted(row.id),
+            failed=(job := portfolio.last_job(row.id)) is not None and job.state == "failed",
             rejected=portfolio.is_rejected(row.id),
             pruned=row.pruned,
         )
         for row in portfolio.candidates.values()
     ]
-    return plan(
-        search.target, search.structure, search.sensitivity, entries, sensitivity_halted=halted
+    return Known(
+        search.target,
+        structure,
+        entries,
+        search.sensitivity,
+        search.shipped,
+        sensitivity_halted=portfolio.is_halted(None),
+        drafts_wait=bool(search.drafts),
+        worker_seconds=portfolio.worker_seconds,
+        slots=len(slots.online(session)) or 1,
     )
 
 
-def _carry_out(session: Session, step: Plan, portfolio: Portfolio) -> bool:
-    """Whether anything was queued."""
-    queue = Queue(session, portfolio.search)
+def _carry_out(session: Session, step: Plan, portfolio: Portfolio, known: Known) -> bool:
+    """Whether anything was added or queued."""
+    search = portfolio.search
+    queue = Queue(session, search)
     for proposal in step.proposals:
-        candidate = _add_candidate(session, portfolio.search, proposal)
-        if proposal.selection == "baseline":
+        is_baseline = proposal.selection == "baseline"
+        stage: Stage = "started" if is_baseline or search.mode == "auto" else "proposed"
+        findings = () if is_baseline else gate_plan(proposal.recipe, known.structure, known.target)
+        candidate = admission.add_candidate(session, search, known, proposal, stage, findings)
+        if is_baseline:
             queue.first_look(candidate)
-        else:
+        elif stage == "started":
             queue.build(candidate)
     for rerun in step.reruns:
         queue.rerun(portfolio.candidates[rerun.candidate], rerun.benchmarks, rerun.purpose)
-    if step.rebuild:
-        queue.build(portfolio.candidates[step.rebuild])
-    if step.proposals or step.reruns or step.rebuild:
+    for candidate_id in step.builds:
+        portfolio.candidates[candidate_id].stage = "started"
+        queue.build(portfolio.candidates[candidate_id])
+    if step.proposals or step.reruns or step.builds:
         return True
     if step.needs_sensitivity and not portfolio.is_busy(None):
         queue.sensitivity()
         return True
     return False
-
-
-def _add_candidate(session: Session, search: SearchRow, proposal: Proposal) -> CandidateRow:
-    structure, recipe = search.structure, proposal.recipe
-    assert structure
-    key = identity(recipe, structure, search.target.calibration)
-    cost = cost_of(recipe, structure)
-    candidate = CandidateRow(
-        search_id=search.id,
-        identity=key,
-        name=proposal.name,
-        selection=proposal.selection,
-        reason=proposal.reason,
-        parent_id=proposal.parent,
-        axis=proposal.axis,
-        recipe=recipe,
-        coverage={
-            structure.float_label if name == "bf16" else FORMATS[name].label: share
-            for name, share in coverage(recipe, structure).items()
-        },
-        active_bytes=cost.active_bytes,
-        bits=cost.bits,
-        evidence=digest(search.id, key),
-    )
-    session.add(candidate)
-    session.flush()
-    message = f"{proposal.name}: {proposal.reason}"
-    events.emit(session, search.id, "candidate.added", message, candidate_id=candidate.id)
-    return candidate
 
 
 def _headline(portfolio: Portfolio) -> str:
@@ -116,17 +120,21 @@ def _headline(portfolio: Portfolio) -> str:
     if search.recommended_id:
         baseline, best = rows[0], portfolio.candidates[search.recommended_id]
         assert best.assessment
-        text = headline.recommendation(
-            best.name, best.active_bytes, best.assessment, baseline.name, baseline.active_bytes
+        costs = headline.saving(
+            search.target, portfolio.cost(best) or 0, baseline.name, portfolio.cost(baseline)
         )
+        text = headline.recommendation(best.name, costs, best.assessment)
         return text + (" Some jobs did not finish, so a cheaper pass may exist." if halted else "")
     verdicts = [row.verdict for row in rows if row.verdict]
+    progress = f"Recipes scored so far: {len(verdicts)}, with {verdicts.count('pass')} passing."
+    progress = progress if verdicts else "No recipe is scored yet."
     match search.state:
-        case "running" if verdicts:
-            passes = verdicts.count("pass")
-            return f"Searching. Recipes scored so far: {len(verdicts)}, with {passes} passing."
         case "running":
-            return "Searching. No recipe is scored yet."
+            return f"Searching. {progress}"
+        case "paused":
+            return f"Paused. {progress}"
+        case "waiting":
+            return f"{search.stop_reason} {progress}"
         case "cancelled":
             return "The search was cancelled before it could recommend a recipe."
         case "blocked":

@@ -60,5 +60,5 @@ def _is_prunable(portfolio: Portfolio, row: CandidateRow) -> bool:
     if portfolio.is_rejected(row.id) or errors_in(row.checkpoint.findings):
         return True
     best = portfolio.candidates.get(portfolio.search.recommended_id or 0)
-    beaten = row.verdict == "pass" and best is not None and best.active_bytes < row.active_bytes
-    return row.verdict == "fail" or beaten
+    beaten = best is not None and (portfolio.cost(best) or 0) < (portfolio.cost(row) or 0)
+    return row.verdict == "fail" or (row.verdict == "pass" and beaten)

@@ -1,14 +1,17 @@
 """Put a search's steps in the jobs table."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from sqlalchemy.orm import Session
 
+from quantfront.core.allocation import usable_formats
 from quantfront.core.capacity import memory_need
-from quantfront.core.cost import export_bytes_at_most
+from quantfront.core.cost import cost_of
 from quantfront.core.evidence import Purpose
-from quantfront.core.number_formats import ladder
-from quantfront.core.recipe import needs_calibration, resolve
+from quantfront.core.layout import fitting_group_sizes, layout_of
+from quantfront.core.number_formats import GROUP_SIZES
+from quantfront.core.recipe import Calibration
 from quantfront.core.steps import (
     EvaluateRequest,
     ProfileRequest,
@@ -19,6 +22,7 @@ from quantfront.core.steps import (
 )
 from quantfront.store.models import CandidateRow, JobRow, SearchRow
 
+_TOKENIZER_BYTES = 50_000_000
 _EVALUATE_VERBS: dict[Purpose, str] = {
     "first": "Score",
     "close_call": "Rerun the close call of",
@@ -36,25 +40,30 @@ class Queue:
         self._add(ProfileRequest(source=self._search.source), "Profile the model")
 
     def sensitivity(self) -> None:
-        search = self._search
+        search, target = self._search, self._search.target
         assert search.structure
+        formats = usable_formats(target, search.structure)
+        sizes = fitting_group_sizes(search.structure.decoder, target.tensor_parallel)
         request = SensitivityRequest(
             source=search.source,
-            groups={m.name: m.group for m in search.structure.modules if m.quantizable},
-            formats=ladder(search.target.family),
-            calibration=search.target.calibration,
+            groups={module.name: module.group for module in search.structure.decoder},
+            formats=formats,
+            group_size=(sizes or GROUP_SIZES)[0] if "int4" in formats else None,
+            **_calibrating(target.calibration),
         )
-        self._add(request, "Score sensitivity for AutoQuantize")
+        self._add(request, "Score sensitivity")
 
     def build(self, candidate: CandidateRow) -> None:
-        search = self._search
+        search, recipe = self._search, candidate.recipe
         assert search.structure
-        formats = resolve(candidate.recipe, search.structure)
+        layout = layout_of(recipe, search.structure, search.target)
+        size = cost_of(layout, search.structure, search.target).checkpoint_bytes
+        calibration = recipe.calibration or search.target.calibration
         request = QuantizeRequest(
+            **dict(layout),
+            **_calibrating(calibration if layout.needs_text else None),
             source=search.source,
-            formats=formats,
-            calibration=search.target.calibration if needs_calibration(formats) else None,
-            disk_bytes=export_bytes_at_most(candidate.recipe, search.structure),
+            disk_bytes=round(size * 1.05) + _TOKENIZER_BYTES,
         )
         verb = "Rebuild" if candidate.checkpoint else "Quantize"
         self._add(request, f"{verb} {candidate.name}", candidate.id)
@@ -95,3 +104,9 @@ class Queue:
                 memory_need=memory_need(request.kind, self._search.structure),
             )
         )
+
+
+def _calibrating(calibration: Calibration | None) -> dict[str, Any]:
+    if calibration and calibration.batch:
+        return {"calibration": calibration, "batch_tokens": calibration.batch * calibration.length}
+    return {"calibration": calibration}

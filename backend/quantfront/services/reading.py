@@ -6,14 +6,18 @@ from collections.abc import Sequence
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from quantfront.core.allocation import Sensitivity
 from quantfront.core.base import Finding
 from quantfront.core.capacity import why_no_taker
+from quantfront.core.layout import layout_of
 from quantfront.core.number_formats import FormatName
 from quantfront.core.recipe import resolve
-from quantfront.core.spec import Name
-from quantfront.core.states import JobState, SearchState, Selection, Standing
+from quantfront.core.runtime_gates import NO_GPU
+from quantfront.core.sections import Name
+from quantfront.core.states import JobState, SearchState, Selection, Stage, Standing
 from quantfront.core.steps import StepKind
 from quantfront.core.verdict import Verdict
+from quantfront.formats.modelopt_writer import write_recipe
 from quantfront.services import slots, views
 from quantfront.services.candidate_views import show, standing
 from quantfront.services.errors import Conflict, NotFound
@@ -26,7 +30,7 @@ _NOT_SERVED = Finding(
     code="not-served",
     severity="warning",
     message="Scores come from the exported files in the reference loader. No serving runtime has "
-    "loaded them, and no hardware check was made.",
+    "loaded them.",
     fix="Load the promoted checkpoint in your runtime, on your GPU, before you ship it.",
 )
 _PROXY = Finding(
@@ -47,6 +51,7 @@ class SearchFilter(Window):
 class CandidateFilter(Window):
     verdict: Verdict | None = None
     selection: Selection | None = None
+    stage: Stage | None = None
     decision: Standing | None = None
 
 
@@ -79,7 +84,8 @@ def get_search(workspace: Workspace, search_id: int) -> views.Search:
     return views.Search(
         **dict(summary),
         promoted=portfolio.promoted_id,
-        findings=[_PROXY, _NOT_SERVED],
+        findings=[_PROXY, _NOT_SERVED, *([] if portfolio.search.target.gpu else [NO_GPU])],
+        worker_seconds=portfolio.worker_seconds,
         candidates=show(portfolio, portfolio.candidates.values(), workspace.artifacts),
         jobs=jobs,
         resumable=portfolio.is_resumable,
@@ -96,6 +102,7 @@ def list_candidates(
         for row in portfolio.candidates.values()
         if wanted.selection in (None, row.selection)
         and wanted.decision in (None, standing(portfolio, row.id))
+        and wanted.stage in (None, portfolio.stage(row))
         and wanted.verdict in (None, row.verdict)
     ]
     shown = rows[wanted.offset : wanted.offset + wanted.limit]
@@ -115,6 +122,24 @@ def get_formats(workspace: Workspace, candidate_id: int) -> dict[str, FormatName
         structure = find(session, SearchRow, candidate.search_id).structure
         assert structure
         return resolve(candidate.recipe, structure)
+
+
+def get_modelopt_recipe(workspace: Workspace, candidate_id: int) -> str:
+    with workspace.db.read() as session:
+        candidate = find(session, CandidateRow, candidate_id)
+        search, recipe = find(session, SearchRow, candidate.search_id), candidate.recipe
+        if candidate.stage == "refused":
+            raise Conflict(f"{candidate.name} was refused, so it has no recipe to run.")
+        assert search.structure
+        layout = layout_of(recipe, search.structure, search.target)
+    return write_recipe(candidate.name, layout, recipe.calibration or search.target.calibration)
+
+
+def get_sensitivity(workspace: Workspace, search_id: int) -> Sensitivity:
+    with workspace.db.read() as session:
+        if not (sensitivity := find(session, SearchRow, search_id).sensitivity):
+            raise NotFound(f"Search {search_id} has not scored sensitivity.")
+        return sensitivity
 
 
 def get_promotion(workspace: Workspace, model: str) -> views.Promotion:
@@ -181,6 +206,7 @@ def _summaries(session: Session, searches: Sequence[SearchRow]) -> list[views.Se
             owner=search.owner,
             tags=tags[search.id],
             target=search.target,
+            mode=search.mode,
             state=search.state,
             stop_reason=search.stop_reason,
             headline=search.headline,

@@ -89,7 +89,7 @@ def assign(workspace: Workspace) -> list[tuple[str, int]]:
     with workspace.db.write() as session:
         take_turn(session, "assign")
         clock, online = session.scalars(select(DatabaseClock())).one(), slots.online(session)
-        queued = select(JobRow).where(JobRow.state == "queued")
+        queued = select(JobRow).where(claims.IS_READY)
         on_its_way = func.coalesce(JobRow.resend_at, 0) > clock
         taken = {job.sent_to for job in session.scalars(queued.where(on_its_way))}
         taken.update(slots.running_jobs(session))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from quantfront.core import steps
@@ -12,18 +12,26 @@ from quantfront.core.verdict import assess
 from quantfront.services import events
 from quantfront.services.queueing import Queue
 from quantfront.store.artifacts import Artifacts
-from quantfront.store.models import CandidateRow, JobRow, RoundRow, SearchRow
+from quantfront.store.models import CandidateRow, JobRow, ProfileRow, RoundRow, SearchRow
 
 
 def record(session: Session, job: JobRow, result: steps.StepResult, artifacts: Artifacts) -> None:
+    if job.search_id is None:
+        assert isinstance(result, steps.ProfileResult)
+        session.execute(
+            update(ProfileRow).filter_by(job_id=job.id).values(structure=result.structure)
+        )
+        return
     search = session.get_one(SearchRow, job.search_id)
     match result:
         case steps.ProfileResult():
-            search.structure = result.structure
+            search.structure, search.shipped = result.structure, result.shipped
         case steps.SensitivityResult():
             search.sensitivity = result.sensitivity
         case steps.QuantizeResult():
             candidate = session.get_one(CandidateRow, job.candidate_id)
+            if candidate.checkpoint and candidate.checkpoint.digest != result.checkpoint.digest:
+                candidate.reported = {}  # they were measured on other weights
             candidate.checkpoint, candidate.pruned = result.checkpoint, False
             _reassess(session, search, candidate, artifacts)
             if not candidate.assessment and not errors_in(result.checkpoint.findings):

@@ -1,14 +1,13 @@
-"""Start, cancel and resume searches."""
+"""Start, pause, cancel and resume searches."""
 
 from pathlib import Path
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from quantfront.core.base import digest
-from quantfront.core.spec import ModelSource, Spec, Target
+from quantfront.core.spec import Spec
 from quantfront.core.states import ACTIVE
-from quantfront.services import events, intake, jobs, loop
+from quantfront.services import events, intake, jobs, loop, steering
 from quantfront.services.actors import Actor
 from quantfront.services.errors import Conflict
 from quantfront.services.idempotency import Once
@@ -23,29 +22,42 @@ def create(workspace: Workspace, actor: Actor, spec: Spec, key: str | None = Non
     with workspace.db.read() as session:  # a repeat must not depend on the hub or on files
         if search_id := once.earlier(session):
             return search_id
-    source, target = intake.pin(workspace, spec, base=None)
+    pinned = intake.pin(workspace, spec, actor.name, base=None)
     with workspace.db.write() as session:
         if not (search_id := once.earlier(session)):
-            search_id = _start(session, actor, source, target)
+            search_id = _start(session, actor, pinned)
             once.remember(session, search_id)
         return search_id
 
 
 def create_or_resume(workspace: Workspace, actor: Actor, spec: Spec, base: Path) -> int:
     """For the local user, who may name any path: the same spec again continues its search."""
-    source, target = intake.pin(workspace, spec, base)
+    pinned = intake.pin(workspace, spec, actor.name, base)
     with workspace.db.write() as session:
-        same = select(SearchRow.id).filter_by(fingerprint=digest(source, target))
+        same = select(SearchRow.id).filter_by(fingerprint=pinned.fingerprint)
         if (search_id := session.scalar(same.order_by(SearchRow.id.desc()).limit(1))) is None:
-            return _start(session, actor, source, target)
-        _resume(session, actor, lock_search(session, search_id))
+            return _start(session, actor, pinned)
+        search = lock_search(session, search_id)
+        _resume(session, actor, search)
+        steering.switch_mode(session, actor, search, pinned.mode)
+        if pinned.drafts:
+            steering.take_in(session, search, pinned.drafts)
         return search_id
+
+
+def pause(workspace: Workspace, actor: Actor, search_id: int) -> None:
+    """Running jobs finish, and no other begins."""
+    with workspace.db.write() as session:
+        search = lock_search(session, search_id)
+        if search.state not in ("running", "waiting"):
+            raise Conflict(f"Search {search_id} is not running: it is {search.state}.")
+        loop.advance(session, search, "paused", actor.name)
 
 
 def cancel(workspace: Workspace, actor: Actor, search_id: int) -> None:
     with workspace.db.write() as session:
         search = lock_search(session, search_id)
-        if search.state != "running":
+        if search.state not in ("running", "waiting", "paused"):
             raise Conflict(f"Search {search_id} is not running: it is {search.state}.")
         for job in Portfolio(session, search).jobs:
             if job.state in ACTIVE:
@@ -54,17 +66,20 @@ def cancel(workspace: Workspace, actor: Actor, search_id: int) -> None:
 
 
 def resume(workspace: Workspace, actor: Actor, search_id: int) -> None:
-    """Queue the failed and cancelled jobs again."""
+    """End a pause, or else queue the failed and cancelled jobs again."""
     with workspace.db.write() as session:
         if not _resume(session, actor, lock_search(session, search_id)):
-            raise Conflict(f"Search {search_id} has no failed or cancelled job to resume.")
+            raise Conflict(f"Search {search_id} is not paused, and has no failed or cancelled job.")
 
 
-def _start(session: Session, actor: Actor, source: ModelSource, target: Target) -> int:
+def _start(session: Session, actor: Actor, pinned: intake.Pinned) -> int:
+    source = pinned.source
     search = SearchRow(
-        fingerprint=digest(source, target),
+        fingerprint=pinned.fingerprint,
         source=source,
-        target=target,
+        target=pinned.target,
+        mode=pinned.mode,
+        drafts=pinned.drafts,
         model=source.name.lower(),
         owner=actor.name,
     )
@@ -80,7 +95,7 @@ def _resume(session: Session, actor: Actor, search: SearchRow) -> bool:
     portfolio = Portfolio(session, search)
     if not portfolio.is_resumable:
         return False
-    for job in portfolio.halted_jobs():
+    for job in () if search.state == "paused" else portfolio.halted_jobs():
         jobs.queue_afresh(session, job, actor)
     loop.advance(session, search, "running", actor.name)
     return True

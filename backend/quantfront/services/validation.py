@@ -2,36 +2,44 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from quantfront.core.spec import BenchmarkSpec, Budget, CalibrationSpec, Spec
+from quantfront.core.sections import Section
+from quantfront.core.spec import Spec
 from quantfront.services.errors import InvalidInput, Problem
 
-_SECTIONS = (Spec, BenchmarkSpec, CalibrationSpec, Budget)
-_KEYS = {key for section in _SECTIONS for key in section.model_fields}
+AnySection = TypeVar("AnySection", bound=Section)
+
 _WANTED = {
     "model": "Give a hub id or a folder.",
-    "objective": "Choose memory.",
-    "family": "Choose fp8, nvfp4 or w4a16-nvfp4.",
+    "objective": "Choose memory, throughput or custom.",
+    "family": "Choose fp8, nvfp4, w4a16-nvfp4, int4-awq or int8, or list formats.",
     "benchmarks": "List python-code, python-docs or .txt files.",
 }
 _MOST_PROBLEMS = 20
 
 
 def parse_spec(data: Mapping[str, Any]) -> Spec:
+    return parse(Spec, data, "spec")
+
+
+def parse(section: type[AnySection], data: Mapping[str, Any], what: str) -> AnySection:
     try:
-        return Spec.model_validate(data)
+        return section.model_validate(data)
     except ValidationError as error:
-        raise InvalidInput("The spec is not valid.", problems_in(error.errors())) from error
+        raise InvalidInput(f"The {what} is not valid.", problems_in(error.errors())) from error
 
 
 def problems_in(errors: Sequence[Mapping[str, Any]]) -> list[Problem]:
     # A list whose only entry is faulty is also reported as empty, which would mislead.
     parents = {tuple(error["loc"][:-depth]) for error in errors for depth in (1, 2)}
     return [
-        Problem(field=printable(".".join(map(str, error["loc"]))) or None, message=_explain(error))
+        Problem(
+            field=printable(".".join(map(str, error["loc"])).removesuffix(".[key]")) or None,
+            message=_explain(error),
+        )
         for error in errors
         if not (error["type"] == "too_short" and tuple(error["loc"]) in parents)
     ][:_MOST_PROBLEMS]
@@ -52,7 +60,7 @@ def _explain(error: Mapping[str, Any]) -> str:
         case "missing":
             return f"This is required. {_WANTED.get(key, '')}".strip()
         case "extra_forbidden":
-            return f"This key is unknown.{suggestion(key, _KEYS)}"
+            return f"This key is unknown.{suggestion(key, _keys(Section))}"
         case "too_short":
             return f"This cannot be empty. {_WANTED.get(key, '')}".strip()
         case "tuple_type":
@@ -61,3 +69,7 @@ def _explain(error: Mapping[str, Any]) -> str:
             return "This cannot hold control characters."
     message = str(error["msg"]).removeprefix("Value error, ")
     return f"{message[0].upper()}{message[1:]}."
+
+
+def _keys(section: type[Section]) -> set[str]:
+    return set(section.model_fields).union(*map(_keys, section.__subclasses__()))

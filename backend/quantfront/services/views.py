@@ -7,17 +7,28 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from quantfront.core.base import Finding, Frozen
 from quantfront.core.capacity import Slot
+from quantfront.core.cost import Cost
+from quantfront.core.deployment import Workload
+from quantfront.core.hardware import GpuName
+from quantfront.core.layout import Setup
+from quantfront.core.number_formats import Algorithm, Dialect, FormatName, KvCache
+from quantfront.core.objective import FigureName
+from quantfront.core.recipe_spec import NamedRecipe
+from quantfront.core.runtimes import RuntimeName
 from quantfront.core.spec import Target
 from quantfront.core.states import (
     Action,
     EventKind,
     JobState,
+    Mode,
     Role,
     SearchState,
     Selection,
+    Stage,
     Standing,
 )
 from quantfront.core.steps import StepKind, StoredFile
+from quantfront.core.structure import ModuleFamily
 from quantfront.core.verdict import BenchmarkResult, Verdict
 
 Item = TypeVar("Item")
@@ -35,6 +46,19 @@ class NewDecision(Frozen):
     override: bool = Field(
         default=False, description="Promote without a pass. For admins, and it needs a reason."
     )
+
+
+class NewCandidate(Frozen):
+    recipe: NamedRecipe
+    reason: Text = ""
+
+
+class NewMode(Frozen):
+    mode: Mode
+
+
+class ReportedFigures(Frozen):
+    figures: dict[FigureName, Annotated[float, Field(ge=0, le=1e15)]] = Field(max_length=32)
 
 
 class NewNote(Frozen):
@@ -57,7 +81,7 @@ class Page(View, Generic[Item]):
 
 class Job(View):
     id: int
-    search_id: int
+    search_id: int | None = Field(description="Null for a plan's job.")
     candidate_id: int | None
     kind: StepKind
     title: str
@@ -87,11 +111,19 @@ class Candidate(View):
     name: str
     selection: Selection
     reason: str = Field(description="Why it was tried.")
+    stage: Stage
+    author: str | None = Field(description="Who added it. Null for the planner.")
     parent_id: int | None
     axis: str | None = Field(description="What differs from its parent.")
-    coverage: dict[str, float] = Field(description="The share of quantizable weights by format.")
-    bits: float = Field(description="Per quantizable weight, block scales included.")
+    coverage: dict[str, float] = Field(description="The share of the decoder's weights by format.")
+    bits: float = Field(description="Per active decoder weight, block scales included.")
     active_bytes: int = Field(description="Bytes read per decoded token, computed from shapes.")
+    cost: float | None = Field(
+        description="Bytes, ms or a weighted sum, by the objective. Null while unreported."
+    )
+    estimates: Cost | None
+    reported: dict[str, float] = Field(description="Figures that people measured themselves.")
+    setup: Setup
     calibration_tokens: int | None = Field(description="0 if the recipe needs no text.")
     checkpoint_path: str | None = Field(description="Null until it is built, and once pruned.")
     pruned: bool
@@ -120,6 +152,7 @@ class SearchSummary(View):
     owner: str
     tags: list[str]
     target: Target
+    mode: Mode
     state: SearchState
     stop_reason: str | None
     headline: str
@@ -135,7 +168,34 @@ class Search(SearchSummary):
     findings: list[Finding]
     candidates: list[Candidate]
     jobs: list[Job]
-    resumable: bool = Field(description="Whether it has failed or cancelled jobs to queue again.")
+    resumable: bool = Field(description="Whether it is paused, or has jobs to queue again.")
+    worker_seconds: float
+
+
+class Admission(View):
+    candidate_id: int | None = Field(description="Null until it can be resolved.")
+    repeat: bool = Field(description="Whether it resolved to a candidate that was there already.")
+    message: str
+    findings: tuple[Finding, ...]
+
+
+class Plan(Cost):
+    ok: bool = Field(description="Whether no finding is an error.")
+    findings: tuple[Finding, ...]
+    recipe: str
+    source: str = Field(description="BF16, FP16, or how the source is already quantized.")
+    parameters: int
+    active_parameters: int
+    coverage: dict[ModuleFamily, dict[FormatName, int]] = Field(description="Counts of weights.")
+    algorithm: Algorithm
+    group_size: int | None
+    kv_cache: KvCache
+    dialect: Dialect
+    runtime: RuntimeName
+    gpu: GpuName | None
+    tensor_parallel: int
+    workload: Workload
+    unquantized: Cost | None = Field(description="Null for a source that is already quantized.")
 
 
 class Promotion(View):

@@ -53,6 +53,15 @@ def lock_search(session: Session, search_id: int) -> SearchRow:
 
 
 def lock_search_of(session: Session, row: CandidateRow | JobRow) -> SearchRow:
+    assert row.search_id
     search = lock_search(session, row.search_id)
     session.refresh(row)
     return search
+
+
+def lock_job(session: Session, job_id: int) -> tuple[JobRow, SearchRow | None]:
+    """A plan's job has no search, and is locked itself."""
+    job = find(session, JobRow, job_id)
+    if job.search_id is None:
+        return find(session, JobRow, job_id, lock=True), None
+    return job, lock_search_of(session, job)

@@ -5,11 +5,13 @@ import json
 import os
 import shutil
 import uuid
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from quantfront.core.base import digest
 from quantfront.core.evidence import Chunk, ChunkRef, Evaluation, Outcomes
+from quantfront.core.passages import Document, as_text
 from quantfront.core.steps import Checkpoint, StoredFile
 
 
@@ -31,13 +33,16 @@ class Artifacts:
     def sensitivity_file(self, key: str) -> Path:
         return self.root / "sensitivity" / f"{key}.json"
 
-    def save_text(self, passages: list[str]) -> str:
+    def save_text(self, passages: Sequence[Document]) -> str:
         key = digest(passages)
         write_once(self._text_file(key), json.dumps(passages))
         return key
 
     def text(self, key: str) -> list[str]:
-        passages: list[str] = json.loads(_read(self._text_file(key)))
+        return [as_text(document) for document in self.documents(key)]
+
+    def documents(self, key: str) -> list[Document]:
+        passages: list[Document] = json.loads(_read(self._text_file(key)))
         if digest(passages) != key:
             raise ArtifactError(f"{self._text_file(key)} was changed after it was stored.")
         return passages

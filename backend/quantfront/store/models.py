@@ -15,11 +15,25 @@ from sqlalchemy import (
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from quantfront.core.allocation import Sensitivity
+from quantfront.core.base import Finding
 from quantfront.core.capacity import Slot
+from quantfront.core.cost import Cost
+from quantfront.core.drafts import Draft
 from quantfront.core.evidence import Evaluation, Purpose
+from quantfront.core.layout import Setup
+from quantfront.core.modelopt_rules import Shipped
 from quantfront.core.recipe import Recipe
 from quantfront.core.spec import ModelSource, Target
-from quantfront.core.states import Action, EventKind, JobState, Role, SearchState, Selection
+from quantfront.core.states import (
+    Action,
+    EventKind,
+    JobState,
+    Mode,
+    Role,
+    SearchState,
+    Selection,
+    Stage,
+)
 from quantfront.core.steps import Checkpoint, StepKind, StepRequest
 from quantfront.core.structure import Structure
 from quantfront.core.verdict import Assessment, Verdict
@@ -49,6 +63,12 @@ class SearchRow(Row):
     target: Mapped[Target] = mapped_column(TypedJson(Target))
     structure: Mapped[Structure | None] = mapped_column(TypedJson(Structure), deferred=True)
     sensitivity: Mapped[Sensitivity | None] = mapped_column(TypedJson(Sensitivity), deferred=True)
+    shipped: Mapped[tuple[Shipped, ...]] = mapped_column(
+        TypedJson(tuple[Shipped, ...]), default=(), deferred=True
+    )
+    # People's recipes that wait for the structure or for sensitivity scores.
+    drafts: Mapped[list[Draft]] = mapped_column(TypedJson(list[Draft]), default=list, deferred=True)
+    mode: Mapped[Mode] = mapped_column(Text, default="auto")
     source_folder: Mapped[str | None]
     state: Mapped[SearchState] = mapped_column(Text, default="running")
     stop_reason: Mapped[str | None]
@@ -73,6 +93,17 @@ class CandidateRow(Row):
     coverage: Mapped[dict[str, float]] = mapped_column(TypedJson(dict[str, float]))
     active_bytes: Mapped[int] = mapped_column(BigInteger)
     bits: Mapped[float]
+    # These two are null for candidates from the first stored format.
+    cost: Mapped[Cost | None] = mapped_column(TypedJson(Cost))
+    setup: Mapped[Setup | None] = mapped_column(TypedJson(Setup))
+    estimate: Mapped[float]  # of its cost, by the objective
+    reported: Mapped[dict[str, float]] = mapped_column(TypedJson(dict[str, float]), default=dict)
+    findings: Mapped[tuple[Finding, ...]] = mapped_column(
+        TypedJson(tuple[Finding, ...]), default=()
+    )
+    stage: Mapped[Stage] = mapped_column(Text, default="started")
+    author: Mapped[str | None]  # None is the planner
+    exempt: Mapped[bool] = mapped_column(default=False)  # built even if dearer than the best pass
     checkpoint: Mapped[Checkpoint | None] = mapped_column(TypedJson(Checkpoint))
     assessment: Mapped[Assessment | None] = mapped_column(TypedJson(Assessment))
     pruned: Mapped[bool] = mapped_column(default=False)
@@ -119,7 +150,7 @@ class JobRow(Row):
     __tablename__ = "jobs"
     __table_args__ = (Index(None, "state"),)
 
-    search_id: Mapped[int] = mapped_column(ForeignKey("searches.id"), index=True)
+    search_id: Mapped[int | None] = mapped_column(ForeignKey("searches.id"), index=True)
     candidate_id: Mapped[int | None] = mapped_column(ForeignKey("candidates.id"))
     kind: Mapped[StepKind] = mapped_column(Text)
     title: Mapped[str]
@@ -133,10 +164,21 @@ class JobRow(Row):
     message: Mapped[str] = mapped_column(default="")
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
+    seconds: Mapped[float] = mapped_column(default=0)  # over all attempts that have ended
     memory_need: Mapped[int] = mapped_column(BigInteger)
     sent_to: Mapped[str | None]
     sends: Mapped[int] = mapped_column(default=0)
     resend_at: Mapped[float | None]
+
+
+class ProfileRow(Row):
+    """A config's structure, for plans. Its job belongs to no search."""
+
+    __tablename__ = "profiles"
+
+    key: Mapped[str] = mapped_column(unique=True)
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"))
+    structure: Mapped[Structure | None] = mapped_column(TypedJson(Structure))
 
 
 class SlotRow(Row):

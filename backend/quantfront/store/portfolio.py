@@ -1,19 +1,23 @@
 """All the rows of one search, read in a fixed number of queries."""
 
+import math
 from collections import defaultdict
 from functools import cached_property
 
 from sqlalchemy import select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, undefer
 
-from quantfront.core.states import ACTIVE, HALTED
+from quantfront.core.knowledge import is_skipped
+from quantfront.core.states import ACTIVE, HALTED, HELD, Stage
 from quantfront.store.models import CandidateRow, DecisionRow, JobRow, SearchRow
 
 
 class Portfolio:
-    def __init__(self, session: Session, search: SearchRow) -> None:
+    def __init__(self, session: Session, search: SearchRow, *, with_recipes: bool = False) -> None:
         def rows_of(table: type[CandidateRow | JobRow | DecisionRow]) -> list:  # type: ignore[type-arg]
             query = select(table).where(table.search_id == search.id).order_by(table.id)
+            if with_recipes and table is CandidateRow:
+                query = query.options(undefer(CandidateRow.recipe))
             return list(session.scalars(query))
 
         self.search = search
@@ -41,6 +45,26 @@ class Portfolio:
         checkpoint = self.candidates[last.candidate_id].checkpoint
         return last.candidate_id if checkpoint and checkpoint.digest == last.checkpoint else None
 
+    @cached_property
+    def _bar(self) -> float:
+        passes = (row for row in self.candidates.values() if row.verdict == "pass")
+        return min(
+            (row.estimate for row in passes if not self.is_rejected(row.id)), default=math.inf
+        )
+
+    @property
+    def worker_seconds(self) -> float:
+        return sum(job.seconds for job in self.jobs)
+
+    def cost(self, row: CandidateRow) -> float | None:
+        """By the search's objective. None until the figures that it needs are reported."""
+        return self.search.target.total(row.estimate, row.reported)
+
+    def stage(self, row: CandidateRow) -> Stage:
+        return (
+            "skipped" if is_skipped(row.stage, row.exempt, row.estimate, self._bar) else row.stage
+        )
+
     def is_rejected(self, candidate_id: int) -> bool:
         return candidate_id in self.standing and self.standing[candidate_id].action == "reject"
 
@@ -67,4 +91,4 @@ class Portfolio:
 
     @property
     def is_resumable(self) -> bool:
-        return self.search.state == "cancelled" or bool(self.halted_jobs())
+        return self.search.state in HELD or bool(self.halted_jobs())

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
-from quantfront.core.headline import format_bytes
+from quantfront.core.objective import COST_TITLES
+from quantfront.core.units import byte_unit
 from quantfront.core.verdict import describe_drop
 from quantfront.services import views
 
@@ -44,14 +45,19 @@ def frontier_plot(search: views.Search) -> FrontierPlot:
     """Where limits differ between benchmarks, each drop is drawn relative to its own limit."""
     limits = {benchmark.limit for benchmark in search.target.benchmarks}
     shared = len(limits) == 1
-    largest = max((candidate.active_bytes for candidate in search.candidates), default=1e6)
-    unit, size = next(
-        u for u in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3), ("B", 1)) if largest >= u[1]
+    target = search.target
+    unit, size = byte_unit(
+        max((candidate.cost or 0 for candidate in search.candidates), default=1e6)
     )
+    title, size = {
+        "memory": (f"Active bytes per token ({unit})", size),
+        "throughput": (f"Estimated time per output token on {target.gpu} (ms)", 1),
+        "custom": ("Cost", 1),
+    }[target.objective]
     points = []
     for candidate in search.candidates:
         for result in candidate.benchmarks:
-            if result.name != candidate.limiting_benchmark:
+            if result.name != candidate.limiting_benchmark or candidate.cost is None:
                 continue
             offset = 0 if shared else result.limit_pp
             drop = f"<br>{escape(result.name)} drops {describe_drop(result)}"
@@ -59,12 +65,12 @@ def frontier_plot(search: views.Search) -> FrontierPlot:
                 Point(
                     id=candidate.id,
                     kind=candidate.verdict or "baseline",
-                    cost=candidate.active_bytes / size,
+                    cost=candidate.cost / size,
                     drop=result.drop_pp - offset,
                     low=result.interval_pp[0] - offset,
                     high=result.interval_pp[1] - offset,
                     hover=f"<b>{escape(candidate.name)}</b><br>"
-                    f"{format_bytes(candidate.active_bytes)} per token"
+                    f"{COST_TITLES[target.objective]}: {target.describe(candidate.cost)}"
                     + (drop if candidate.verdict else ""),
                     on_frontier=candidate.on_frontier,
                     recommended=candidate.id == search.recommended,
@@ -73,7 +79,7 @@ def frontier_plot(search: views.Search) -> FrontierPlot:
     return FrontierPlot(
         points=sorted(points, key=lambda point: point.cost),
         limit=limits.pop() if shared else 0,
-        cost_title=f"Active bytes per token ({unit})",
+        cost_title=title,
         drop_title="Worst benchmark’s drop" + (" (pp)" if shared else ", less its limit (pp)"),
     )
 

@@ -6,7 +6,9 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from quantfront.core.headline import format_bytes, signed
+from quantfront.core.number_formats import ALGORITHMS
+from quantfront.core.objective import COST_TITLES
+from quantfront.core.units import format_bytes, signed
 from quantfront.services import views
 from quantfront.settings import resource_folder
 
@@ -36,6 +38,7 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_templates.globals |= {"ALGORITHMS": ALGORITHMS, "COST_TITLES": COST_TITLES}
 _templates.filters |= {
     "bytes": format_bytes,
     "signed": signed,

@@ -6,7 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoModelForCausalLM
+from huggingface_hub.errors import StrictDataclassError
+from torch import nn
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
+    AutoConfig,
+)
 
 from quantfront.formats.errors import FormatError
 from quantfront_worker.engine.placement import free_gpu_memory, spread
@@ -15,7 +21,7 @@ Model = Any  # a transformers causal language model
 Config = Any
 
 # Raise this with any change to the engine that could alter a checkpoint or a score.
-_ENGINE_REVISION = 1
+_ENGINE_REVISION = 2
 
 
 def device() -> torch.device:
@@ -32,19 +38,35 @@ def engine_key() -> dict[str, object]:
 def read_config(folder: Path) -> Config:
     try:
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-    except ValueError as error:
+    except (ValueError, TypeError, StrictDataclassError) as error:
         raise FormatError(
             f"transformers {version('transformers')} cannot build this model, and code that comes "
             f"with a model is never run. {str(error).splitlines()[0]}"
         ) from error
+    _model_class(config)
+    return config
+
+
+def _model_class(config: Config) -> Any:
+    """The whole model where it has a vision tower, so that an export keeps that."""
+    sees = hasattr(config, "vision_config") and not config.is_encoder_decoder
+    if sees and type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+        return MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING[type(config)]
     if type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
         raise FormatError(f"A model of type '{config.model_type}' is not a causal language model.")
-    return config
+    return MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
+
+
+def decoder_blocks(model: Model) -> nn.ModuleList:
+    depth = model.config.get_text_config().num_hidden_layers
+    lists = [m for m in model.get_decoder().modules() if isinstance(m, nn.ModuleList)]
+    return next((blocks for blocks in lists if len(blocks) == depth), lists[0])
 
 
 def storage_dtype(config: Config) -> torch.dtype:
     """Runtimes serve 16-bit floats, so a float32 source is read as BF16."""
-    return torch.float16 if config.dtype == torch.float16 else torch.bfloat16
+    dtype = config.dtype or config.get_text_config().dtype
+    return torch.float16 if dtype == torch.float16 else torch.bfloat16
 
 
 def compute_dtype(config: Config) -> torch.dtype:
@@ -55,7 +77,7 @@ def compute_dtype(config: Config) -> torch.dtype:
 def empty_model(config: Config) -> Model:
     """On the meta device, where it takes no memory."""
     with torch.device("meta"):
-        return AutoModelForCausalLM.from_config(copy.deepcopy(config), dtype=storage_dtype(config))
+        return _model_class(config)._from_config(copy.deepcopy(config), dtype=storage_dtype(config))
 
 
 def load_source(folder: Path) -> Model:
@@ -74,7 +96,7 @@ def build(
     tensors: dict[str, torch.Tensor] | None = None,
 ) -> Model:
     free = free_gpu_memory()
-    model, report = MODEL_FOR_CAUSAL_LM_MAPPING[type(config)].from_pretrained(
+    model, report = _model_class(config).from_pretrained(
         folder,
         config=config,
         state_dict=tensors,
@@ -82,6 +104,7 @@ def build(
         device_map=spread(empty_model(config), free) if free else None,
         use_safetensors=True if folder else None,
         output_loading_info=True,
+        experts_implementation="eager",  # as the loader runs experts whose inputs are quantized
     )
     # transformers fills a missing weight with noise, and only warns.
     if missing := sorted(report["missing_keys"]):

@@ -1,13 +1,11 @@
-"""FP8 and NVFP4 arithmetic in plain torch, for any device. Results are float32."""
+"""The formats' arithmetic in plain torch, for any device. Results are float32."""
 
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from quantfront.core.number_formats import NVFP4_BLOCK
-
-FakeQuantizer = Callable[[Tensor, Tensor], Tensor]
+from quantfront.core.number_formats import NVFP4_BLOCK, Element
 
 E4M3_MAX = 448.0
 E2M1_MAX = 6.0
@@ -21,6 +19,22 @@ def round_e4m3(values: Tensor) -> Tensor:
 
 def round_e2m1(values: Tensor) -> Tensor:
     return _round(values, mantissa_bits=1, smallest_normal=1, largest=E2M1_MAX)
+
+
+ROUNDERS: dict[Element, Callable[[Tensor], Tensor]] = {
+    "e4m3": round_e4m3,
+    "e2m1": round_e2m1,
+    "int4": lambda values: values.round().clamp_(-8, 7),
+    "int8": lambda values: values.round().clamp_(-128, 127),
+}
+LARGEST: dict[Element, float] = {"e4m3": E4M3_MAX, "e2m1": E2M1_MAX, "int4": 7, "int8": 127}
+
+
+def fake_quantize_tokens(values: Tensor, element: Element) -> Tensor:
+    """Each token under a scale of its own."""
+    values = values.float()
+    scale = (values.abs().amax(-1, keepdim=True) / LARGEST[element]).clamp_(min=1e-30)
+    return ROUNDERS[element](values / scale).mul_(scale)
 
 
 def fake_quantize_fp8(values: Tensor, scale: Tensor) -> Tensor:
@@ -42,6 +56,12 @@ def dequantize_nvfp4(packed: Tensor, block_scale: Tensor, global_scale: Tensor) 
     pairs = torch.stack([codes.repeat(16), codes.repeat_interleave(16)], dim=-1)
     blocks = torch.embedding(pairs, packed.int()).view(len(packed), -1, NVFP4_BLOCK)
     return blocks.mul_((block_scale.float() * global_scale).unsqueeze(-1)).flatten(-2)
+
+
+def unpack_int4(packed: Tensor) -> Tensor:
+    """ModelOpt puts two rows in each row of bytes, the earlier one in the low halves."""
+    signed = packed.view(torch.int8)
+    return torch.stack([signed << 4 >> 4, signed >> 4], dim=1).flatten(0, 1)
 
 
 def _round(values: Tensor, mantissa_bits: int, smallest_normal: float, largest: float) -> Tensor:

@@ -10,9 +10,9 @@ from torch import nn
 
 def free_gpu_memory() -> list[int]:
     """After letting go of an earlier model, which torch's cache would count as in use."""
-    gc.collect()
     if not torch.cuda.is_available():
         return []
+    gc.collect()
     torch.cuda.empty_cache()
     return [torch.cuda.mem_get_info(index)[0] for index in range(torch.cuda.device_count())]
 

@@ -1,26 +1,39 @@
-"""Quantize and export through ModelOpt."""
+"""Quantize through ModelOpt."""
 
-import copy
-import shutil
-from collections.abc import Callable
-from pathlib import Path
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import modelopt.torch.quantization as mtq
 import torch
-from modelopt.torch.export import export_hf_checkpoint
+from modelopt.torch.quantization.nn import TensorQuantizer
 from modelopt.torch.quantization.nn.modules.tensor_quantizer import register_quant_backend
 from torch import Tensor
 
-from quantfront.core.number_formats import FORMATS, Element, FormatName
-from quantfront_worker.engine.models import Model, cast_weights, device, storage_dtype
+from quantfront.core.layout import Layout
+from quantfront.core.number_formats import ALGORITHMS, Algorithm
+from quantfront.formats.errors import FormatError
+from quantfront.formats.modelopt_writer import (
+    SEARCHES_SCALES,
+    Entry,
+    per_tensor_int8,
+    quantizer_entries,
+    stock_algorithm,
+)
+from quantfront_worker.engine import fitting
+from quantfront_worker.engine.models import Model, decoder_blocks, device
 from quantfront_worker.engine.numerics import E2M1_MAX, E4M3_MAX, fake_quantize_nvfp4
+from quantfront_worker.engine.smoothing import find_folds, fold_scales
 
 Report = Callable[[float, str], None]
+Loop = Callable[[Model], None]
 
 PORTABLE_BACKEND = "quantfront-nvfp4"
-_EXPORTED = ("model*.safetensors*", "config.json", "hf_quant_config.json")
-_PRESETS = {"e4m3": mtq.FP8_DEFAULT_CFG, "e2m1": mtq.NVFP4_DEFAULT_CFG}
+_PROBE_TOKENS = 16
+_REPORT_SECONDS = 2
 
 
 def _portable_nvfp4(inputs: Tensor, quantizer: Any) -> Tensor:
@@ -36,48 +49,114 @@ def _portable_nvfp4(inputs: Tensor, quantizer: Any) -> Tensor:
 register_quant_backend(PORTABLE_BACKEND, _portable_nvfp4)
 
 
-def modelopt_config(formats: dict[str, FormatName]) -> dict[str, Any]:
-    """A config for `mtq.quantize` from module names, or patterns, and their formats."""
-    entries: list[dict[str, Any]] = [{"quantizer_name": "*", "enable": False}]
-    for module, name in formats.items():
-        prefix = module if module.endswith("*") else f"{module}."
-        for role, element in (("weight", FORMATS[name].weights), ("input", FORMATS[name].inputs)):
-            if element:
-                entries.append(
-                    {"quantizer_name": f"{prefix}{role}_quantizer", "cfg": _attributes(element)}
-                )
-    return {"quant_cfg": entries, "algorithm": "max"}
+def has_nvfp4_kernels() -> bool:
+    return device().type == "cuda" and find_spec("triton") is not None
 
 
-def quantize(
-    model: Model, formats: dict[str, FormatName], batches: list[Tensor], report: Report
-) -> None:
+def portable(entries: list[Entry]) -> list[Entry]:
+    """Without ModelOpt's kernels, dynamic NVFP4 quantizers get ours."""
+
+    def changed(entry: Entry) -> Entry:
+        blocks = (entry.get("cfg") or {}).get("block_sizes") or {}
+        if blocks.get("type") != "dynamic" or "scale_bits" not in blocks or has_nvfp4_kernels():
+            return entry
+        return entry | {"cfg": entry["cfg"] | {"backend": PORTABLE_BACKEND}}
+
+    return [changed(entry) for entry in entries]
+
+
+def quantize(model: Model, layout: Layout, batches: list[Tensor], report: Report) -> None:
+    head = model.get_output_embeddings()
+    has_head = any(
+        module is head and name in layout.formats for name, module in model.named_modules()
+    )
+
     @torch.no_grad()
-    def calibrate(model: Model) -> None:
-        for index, batch in enumerate(batches):
-            report(0.2 + 0.6 * index / len(batches), f"Calibrating, batch {index + 1}")
-            model(batch, use_cache=False, logits_to_keep=1)
+    def run_batches(model: Model) -> None:
+        for batch in batches:
+            model(batch, use_cache=False, logits_to_keep=0 if has_head else 1)  # 0 is all
 
-    mtq.quantize(model, modelopt_config(formats), calibrate if batches else None)
-
-
-def export(model: Model, folder: Path) -> None:
-    """Write the weights and their config. This uses the model up."""
-    dtype = storage_dtype(model.config)
-    cast_weights(model, dtype)
-    export_hf_checkpoint(model, dtype=dtype, export_dir=folder)
-    # ModelOpt also copies whatever lies in the source's folder, private files included.
-    for path in folder.iterdir():
-        if path.is_dir():
-            shutil.rmtree(path)
-        elif not any(map(path.match, _EXPORTED)):
-            path.unlink()
+    loop = run_batches if batches else None
+    with _reporting(model, f"Calibrating with {ALGORITHMS[layout.algorithm].label}", report):
+        if layout.algorithm in ("awq", "smoothquant"):
+            _smooth(model, layout, run_batches, batches[0][:1, :_PROBE_TOKENS])
+        mtq.quantize(model, {"quant_cfg": portable(quantizer_entries(layout)), "algorithm": None})
+        if layout.algorithm in SEARCHES_SCALES:
+            _search_scales(model, layout.algorithm, loop)
+        else:
+            mtq.calibrate(model, "max", loop)
 
 
-def _attributes(element: Element) -> dict[str, Any]:
-    entries = _PRESETS[element]["quant_cfg"]
-    stock = next(entry for entry in entries if entry["quantizer_name"] == "*weight_quantizer")
-    attributes: dict[str, Any] = copy.deepcopy(stock["cfg"])
-    if element == "e2m1" and device().type != "cuda":
-        attributes["backend"] = PORTABLE_BACKEND
-    return attributes
+def _smooth(model: Model, layout: Layout, loop: Loop, probe: Tensor) -> None:
+    """ModelOpt finds the scales, for the modules whose inputs can take them for nothing."""
+    method = ALGORITHMS[layout.algorithm]
+    folds = find_folds(model, probe)
+    formats = {
+        name: layout.formats[name]
+        for fold in folds
+        for name in fold.readers
+        if method.applies_to(layout.formats.get(name, "bf16"))
+    }
+    if not formats:
+        raise FormatError(
+            f"No quantized layer of this recipe has an input that {method.label}'s scales can be "
+            "folded into. Use another algorithm."
+        )
+    entries = quantizer_entries(
+        layout.model_copy(update={"formats": formats, "kv_cache": "bf16"}), per_tensor_int8()
+    )
+    algorithm = stock_algorithm(layout.algorithm, nvfp4=False)
+    mtq.quantize(model, {"quant_cfg": portable(entries), "algorithm": algorithm}, loop)
+    fold_scales(folds)
+    for module in map(model.get_submodule, formats):  # used ones keep state that no setting clears
+        module.weight_quantizer, module.input_quantizer = TensorQuantizer(), TensorQuantizer()
+
+
+def _search_scales(model: Model, algorithm: Algorithm, loop: Loop | None) -> None:
+    """ModelOpt's own algorithm wherever it runs. NVFP4 and the other formats take turns."""
+    ours = {"method": fitting.METHOD, "algorithm": algorithm}
+    if algorithm == "hessian-gptq":
+        mtq.calibrate(model, ours, loop)
+        return
+    weights = [
+        q for name, q in _quantizers(model).items() if "weight_quantizer" in name and q.is_enabled
+    ]
+    nvfp4 = [quantizer for quantizer in weights if quantizer.num_bits == (2, 1)]
+    others = [quantizer for quantizer in weights if quantizer.num_bits != (2, 1)]
+    if others:
+        with _switched_off(nvfp4):
+            mtq.calibrate(model, stock_algorithm(algorithm, nvfp4=False), loop)
+    if nvfp4:
+        with _switched_off(others):
+            mtq.calibrate(
+                model, stock_algorithm(algorithm, nvfp4=True) if has_nvfp4_kernels() else ours, loop
+            )
+
+
+def _quantizers(model: Model) -> dict[str, Any]:
+    return {name: m for name, m in model.named_modules() if isinstance(m, TensorQuantizer)}
+
+
+@contextmanager
+def _switched_off(quantizers: list[Any]) -> Iterator[None]:
+    for quantizer in quantizers:
+        quantizer.disable()
+    yield
+    for quantizer in quantizers:
+        quantizer.enable()
+
+
+@contextmanager
+def _reporting(model: Model, doing: str, report: Report) -> Iterator[None]:
+    blocks, last = decoder_blocks(model), 0.0
+
+    def reached(index: int, *_: object) -> None:
+        nonlocal last
+        if time.monotonic() - last > _REPORT_SECONDS:
+            last = time.monotonic()
+            report(0.1 + 0.7 * index / len(blocks), f"{doing}, block {index + 1} of {len(blocks)}")
+
+    with ExitStack() as hooks:
+        for index, block in enumerate(blocks):
+            hooks.enter_context(block.register_forward_pre_hook(partial(reached, index)))
+        yield

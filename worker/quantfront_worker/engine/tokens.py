@@ -1,12 +1,16 @@
 """Text as tokens."""
 
-from itertools import chain, islice
+import random
+from collections.abc import Iterator
+from itertools import accumulate, chain, islice, pairwise
 from pathlib import Path
 from typing import Any
 
 import torch
+from jinja2 import TemplateError
 from transformers import AutoTokenizer
 
+from quantfront.core.passages import Document, as_text
 from quantfront.core.recipe import Calibration
 from quantfront.formats.errors import FormatError
 from quantfront_worker.engine.models import device, read_config
@@ -24,17 +28,53 @@ def load_tokenizer(folder: Path) -> Any:
 
 
 def context_length(config: Any, wanted: int) -> int:
-    return min(wanted, getattr(config, "max_position_embeddings", None) or wanted)
+    return min(wanted, getattr(config.get_text_config(), "max_position_embeddings", None) or wanted)
 
 
 def calibration_batches(
-    folder: Path, passages: list[str], calibration: Calibration, batch_tokens: int
+    folder: Path, documents: list[Document], calibration: Calibration, batch_tokens: int
 ) -> list[torch.Tensor]:
     """Samples of equal length, so that no padding is measured. Short text gives fewer of them."""
     tokenizer = load_tokenizer(folder)
     length = context_length(read_config(folder), calibration.length)
-    stream = chain.from_iterable(tokenizer(f"{passage}\n\n").input_ids for passage in passages)
+    stream = chain.from_iterable(_mix(tokenizer, documents, calibration, length))
     tokens = torch.tensor(list(islice(stream, calibration.samples * length)), device=device())
     length = min(length, len(tokens))
     samples = tokens[: len(tokens) // length * length].view(-1, length)
     return list(samples.split(max(batch_tokens // length, 1)))
+
+
+def _mix(
+    tokenizer: Any, documents: list[Document], calibration: Calibration, length: int
+) -> Iterator[list[int]]:
+    """The next document always comes from the source that is furthest behind its share."""
+    bounds = pairwise(accumulate(calibration.sizes or [len(documents)], initial=0))
+    sources = [documents[start:end] for start, end in bounds]
+    weights = calibration.weights or [1.0] * len(sources)
+    if calibration.seed:
+        sources = [random.Random(calibration.seed).sample(each, len(each)) for each in sources]
+    left = {index: iter(each) for index, each in enumerate(sources) if weights[index]}
+    taken = dict.fromkeys(left, 0)
+    while left:
+        index = min(left, key=lambda index: taken[index] / weights[index])
+        if (document := next(left[index], None)) is None:
+            del left[index]
+            continue
+        tokens = _encode(tokenizer, document, calibration.chat_template)[:length]
+        taken[index] += len(tokens)
+        yield tokens
+
+
+def _encode(tokenizer: Any, document: Document, as_chat: bool) -> list[int]:
+    if not as_chat:
+        return list(tokenizer(f"{as_text(document)}\n\n").input_ids)
+    if not tokenizer.chat_template:
+        raise FormatError("The model has no chat template. Set calibration.chat_template to false.")
+    messages = [{"role": "user", "content": document}] if isinstance(document, str) else document
+    try:
+        text = tokenizer.apply_chat_template(messages, tokenize=False)
+    except TemplateError as error:
+        raise FormatError(
+            f"The model's chat template refuses a calibration chat: {error}"
+        ) from error
+    return list(tokenizer(text, add_special_tokens=False).input_ids)

@@ -26,13 +26,32 @@ def local_worker(
     stop, everything = threading.Event(), station(f"{_PREFIX}{os.getpid()}", visible_gpus())
     runner = Runner(workspace, everything, stop, command)
     thread = threading.Thread(target=_work, args=(workspace, runner, stop, search_id), daemon=True)
-    with reconciling(workspace, [everything.slot]):
+    with reconciling(workspace, [everything.slot]), profiler(workspace, command):
         thread.start()
         try:
             yield
         finally:
             stop.set()
             thread.join()
+
+
+@contextmanager
+def profiler(workspace: Workspace, command: Sequence[str] = STEP_COMMAND) -> Iterator[None]:
+    """Run plans' jobs until the block ends. They are light, and should not wait for a search's."""
+    stop = threading.Event()
+    runner = Runner(workspace, station(f"plans:{os.getpid()}", []), stop, command)
+
+    def work() -> None:
+        while runner.take(kind="structure") or not stop.wait(_POLL_SECONDS):
+            pass
+
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
 
 
 def _work(

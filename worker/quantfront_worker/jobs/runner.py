@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 
-from quantfront.core.steps import StepFailure
+from quantfront.core.steps import StepFailure, StepKind
 from quantfront.services import claims
 from quantfront.services.claims import Claim
 from quantfront.services.workspace import Workspace
@@ -33,14 +33,22 @@ class Runner:
         self._command = command
         self._busy = threading.Lock()
 
-    def take(self, *, job_id: int | None = None, search_id: int | None = None) -> bool:
+    def take(
+        self,
+        *,
+        job_id: int | None = None,
+        search_id: int | None = None,
+        kind: StepKind | None = None,
+    ) -> bool:
         """Run the given job, or the next one, if the slot is free and can claim it."""
         # The next job's message can arrive while the last job is still tidying up.
         if self._stop.is_set() or not self._busy.acquire(timeout=_HEARTBEAT_SECONDS):
             return False
         try:
             slot = self._station.slot
-            if claim := claims.claim(self._workspace, slot, job_id=job_id, search_id=search_id):
+            if claim := claims.claim(
+                self._workspace, slot, job_id=job_id, search_id=search_id, kind=kind
+            ):
                 log.info("%s runs job %d, attempt %d.", slot.name, claim.job_id, claim.attempt)
                 self._run(claim)
             return claim is not None

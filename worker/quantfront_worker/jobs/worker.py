@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from quantfront.core.headline import format_bytes
+from quantfront.core.units import format_bytes
 from quantfront.services.reconciler import reconciling
 from quantfront.services.workspace import Workspace
 from quantfront_worker.jobs.devices import Station

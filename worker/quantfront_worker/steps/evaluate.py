@@ -4,6 +4,7 @@ Both are scored here, so they always share a device and library versions. Outcom
 content a chunk at a time, so the baseline is computed once and a crash loses little.
 """
 
+import gc
 from pathlib import Path
 
 from quantfront.core.base import digest
@@ -40,6 +41,7 @@ def run(request: EvaluateRequest, context: Context) -> EvaluateResult:
             context.artifacts.save_chunk(key, score_passages(model, passages))
             done += 1
         del model
+        gc.collect()  # its hooks refer back to it
 
     pairs = zip(baseline.evaluations(), subjects[-1].evaluations(), strict=True)
     rounds = tuple(RoundResult(baseline=before, candidate=after) for before, after in pairs)

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from quantfront.core.base import digest
 from quantfront.core.gates import gate_checkpoint
-from quantfront.core.headline import format_bytes
 from quantfront.core.steps import Checkpoint, QuantizeRequest, QuantizeResult
+from quantfront.core.units import format_bytes
 from quantfront.formats.model_source import companion_files, fetch
 from quantfront.store.artifacts import ArtifactError, Artifacts, describe_files, write_once
+from quantfront_worker.engine.exporter import export
 from quantfront_worker.engine.loader import describe_modules
 from quantfront_worker.engine.models import engine_key, load_source
-from quantfront_worker.engine.quantizer import export, quantize
+from quantfront_worker.engine.quantizer import quantize
 from quantfront_worker.engine.tokens import calibration_batches
 from quantfront_worker.steps.context import Context
 
@@ -49,13 +50,13 @@ def _build(request: QuantizeRequest, context: Context, draft: Path) -> Checkpoin
     model = load_source(source)
     batches = []
     if request.calibration:
-        text = context.artifacts.text(request.calibration.text)
+        text = context.artifacts.documents(request.calibration.text)
         batches = calibration_batches(source, text, request.calibration, request.batch_tokens)
-    quantize(model, request.formats, batches, context.report)
+    quantize(model, request, batches, context.report)
 
     _check_space(context.scratch, request.disk_bytes)  # other jobs have been writing meanwhile
     context.report(0.8, "Exporting")
-    export(model, draft)
+    export(model, request, draft)
     for name in companion_files(source):
         (draft / name).parent.mkdir(exist_ok=True)
         shutil.copyfile(source / name, draft / name)
@@ -64,7 +65,7 @@ def _build(request: QuantizeRequest, context: Context, draft: Path) -> Checkpoin
     return Checkpoint(
         folder=draft.name,
         files=describe_files(draft),
-        findings=gate_checkpoint(request.formats, describe_modules(draft)),
+        findings=gate_checkpoint(request, describe_modules(draft)),
         calibration_tokens=sum(batch.numel() for batch in batches),
     )
 

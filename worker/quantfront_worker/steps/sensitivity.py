@@ -16,10 +16,15 @@ def run(request: SensitivityRequest, context: Context) -> SensitivityResult:
     if not stored.exists():
         context.report(0, "Loading the model")
         folder = fetch(request.source)
-        text = context.artifacts.text(request.calibration.text)
+        text = context.artifacts.documents(request.calibration.text)
         batches = calibration_batches(folder, text, request.calibration, request.batch_tokens)
         sensitivity = score_sensitivity(
-            load_source(folder), request.groups, request.formats, batches, context.report
+            load_source(folder),
+            request.groups,
+            request.formats,
+            batches,
+            context.report,
+            request.group_size,
         )
         write_once(stored, sensitivity.model_dump_json())
     return SensitivityResult(sensitivity=Sensitivity.model_validate_json(stored.read_bytes()))

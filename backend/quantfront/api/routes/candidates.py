@@ -1,11 +1,12 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query
+from fastapi.responses import PlainTextResponse
 
-from quantfront.api.routes.common import Caller, Key, Work
+from quantfront.api.routes.common import JSON_REFUSALS, Caller, Key, Work
 from quantfront.core.number_formats import FormatName
-from quantfront.core.spec import Name
-from quantfront.services import decisions, pruning, reading, views
+from quantfront.core.sections import Name
+from quantfront.services import decisions, pruning, reading, steering, views
 
 router = APIRouter(tags=["candidates"])
 
@@ -17,8 +18,41 @@ def get_candidate(workspace: Work, candidate_id: int) -> views.Candidate:
 
 @router.get("/candidates/{candidate_id}/formats")
 def get_formats(workspace: Work, candidate_id: int) -> dict[str, FormatName]:
-    """The resolved recipe: the format of every quantizable module."""
+    """The format of each decoder linear layer, and all else that is quantized."""
     return reading.get_formats(workspace, candidate_id)
+
+
+@router.get(
+    "/candidates/{candidate_id}/modelopt-recipe",
+    response_class=PlainTextResponse,
+    responses=JSON_REFUSALS,
+)
+def get_modelopt_recipe(workspace: Work, candidate_id: int) -> str:
+    """YAML that stock ModelOpt runs. Its first comment says what that leaves out."""
+    return reading.get_modelopt_recipe(workspace, candidate_id)
+
+
+@router.post("/candidates/{candidate_id}/approve")
+def approve(workspace: Work, actor: Caller, candidate_id: int) -> views.Candidate:
+    """Build a proposal, or a candidate that was skipped or dismissed."""
+    steering.approve(workspace, actor, candidate_id)
+    return reading.get_candidate(workspace, candidate_id)
+
+
+@router.post("/candidates/{candidate_id}/dismiss")
+def dismiss(workspace: Work, actor: Caller, candidate_id: int) -> views.Candidate:
+    """Do not build it. The planner goes on to its next idea."""
+    steering.dismiss(workspace, actor, candidate_id)
+    return reading.get_candidate(workspace, candidate_id)
+
+
+@router.put("/candidates/{candidate_id}/figures")
+def report_figures(
+    workspace: Work, actor: Caller, candidate_id: int, body: views.ReportedFigures
+) -> views.Candidate:
+    """Replace the figures that you measured for it. Those that `cost.reported` names count."""
+    steering.report_figures(workspace, actor, candidate_id, body.figures)
+    return reading.get_candidate(workspace, candidate_id)
 
 
 @router.post("/candidates/{candidate_id}/decisions", status_code=201)

@@ -8,8 +8,10 @@ from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
 from quantfront.api.routes.common import JSON_REFUSALS, PREFIX, Caller, Key, Work
+from quantfront.core.allocation import Sensitivity
+from quantfront.core.recipe_spec import Sweep
 from quantfront.core.spec import Spec
-from quantfront.services import annotations, events, pruning, reading, searches, views
+from quantfront.services import annotations, events, pruning, reading, searches, steering, views
 from quantfront.services.paging import Id, Window
 from quantfront.store.database import OUTAGE
 
@@ -52,6 +54,42 @@ def list_candidates(
     return reading.list_candidates(workspace, search_id, wanted)
 
 
+@router.post("/{search_id}/candidates", status_code=202)
+def add_candidate(
+    workspace: Work, actor: Caller, search_id: int, new: views.NewCandidate
+) -> views.Admission:
+    """Build and score a recipe, whatever it costs. A repeat gives the candidate that exists."""
+    return steering.add_candidate(workspace, actor, search_id, new)
+
+
+@router.post("/{search_id}/sweeps", status_code=202)
+def sweep(
+    workspace: Work, actor: Caller, search_id: int, body: Sweep
+) -> views.Page[views.Admission]:
+    """Add a candidate for each point of a grid. They run cheapest first."""
+    outcomes = steering.sweep(workspace, actor, search_id, body)
+    return views.Page(items=outcomes, total=len(outcomes))
+
+
+@router.get("/{search_id}/sensitivity")
+def get_sensitivity(workspace: Work, search_id: int) -> Sensitivity:
+    return reading.get_sensitivity(workspace, search_id)
+
+
+@router.put("/{search_id}/mode")
+def set_mode(workspace: Work, actor: Caller, search_id: int, body: views.NewMode) -> views.Search:
+    """In review mode, proposals wait for a person. Going to auto releases those that wait."""
+    steering.set_mode(workspace, actor, search_id, body.mode)
+    return reading.get_search(workspace, search_id)
+
+
+@router.post("/{search_id}/pause")
+def pause_search(workspace: Work, actor: Caller, search_id: int) -> views.Search:
+    """Let its running jobs finish, and begin no other until it is resumed."""
+    searches.pause(workspace, actor, search_id)
+    return reading.get_search(workspace, search_id)
+
+
 @router.post("/{search_id}/cancel")
 def cancel_search(workspace: Work, actor: Caller, search_id: int) -> views.Search:
     """Stop all of its jobs. Finished work is kept."""
@@ -61,7 +99,7 @@ def cancel_search(workspace: Work, actor: Caller, search_id: int) -> views.Searc
 
 @router.post("/{search_id}/resume")
 def resume_search(workspace: Work, actor: Caller, search_id: int) -> views.Search:
-    """Queue its failed and cancelled jobs again."""
+    """End a pause, or else queue its failed and cancelled jobs again."""
     searches.resume(workspace, actor, search_id)
     return reading.get_search(workspace, search_id)
 

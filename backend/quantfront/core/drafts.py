@@ -1,0 +1,94 @@
+"""A recipe as a person gave it, which the model's structure and scores complete."""
+
+from dataclasses import dataclass
+
+from quantfront.core.allocation import Menu, usable_formats
+from quantfront.core.base import Finding, Frozen, errors_in
+from quantfront.core.deployment import Deployment
+from quantfront.core.knowledge import Known, Proposal
+from quantfront.core.modelopt_rules import ModelOptRecipe, to_recipe
+from quantfront.core.naming import name_of, protected
+from quantfront.core.plan_gates import gate_plan
+from quantfront.core.recipe import Calibration, Recipe, overrides
+from quantfront.core.recipe_spec import RecipeSpec
+from quantfront.core.states import Selection
+from quantfront.core.structure import Structure
+
+_PLAIN_CHANGES = {"format", "algorithm", "group_size", "kv_cache"}
+_BLOCKS = {"keep_first_blocks", "keep_last_blocks"}
+
+
+class Draft(Frozen):
+    start: Recipe | ModelOptRecipe
+    changes: RecipeSpec
+    calibration: Calibration | None = None
+    author: str = ""
+    reason: str = ""
+    exempt: bool = True  # built even if it is dearer than the best pass
+
+    @property
+    def needs_sensitivity(self) -> bool:
+        return self.changes.bits is not None or self.changes.protect is not None
+
+
+@dataclass(frozen=True)
+class Completed:
+    proposal: Proposal
+    findings: tuple[Finding, ...]  # of the draft itself; the plan's gate gives the rest
+
+
+def base_of(draft: Draft, structure: Structure) -> tuple[Recipe, tuple[Finding, ...]]:
+    """All of the recipe but its allocation."""
+    start, changes = draft.start, draft.changes
+    recipe, findings = (start, ()) if isinstance(start, Recipe) else to_recipe(start, structure)
+    given = {key: value for key in _PLAIN_CHANGES | _BLOCKS if (value := getattr(changes, key))}
+    spoken_for = {m.name for m in structure.modules if m.family in changes.families}
+    inherited = {p: name for p, name in recipe.modules.items() if p not in spoken_for}
+    return recipe.but(
+        **given,
+        families=recipe.families | changes.families,
+        modules=inherited | changes.modules,
+        calibration=draft.calibration,
+    ), findings
+
+
+def findings_of(
+    recipe: Recipe, own: tuple[Finding, ...], structure: Structure, deployment: Deployment
+) -> tuple[Finding, ...]:
+    return own if errors_in(own) else own + gate_plan(recipe, structure, deployment)
+
+
+def complete(draft: Draft, known: Known) -> Completed:
+    """Without scores, an allocation is left undone, but what would refuse it is still found."""
+    structure, changes = known.structure, draft.changes
+    recipe, findings = base_of(draft, structure)
+    selection: Selection = "manual"
+    name = name_of(recipe, structure)
+    formats = usable_formats(known.target, structure)
+    if draft.needs_sensitivity and recipe.format not in formats:
+        findings += (
+            Finding(
+                code="allocation",
+                message=f"This search scores no sensitivity for {recipe.format}.",
+                fix=f"With `bits` or `protect`, use one of: {', '.join(formats)}.",
+            ),
+        )
+    elif draft.needs_sensitivity and known.sensitivity and not errors_in(findings):
+        menu = Menu(recipe, known.target, structure, known.sensitivity, in_bits=True)
+        if changes.protect is not None:
+            selection, recipe = "sensitivity", menu.protect(changes.protect)
+            name = protected(recipe, structure)
+        elif allocated := menu.allocate(changes.bits or 0):
+            selection = "hybrid" if overrides(recipe, structure) else "autoquantize"
+            recipe = allocated if known.target.objective == "memory" else allocated.but(budget=None)
+            name = name_of(recipe, structure, f"AutoQuantize {changes.bits:g} bits")
+        else:
+            findings += (
+                Finding(
+                    code="allocation",
+                    message=f"No allocation fits in {changes.bits:g} bits and the cap on resident "
+                    f"bytes, if any. With its overrides, the recipe starts at {menu.floor:.2f}.",
+                    fix="Raise `bits`.",
+                ),
+            )
+    return Completed(Proposal(changes.name or name, selection, recipe, draft.reason), findings)

@@ -1,0 +1,141 @@
+"""All that the planner knows about a search."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from quantfront.core.allocation import Sensitivity
+from quantfront.core.base import Finding, errors_in
+from quantfront.core.cost import Cost, cost_of
+from quantfront.core.layout import identity, layout_of
+from quantfront.core.modelopt_rules import Shipped
+from quantfront.core.plan_gates import gate_plan
+from quantfront.core.recipe import Recipe
+from quantfront.core.recipe_spec import Axis
+from quantfront.core.spec import Target
+from quantfront.core.states import Selection, Stage
+from quantfront.core.structure import Structure
+from quantfront.core.verdict import Assessment, Verdict
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A candidate as the planner sees it."""
+
+    id: int
+    identity: str
+    recipe: Recipe
+    estimate: float  # of its cost, by the objective
+    cost: float | None  # None until its figures are reported
+    stage: Stage = "started"
+    by_hand: bool = False
+    exempt: bool = False  # built even if it is dearer than the best pass
+    assessment: Assessment | None = None
+    busy: bool = False  # a job of its own is queued or running
+    halted: bool = False  # its last job failed or was cancelled
+    failed: bool = False  # its last job failed
+    rejected: bool = False
+    pruned: bool = False
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return self.assessment.verdict if self.assessment else None
+
+    @property
+    def is_good(self) -> bool:
+        return self.verdict == "pass" and not self.rejected
+
+    @property
+    def outcome(self) -> str:
+        """Why it is no answer, to begin a reason with."""
+        if self.rejected:
+            return f"#{self.id} was rejected"
+        return f"#{self.id} fails" if self.verdict else f"#{self.id} was not scored"
+
+    @property
+    def excess(self) -> float:
+        """How far its worst benchmark's drop lies over the limit, in pp."""
+        results = self.assessment.benchmarks if self.assessment else ()
+        return max((result.drop_pp - result.limit_pp for result in results), default=math.inf)
+
+    @property
+    def awaits_rerun(self) -> bool:
+        return self.verdict == "undecided" and not (self.busy or self.halted or self.rejected)
+
+    @property
+    def unsettled(self) -> bool:
+        return self.awaits_rerun or (self.busy and self.verdict in (None, "undecided"))
+
+
+@dataclass(frozen=True)
+class Proposal:
+    name: str
+    selection: Selection
+    recipe: Recipe
+    reason: str
+    parent: int | None = None
+    axis: Axis | None = None
+
+
+@dataclass(frozen=True)
+class Known:
+    target: Target
+    structure: Structure
+    entries: Sequence[Entry] = ()  # the baseline first
+    sensitivity: Sensitivity | None = None
+    shipped: Sequence[Shipped] = ()
+    sensitivity_halted: bool = False
+    drafts_wait: bool = False  # for sensitivity scores
+    worker_seconds: float = 0
+    slots: int = 1
+
+    @property
+    def candidates(self) -> Sequence[Entry]:
+        return self.entries[1:]
+
+    @cached_property
+    def best(self) -> Entry | None:
+        """The cheapest pass, by its estimate."""
+        good = (entry for entry in self.candidates if entry.is_good)
+        return min(good, key=lambda entry: entry.estimate, default=None)
+
+    @property
+    def bar(self) -> float:
+        """What a recipe must cost less than to be worth building."""
+        return self.best.estimate if self.best else math.inf
+
+    @cached_property
+    def preset(self) -> Recipe:
+        preset = self.target.preset
+        return preset.but(group_size=layout_of(preset, self.structure, self.target).group_size)
+
+    def entry(self, recipe: Recipe) -> Entry | None:
+        """The candidate that resolves to the same checkpoint."""
+        return self._by_identity.get(self.identity(recipe))
+
+    def identity(self, recipe: Recipe) -> str:
+        layout = layout_of(recipe, self.structure, self.target)
+        return identity(layout, recipe.calibration or self.target.calibration)
+
+    def cost(self, recipe: Recipe) -> Cost:
+        return cost_of(layout_of(recipe, self.structure, self.target), self.structure, self.target)
+
+    def estimate(self, recipe: Recipe) -> float:
+        return self.target.estimate(self.cost(recipe).figures)
+
+    def errors(self, recipe: Recipe) -> tuple[Finding, ...]:
+        return errors_in(gate_plan(recipe, self.structure, self.target))
+
+    def is_worth_trying(self, recipe: Recipe) -> bool:
+        return (
+            not self.entry(recipe) and self.estimate(recipe) < self.bar and not self.errors(recipe)
+        )
+
+    @cached_property
+    def _by_identity(self) -> dict[str, Entry]:
+        return {entry.identity: entry for entry in self.entries}
+
+
+def is_skipped(stage: Stage, exempt: bool, estimate: float, bar: float) -> bool:
+    return stage in ("proposed", "waiting") and not exempt and estimate > bar

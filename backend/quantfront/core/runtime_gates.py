@@ -1,0 +1,141 @@
+"""Whether the target's runtime and GPU can take a layout."""
+
+from collections.abc import Iterator
+
+from quantfront.core.base import Finding
+from quantfront.core.cost import Cost
+from quantfront.core.deployment import Deployment
+from quantfront.core.hardware import GPUS
+from quantfront.core.layout import Layout, fits, fitting_group_sizes, uses
+from quantfront.core.number_formats import FORMATS, GROUP_SIZES, FormatName, width_multiple
+from quantfront.core.recipe import Recipe
+from quantfront.core.runtimes import RUNTIMES
+from quantfront.core.structure import FAMILY_LABELS, Module, Structure
+from quantfront.core.units import format_bytes
+
+NO_GPU = Finding(
+    code="no-gpu",
+    severity="warning",
+    message="No GPU is named, so hardware checks were skipped.",
+    fix="Give `gpu` to have them made.",
+)
+
+
+def check_widths(
+    recipe: Recipe, layout: Layout, structure: Structure, deployment: Deployment
+) -> Iterator[Finding]:
+    ranks, size = deployment.tensor_parallel, layout.group_size
+    for name in dict.fromkeys(layout.formats.values()):
+        modules = [module for module in structure.modules if layout.format_of(module) == name]
+        multiple = width_multiple(name, size)
+        if misfits := [module for module in modules if not fits(module, multiple, ranks)]:
+            yield _misfit(name, multiple, modules, misfits, ranks)
+        elif name == "int4" and size not in GROUP_SIZES:
+            yield Finding(
+                code="group-size",
+                message=f"The runtimes' INT4 kernels take no groups of {size}.",
+                fix=f"Use a group size of {_either(GROUP_SIZES)}.",
+            )
+        elif name == "int4" and not recipe.group_size and size != GROUP_SIZES[0]:
+            yield Finding(
+                code="group-size",
+                severity="warning",
+                message=f"Groups of {GROUP_SIZES[0]} do not fit this model's widths, so INT4 "
+                f"uses groups of {size}.",
+                fix="Set `group_size` to choose another.",
+            )
+    if structure.heads and structure.heads % ranks:
+        yield Finding(
+            code="tensor-parallel",
+            message=f"The model's {structure.heads} attention heads cannot be split {ranks} ways.",
+            fix="Use a tensor-parallel size that divides them.",
+        )
+
+
+def _misfit(
+    name: FormatName, multiple: int, modules: list[Module], misfits: list[Module], ranks: int
+) -> Finding:
+    first = misfits[0]
+    split = first.splits_input and ranks > 1
+    width = first.shape[-1] / (ranks if split else 1)
+    fixes = []
+    if name == "int4" and (sizes := fitting_group_sizes(modules, ranks)):
+        fixes.append(f"a group size of {_either(sizes)}")
+    smaller = [n for n in (1, 2, 4, 8) if n < ranks and all(fits(m, multiple, n) for m in modules)]
+    if smaller:
+        fixes.append(f"a tensor-parallel size of {_either(smaller)}")
+    return Finding(
+        code="width",
+        message=f"{FORMATS[name].label} needs input widths in multiples of {multiple}, but "
+        f"{first.name} has {width:g}{' on each rank' * split}, "
+        f"which is {width / multiple:g} groups.",
+        modules=tuple(module.name for module in misfits),
+        fix=f"Use {', or '.join(fixes) or 'fp8, which fits any width'}.",
+    )
+
+
+def check_runtime(
+    layout: Layout, structure: Structure, deployment: Deployment
+) -> Iterator[Finding]:
+    runtime, sm = RUNTIMES[deployment.runtime], deployment.sm
+    used = sorted(uses(layout.formats, structure))
+    where = runtime.label + (f" on {deployment.gpu}" if deployment.gpu else "")
+    if not runtime.dialect_for(used, sm):
+        alone = next((use for use in used if not runtime.dialect_for([use], sm)), None)
+        family = (alone or used[0])[0]
+        loading = [name for name in FORMATS if runtime.dialect_for([(family, name)], sm)]
+        what = f"{FORMATS[alone[1]].label} {FAMILY_LABELS[family]}" if alone else "this mix"
+        yield Finding(
+            code="runtime",
+            message=f"{where} cannot load {what}.",
+            modules=tuple(
+                m.name for m in structure.modules if alone == (m.family, layout.format_of(m))
+            ),
+            fix=f"Use one of: {', '.join([*loading, 'bf16'])}.",
+        )
+        return
+    doubts = [f"quantized {FAMILY_LABELS[f]}" for f, _ in used if f in ("router", "adapter")]
+    if not runtime.quantizes_head and any(family == "head" for family, _ in used):
+        doubts.append("a quantized output head")
+    if sm and sm >= 100 and any(name == "int8" for _, name in used):
+        doubts.append("INT8")
+    for doubt in dict.fromkeys(doubts):
+        yield Finding(
+            code="unverified",
+            severity="warning",
+            message=f"It is not known whether {where} loads {doubt} in this model.",
+            fix="Try a checkpoint in the runtime early.",
+        )
+    for name in dict.fromkeys(name for _, name in used if FORMATS[name].inputs):
+        if deployment.gpu and name != "int8" and not GPUS[deployment.gpu].is_native(name):
+            yield Finding(
+                code="weight-only-fallback",
+                severity="warning",
+                message=f"{deployment.gpu} has no {FORMATS[name].label} units, so {runtime.label} "
+                "runs it weight-only. Times are priced so; scores still quantize the inputs.",
+                fix="Use a weight-only format on this GPU.",
+            )
+
+
+def check_memory(cost: Cost, deployment: Deployment) -> Iterator[Finding]:
+    cap = deployment.max_resident_gb
+    if cap and cost.checkpoint_bytes > cap * 1e9:
+        yield Finding(
+            code="resident",
+            message=f"Its weights take {format_bytes(cost.checkpoint_bytes)}, over the cap of "
+            f"{format_bytes(cap * 1e9)}.",
+            fix="Quantize more, or raise max_resident_gb.",
+        )
+    if cost.gpus_needed and cost.gpus_needed > deployment.tensor_parallel:
+        yield Finding(
+            code="gpu-memory",
+            severity="warning",
+            message=f"The weights and the KV cache need {cost.gpus_needed} {deployment.gpu} GPUs, "
+            f"and the tensor-parallel size is {deployment.tensor_parallel}.",
+            fix="Raise it, or split the model another way as well.",
+        )
+
+
+def _either(values: list[int] | tuple[int, ...]) -> str:
+    *others, last = map(str, sorted(values))
+    return f"{', '.join(others)} or {last}" if others else last

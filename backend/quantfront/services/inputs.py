@@ -1,0 +1,110 @@
+"""Read what a request names: text, models and recipes. Every fault is collected."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from quantfront.core.base import digest
+from quantfront.core.passages import Document, to_passages
+from quantfront.core.recipe_spec import DataSpec
+from quantfront.core.spec import ModelSource
+from quantfront.formats import model_source
+from quantfront.formats.documents import HUB_PREFIX, read_hub_data, read_jsonl
+from quantfront.formats.errors import FormatError
+from quantfront.formats.text import BUILT_IN, built_in_passages, read_text
+from quantfront.services.errors import InvalidInput, Problem
+from quantfront.services.validation import suggestion
+from quantfront.services.workspace import Workspace
+
+
+class Inputs:
+    """A local caller gives the `base` of relative paths, and may name any path.
+
+    Without it, paths must lie in the folders that the operator allows.
+    """
+
+    def __init__(self, workspace: Workspace, base: Path | None) -> None:
+        self._workspace = workspace
+        self._base = base
+        self._kept: dict[str, list[Any]] = {}
+        self.problems: list[Problem] = []
+
+    @contextmanager
+    def checking(self, field: str) -> Iterator[None]:
+        try:
+            yield
+        except FormatError as error:
+            self.problems.append(Problem(field=field, message=str(error)))
+        except OSError as error:
+            self.problems.append(Problem(field=field, message=f"{error.strerror}."))
+        except InvalidInput as error:
+            self.problems += [
+                Problem(
+                    field=f"{field}.{each.field}" if each.field else field, message=each.message
+                )
+                for each in error.problems
+            ]
+
+    def keep(self, documents: list[Any]) -> str:
+        """The key that `finish` will store them under."""
+        self._kept[key := digest(documents)] = documents
+        return key
+
+    def finish(self, what: str) -> None:
+        if self.problems:
+            raise InvalidInput(f"The {what} is not valid.", self.problems)
+        for documents in self._kept.values():
+            self._workspace.artifacts.save_text(documents)
+
+    def text(self, entry: str, others: str = "") -> tuple[str, list[str]]:
+        if (name := entry.lower().replace("_", "-")) in BUILT_IN:
+            return name, built_in_passages(name)
+        if not entry.lower().endswith(".txt"):
+            raise FormatError(
+                f"'{entry}' is unknown. Use {', '.join(BUILT_IN)}{others} or a .txt file."
+                + suggestion(entry, BUILT_IN)
+            )
+        return Path(entry).name, to_passages(read_text(self.path(entry)))
+
+    def documents(
+        self, data: DataSpec, held_out: Mapping[str, list[Document]]
+    ) -> tuple[str, list[Document]]:
+        if data.name in held_out:
+            return data.name, held_out[data.name]
+        if data.name.lower().startswith(HUB_PREFIX):
+            return data.name, read_hub_data(data)
+        if data.name.lower().endswith(".jsonl"):
+            return Path(data.name).name, read_jsonl(self.path(data.name), data.column)
+        name, passages = self.text(data.name, ", hub:OWNER/NAME, a .jsonl file")
+        return name, list(passages)
+
+    def model(self, entry: str, revision: str | None) -> ModelSource:
+        if folder := self._local_model(entry, revision):
+            return model_source.pin_folder(folder)
+        return model_source.pin_hub_model(entry, revision)
+
+    def config(self, entry: str, revision: str | None) -> dict[str, Any]:
+        path = self._local_model(entry, revision) or model_source.hub_config(entry, revision)
+        return model_source.read_config_file(path / "config.json" if path.is_dir() else path, entry)
+
+    def path(self, entry: str) -> Path:
+        if self._base:
+            return (
+                self._base / (Path(entry).expanduser() if entry[:2] == "~/" else entry)
+            ).resolve()
+        path, allowed = Path(entry).resolve(), self._workspace.settings.allowed_paths
+        if not Path(entry).is_absolute() or not any(map(path.is_relative_to, allowed)):
+            raise FormatError(
+                f"'{entry}' is not an absolute path inside a folder that this server may read. "
+                "Its operator lists those in QUANTFRONT_ALLOWED_PATHS."
+            )
+        return path
+
+    def _local_model(self, entry: str, revision: str | None) -> Path | None:
+        is_path = entry.startswith(("/", ".", "~")) or entry.lower().endswith(".json")
+        if not is_path and not (self._base and (self._base / entry).exists()):
+            return None
+        if revision:
+            raise FormatError("A folder has no revisions. Remove 'revision'.")
+        return self.path(entry)

@@ -1,0 +1,95 @@
+"""What a recipe would cost for a model, from its config alone."""
+
+import json
+from pathlib import Path
+
+from sqlalchemy import select
+
+from quantfront.core.base import digest, errors_in
+from quantfront.core.cost import cost_of
+from quantfront.core.drafts import Draft, base_of, findings_of
+from quantfront.core.layout import coverage_by_family, layout_of
+from quantfront.core.naming import name_of
+from quantfront.core.recipe import BUILT_IN
+from quantfront.core.runtime_gates import NO_GPU
+from quantfront.core.spec import PlanSpec
+from quantfront.core.states import HALTED
+from quantfront.core.steps import StructureRequest
+from quantfront.core.structure import Structure
+from quantfront.formats.errors import FormatError
+from quantfront.formats.model_source import check_config
+from quantfront.services import reading, views
+from quantfront.services.drafting import Drafter
+from quantfront.services.errors import InvalidInput, Problem
+from quantfront.services.inputs import Inputs
+from quantfront.services.workspace import Workspace
+from quantfront.store.database import take_turn
+from quantfront.store.models import JobRow, ProfileRow
+
+# Raise this with any change to what a structure holds, so that none is read from the cache.
+_STRUCTURE_REVISION = 1
+
+
+class PlanRequest:
+    def __init__(self, workspace: Workspace, spec: PlanSpec, base: Path | None = None) -> None:
+        self._workspace, self._spec = workspace, spec
+        inputs, config = Inputs(workspace, base), spec.config or {}
+        with inputs.checking("model" if spec.model else "config"):
+            config = inputs.config(spec.model, spec.revision) if spec.model else config
+            check_config(config, "This")
+        drafts = Drafter(inputs, "", lambda *_: None).one(spec.recipe, "recipe")
+        with inputs.checking("recipe"):
+            if drafts and drafts[0].needs_sensitivity:
+                raise FormatError(
+                    "`bits` and `protect` need the model's weights. Use them in a search."
+                )
+        inputs.finish("plan")
+        self._config, self._draft = json.dumps(config, sort_keys=True), drafts[0]
+
+    def answer(self) -> views.Plan | views.Job:
+        """The plan or, until the model's structure is known, the job that will find it."""
+        key = digest(self._config, _STRUCTURE_REVISION)
+        with self._workspace.db.write() as session:
+            take_turn(session, key)
+            if not (profile := session.scalar(select(ProfileRow).filter_by(key=key))):
+                request, title = StructureRequest(config=self._config), "Profile a model for a plan"
+                session.add(
+                    job := JobRow(kind=request.kind, title=title, request=request, memory_need=0)
+                )
+                session.flush()
+                session.add(profile := ProfileRow(key=key, job_id=job.id))
+                session.info["jobs_changed"] = True
+            job = session.get_one(JobRow, profile.job_id)
+            if job.state in HALTED:  # so that asking again tries again
+                session.delete(profile)
+        if job.state in HALTED:
+            raise InvalidInput("The model could not be profiled.", [Problem(message=job.message)])
+        if profile.structure:
+            return _plan(self._spec, self._draft, profile.structure)
+        return reading.get_job(self._workspace, job.id)
+
+
+def _plan(spec: PlanSpec, draft: Draft, structure: Structure) -> views.Plan:
+    recipe, own = base_of(draft, structure)
+    findings = findings_of(recipe, own, structure, spec) + (NO_GPU,) * (not spec.gpu)
+    layout = layout_of(recipe, structure, spec)
+    unquantized = cost_of(layout_of(BUILT_IN["bf16"], structure, spec), structure, spec)
+    active = sum(module.parameters * module.active_share for module in structure.modules)
+    return views.Plan(
+        ok=not errors_in(findings),
+        findings=findings,
+        recipe=draft.changes.name or name_of(recipe.but(group_size=layout.group_size), structure),
+        source=f"already quantized: {structure.quantized_as}"
+        if structure.quantized_as
+        else structure.float_label,
+        parameters=structure.parameters,
+        active_parameters=round(active) + structure.vector_parameters,
+        coverage=coverage_by_family(layout, structure),
+        runtime=spec.runtime,
+        gpu=spec.gpu,
+        tensor_parallel=spec.tensor_parallel,
+        workload=spec.workload,
+        unquantized=None if structure.quantized_as else unquantized,
+        **layout.model_dump(exclude={"formats"}),
+        **dict(cost_of(layout, structure, spec)),
+    )

@@ -1,0 +1,155 @@
+"""The demo's target: Quantfront's search against ModelOpt's presets and default AutoQuantize.
+
+Usage: python -m benchmarks.search_against_autoquantize MODEL HOME
+
+Both sides get the same calibration tokens, passages and rule. AutoQuantize is tried from 4.75 bits
+upward in steps of 0.25. HOME keeps the work, so a stopped run resumes.
+"""
+
+import argparse
+import sys
+import time
+from contextlib import redirect_stdout
+from pathlib import Path
+
+from benchmarks import stock
+from quantfront.cli.main import DEMO_SPEC
+from quantfront.core.drafts import Draft
+from quantfront.core.evidence import Round
+from quantfront.core.recipe_spec import RecipeSpec
+from quantfront.core.steps import EvaluateRequest, RoundRequest
+from quantfront.core.units import signed
+from quantfront.core.verdict import Comparison, compare
+from quantfront.formats.model_source import fetch
+from quantfront.services import reading, searches, steering, views
+from quantfront.services.actors import local_user
+from quantfront.services.validation import parse_spec
+from quantfront.services.workspace import Workspace, lock_search
+from quantfront.settings import Settings
+from quantfront.store.models import CandidateRow, SearchRow
+from quantfront_worker.engine.tokens import calibration_batches
+from quantfront_worker.jobs.local import local_worker
+from quantfront_worker.steps import evaluate
+from quantfront_worker.steps.context import Context
+
+BUDGETS = [quarters / 4 for quarters in range(19, 32)]
+UNSEEN_ROUNDS = 2
+
+
+def start(workspace: Workspace, model: str, **changes: object) -> int:
+    spec = parse_spec(DEMO_SPEC | {"model": model} | changes)
+    return searches.create_or_resume(workspace, local_user(), spec, Path.cwd())
+
+
+def finish(workspace: Workspace, search_id: int) -> views.Search:
+    with local_worker(workspace, search_id):
+        while (search := reading.get_search(workspace, search_id)).state == "running":
+            time.sleep(2)
+    print_table(search)
+    return search
+
+
+def stock_drafts(workspace: Workspace, search_id: int) -> list[Draft]:
+    with workspace.db.read() as session:
+        search = session.get_one(SearchRow, search_id)
+        folder, structure, calibration = (
+            fetch(search.source),
+            search.structure,
+            search.target.calibration,
+        )
+    assert structure
+    documents = workspace.artifacts.documents(calibration.text)
+    batches = calibration_batches(folder, documents, calibration, 1024)
+    with redirect_stdout(sys.stderr):
+        _, state = stock.autoquantize(folder, structure, batches, BUDGETS[0])
+        return [
+            Draft(
+                start=stock.solved_recipe(state, structure, bits),
+                changes=RecipeSpec(name=f"Default AutoQuantize {bits:g} bits", base="bf16"),
+                author="benchmark",
+                exempt=False,
+            )
+            for bits in BUDGETS
+        ]
+
+
+def score_unseen(workspace: Workspace, search: views.Search) -> None:
+    """The recommendation, once, on passages that no candidate of its search was scored on."""
+    first = 1 + max(result.reruns for each in search.candidates for result in each.benchmarks)
+    with workspace.db.read() as session:
+        source = session.get_one(SearchRow, search.id).source
+        checkpoint = session.get_one(CandidateRow, search.recommended).checkpoint
+    artifacts, benchmarks = workspace.artifacts, search.target.benchmarks
+    rounds = [
+        RoundRequest(benchmark=b, index=first + i) for b in benchmarks for i in range(UNSEEN_ROUNDS)
+    ]
+    request = EvaluateRequest(
+        source=source, checkpoint=checkpoint, rounds=tuple(rounds), purpose="requested"
+    )
+    scored = evaluate.run(request, Context(artifacts, artifacts.root, lambda *_: None)).rounds
+    for benchmark in benchmarks:
+        paired = [
+            Round(
+                purpose="requested",
+                baseline=artifacts.outcomes(each.baseline),
+                candidate=artifacts.outcomes(each.candidate),
+            )
+            for asked, each in zip(rounds, scored, strict=True)
+            if asked.benchmark == benchmark
+        ]
+        unseen = compare(paired)
+        print(f"On {unseen.n:,} unseen tokens of {benchmark.name}, it drops {drop(unseen)} pp.")
+
+
+def drop(result: Comparison) -> str:
+    return "{} ({} to {})".format(*map(signed, (result.drop_pp, *result.interval_pp)))
+
+
+def print_table(search: views.Search) -> None:
+    names = [benchmark.name for benchmark in search.target.benchmarks]
+    print(
+        f"\n| Recipe | Bits | Decoder MB | {' | '.join(names)} | Verdict |\n|{'---|' * (4 + len(names))}"
+    )
+    for each in (each for each in search.candidates if each.verdict and each.estimates):
+        marks = [
+            each.verdict or "",
+            *["close"] * each.close,
+            *["**chosen**"] * (each.id == search.recommended),
+        ]
+        size = f"{decoder_bytes(each) / 1e6:.1f}"
+        cells = [each.name, f"{each.bits:.2f}", size, *map(drop, each.benchmarks), ", ".join(marks)]
+        print(f"| {' | '.join(cells)} |")
+    print(f"\n{search.stop_reason} Worker time: {search.worker_seconds / 60:.1f} min.", flush=True)
+
+
+def decoder_bytes(candidate: views.Candidate) -> int:
+    assert candidate.estimates
+    return candidate.estimates.decoder_bytes
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model")
+    parser.add_argument("home", type=Path)
+    options = parser.parse_args()
+    workspace = Workspace(Settings(home=options.home))
+    ours = finish(workspace, start(workspace, options.model))
+    drafts = stock_drafts(workspace, ours.id)
+    peer_id = start(workspace, options.model, budget={"candidates": 2})  # the two presets
+    with workspace.db.write() as session:
+        steering.take_in(session, lock_search(session, peer_id), drafts)
+    theirs = finish(workspace, peer_id)
+    if not (ours.recommended and theirs.recommended):
+        sys.exit("A side has no pass, so there is nothing to compare.")
+    mine, peer = (
+        reading.get_candidate(workspace, each) for each in (ours.recommended, theirs.recommended)
+    )
+    print(
+        f"\n{mine.name} takes {1 - decoder_bytes(mine) / decoder_bytes(peer):.1%} fewer decoder bytes than {peer.name}.",
+        flush=True,
+    )
+    score_unseen(workspace, ours)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,55 @@
+"""ModelOpt as it ships, with nothing added but the NVFP4 arithmetic that a CPU needs."""
+
+import copy
+from pathlib import Path
+from typing import Any
+
+import modelopt.torch.quantization as mtq
+from torch import Tensor
+
+from quantfront.core.number_formats import FormatName
+from quantfront.core.recipe import Recipe
+from quantfront.core.structure import Structure
+from quantfront_worker.engine.models import Model, load_source
+from quantfront_worker.engine.quantizer import portable
+
+
+def autoquantize(
+    folder: Path, structure: Structure, batches: list[Tensor], bits: float
+) -> tuple[Model, dict[str, Any]]:
+    """Its default gradient search over the W4A16 NVFP4 and FP8 presets: the model and the state."""
+    presets = [copy.deepcopy(mtq.W4A16_NVFP4_CFG), copy.deepcopy(mtq.FP8_DEFAULT_CFG)]
+    formats = [
+        (each | {"quant_cfg": portable(each["quant_cfg"])}, str(i))
+        for i, each in enumerate(presets)
+    ]
+    model, state = mtq.auto_quantize(
+        load_source(folder),
+        constraints=_constraint(structure, bits),
+        quantization_formats=formats,
+        data_loader=batches,
+        forward_step=lambda model, batch: model(batch, labels=batch, use_cache=False),
+        loss_func=lambda output, batch: output.loss,
+        disabled_layers=["*lm_head*", "*embed_tokens*"],
+        num_calib_steps=len(batches),
+        num_score_steps=len(batches),
+    )
+    return model, state
+
+
+def solved_recipe(state: dict[str, Any], structure: Structure, bits: float) -> Recipe:
+    """What ModelOpt's own solver makes of its scores at another budget."""
+    config = mtq.get_auto_quantize_config(state, _constraint(structure, bits), algorithm="max")
+    formats: dict[str, FormatName] = {}
+    for entry in config["quant_cfg"]:
+        module, _, quantizer = entry["quantizer_name"].rpartition(".")
+        if quantizer == "weight_quantizer" and entry["enable"]:
+            formats[module] = "fp8" if entry["cfg"]["num_bits"] == (4, 3) else "w4a16-nvfp4"
+    return Recipe(format="bf16", modules=formats)
+
+
+def _constraint(structure: Structure, bits: float) -> dict[str, float]:
+    """ModelOpt counts the output head too, at 16 bits."""
+    linear = sum(module.parameters for module in structure.decoder)
+    head = sum(module.parameters for module in structure.modules if module.family == "head")
+    return {"effective_bits": (bits * linear + 16 * head) / (linear + head) + 1e-9}
