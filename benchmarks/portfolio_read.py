@@ -21,6 +21,8 @@ import psutil
 import psycopg
 from sqlalchemy import event, insert
 
+from quantfront.core.knowledge import Known
+from quantfront.core.layout import Setup
 from quantfront.core.recipe import Recipe
 from quantfront.core.spec import ModelSource
 from quantfront.core.steps import Checkpoint, ProfileRequest, StoredFile
@@ -47,6 +49,7 @@ def fill_quantfront(workspace: Workspace, size: int) -> int:
     ]
     with workspace.db.write() as session:
         target = build.target(benchmarks=BENCHMARKS)
+        cost = Known(target, build.structure()).cost(Recipe(format="fp8"))
         search = SearchRow(
             fingerprint="", source=SOURCE, target=target, model="", owner="", state="finished"
         )
@@ -63,6 +66,9 @@ def fill_quantfront(workspace: Workspace, size: int) -> int:
                 "coverage": {"W4A16 NVFP4": 0.5, "FP8": 0.5},
                 "active_bytes": 10**9 - i,
                 "bits": 6.25,
+                "estimate": 10**9 - i,
+                "cost": cost,
+                "setup": Setup(calibration=target.calibration),
                 "checkpoint": Checkpoint(
                     folder=str(i), files=files, findings=(), calibration_tokens=1
                 ),

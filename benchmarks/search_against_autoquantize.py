@@ -107,9 +107,8 @@ def drop(result: Comparison) -> str:
 
 def print_table(search: views.Search) -> None:
     names = [benchmark.name for benchmark in search.target.benchmarks]
-    print(
-        f"\n| Recipe | Bits | Decoder MB | {' | '.join(names)} | Verdict |\n|{'---|' * (4 + len(names))}"
-    )
+    titles = ["Recipe", "Bits", "Decoder MB", *names, "Verdict"]
+    print(f"\n| {' | '.join(titles)} |\n|{'---|' * len(titles)}")
     for each in (each for each in search.candidates if each.verdict and each.estimates):
         marks = [
             each.verdict or "",
@@ -144,10 +143,8 @@ def main() -> None:
     mine, peer = (
         reading.get_candidate(workspace, each) for each in (ours.recommended, theirs.recommended)
     )
-    print(
-        f"\n{mine.name} takes {1 - decoder_bytes(mine) / decoder_bytes(peer):.1%} fewer decoder bytes than {peer.name}.",
-        flush=True,
-    )
+    saving = 1 - decoder_bytes(mine) / decoder_bytes(peer)
+    print(f"\n{mine.name} takes {saving:.1%} fewer decoder bytes than {peer.name}.", flush=True)
     score_unseen(workspace, ours)
 
 

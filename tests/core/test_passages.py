@@ -45,6 +45,19 @@ def test_repeats_add_nothing(separator):
     assert to_passages(separator.join(text * 3)) == to_passages(separator.join(text))
 
 
+@pytest.mark.parametrize(
+    "documents",
+    [
+        ["".join(map(chr, range(start, start + 1500))) for start in range(19968, 28968, 1500)],
+        [unicodedata.normalize("NFD", text) for text in paragraphs(12, words=100)],
+    ],
+    ids=["unspaced", "decomposed"],
+)
+def test_whole_documents_overlap_the_passages_cut_from_them(documents):
+    scored = to_passages("\n\n".join(documents[1:]))
+    assert without_overlap([documents], scored) == [documents[:1]]
+
+
 def test_rewrapped_text_is_still_an_overlap():
     scored = to_passages("\n\n".join(paragraphs(20)))
     rewrapped = to_passages(textwrap.fill(" ".join(paragraphs(20)).upper(), 30))

@@ -217,7 +217,7 @@ def test_modelopts_recipe_for_the_model_comes_first_and_is_built_on():
 
 
 def test_a_repeat_shows_its_bits_and_moves_the_budget():
-    search = Search(passing_from(7.9), build.structure(blocks=1, mlp=4096), candidates=30)
+    search = Search(passing_from(6), build.structure(blocks=1), candidates=30)
     assert any(
         "so the budget was moved" in each.reason and "bits gave" in each.reason
         for each in search.proposals
@@ -276,6 +276,17 @@ def test_a_spent_budget_is_named_and_the_finalist_still_confirmed(budget, words)
     search = Search(passing_from(8), **budget)
     assert (len(search.names), search.scorings, words in search.plan.stop.reason) == (3, 0, True)
     assert search.purposes(search.plan.recommended) == ["first", "confirmation"]
+
+
+def test_a_preset_without_a_usable_score_does_not_end_the_search():
+    def flips(search, recipe, *_):
+        return (0, 900) if search.bits(recipe) == 4.5 else CLEAR_PASS
+
+    search = Search(flips)
+    assert (search.entries[2].verdict, search.bits(search.best.recipe) < 5) == (
+        "incomparable",
+        True,
+    )
 
 
 def test_a_close_finalist_is_rerun_and_then_confirmed():

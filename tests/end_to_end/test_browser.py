@@ -65,6 +65,7 @@ def test_watch_a_search_then_rerun_reject_and_promote(
         "family": "w4a16-nvfp4",
         "benchmarks": [{"name": str(text), "passages": 16}],
         "limit": 4,
+        "recipes": [{"format": "w4a16-nvfp4", "bits": 6}],
     }
     api = httpx2.Client(base_url=f"{address}/api/v1", trust_env=False)
     api.post("/searches", json=spec).raise_for_status()
@@ -83,7 +84,7 @@ def test_watch_a_search_then_rerun_reject_and_promote(
     expect(page.locator("#summary")).to_contain_text(MARKUP)
     search = api.get("/searches/1").json()
     selections = {candidate["selection"] for candidate in search["candidates"]}
-    assert selections == {"baseline", "reference", "preset", "manual", "autoquantize"}
+    assert selections == {"baseline", "reference", "preset", "autoquantize"}
     expect(page.locator("#frontier .textpoint")).to_have_count(len(search["candidates"]))
     page.locator("#frontier .tracebaseline .point").click(force=True)
     expect(page.locator("#candidate-1")).to_have_class("selected")
@@ -133,6 +134,22 @@ def test_log_in_decide_and_log_out(page, address, workspace, spec):
             expect(page.locator("tr.recommended")).to_contain_text("by member")
         page.get_by_role("button", name="Log out").click()
         expect(page.get_by_role("heading", name="Log in")).to_be_visible()
+
+
+def test_review_proposals_and_pause(page, address, workspace, spec):
+    body = spec | {"mode": "review"}
+    httpx2.post(f"{address}/api/v1/searches", json=body, trust_env=False).raise_for_status()
+    drain(workspace, Scripted())
+    page.goto(f"{address}/searches/1")
+    page.locator("#candidate-3").get_by_role("button", name="Dismiss").click()
+    expect(page.locator("#candidate-3")).to_contain_text("Dismissed.")
+    page.locator("#candidate-2").get_by_role("button", name="Approve").click()
+    page.get_by_role("button", name="Pause").click()
+    expect(page.locator("#summary")).to_contain_text("Paused.")
+    page.get_by_role("button", name="Resume").click()
+    expect(page.locator("#summary")).to_contain_text("Searching.")
+    drain(workspace, Scripted())
+    expect(page.locator("#candidate-4")).to_contain_text("#3 has no usable score, so")
 
 
 def test_the_api_docs_work_without_another_host(page, address):

@@ -15,7 +15,7 @@ from huggingface_hub import hf_hub_download
 from quantfront.cli.main import DEMO_SPEC
 from quantfront.formats.text import BUILT_IN
 from tests.support.models import save_tiny_model
-from tests.support.needs import unavailable
+from tests.support.needs import shared_file, unavailable
 
 QUANTFRONT = str(Path(sys.executable).with_name("quantfront"))
 
@@ -70,11 +70,29 @@ def test_an_interrupted_search_on_a_users_file_resumes_and_is_served(start, tiny
     code, out, _ = finish(start("search", spec))
     assert (code, "[red]notes.txt" in out, result["headline"] in out) == (0, True, True)
 
+    assert "quant_cfg" in yaml.safe_load(finish(start("recipe", "2"))[1])["quantize"]
+
     server = start("serve", "--port", "0")
     address = re.search(r"http://[\d.:]+", server.stderr.readline())[0]
     assert httpx2.get(f"{address}/api/v1/searches/1", trust_env=False).json() == result
+    (tmp_path / "mine.yaml").write_text("format: INT8")
+    asked = ("plan", str(tiny_model), "--recipe", str(tmp_path / "mine.yaml"), "--json")
+    code, out, _ = finish(start(*asked, "--server", address))
+    assert (code, json.loads(out)["coverage"]["mlp"]) == (0, {"int8": 6 * 64 * 128})
     server.terminate()
     assert finish(server)[0] == 0
+
+
+def test_a_plan_for_671b_parameters_from_its_config(start):
+    asked = ("plan", str(shared_file("files/config_deepseek_v3.json")), "--recipe")
+    code, out, _ = finish(start(*asked, "general/ptq/nvfp4_experts_only-kv_fp8", "--json"))
+    result = json.loads(out)
+    assert (code, result["ok"], result["unquantized"]) == (1, False, None)
+    assert result["coverage"]["routed_experts"] == {"nvfp4": 58 * 256 * 3 * 7168 * 2048}
+    code, out, _ = finish(start(*asked, "nvfp4", "--gpu", "b200", "--tp", "4"))
+    assert ("Its source is already quantized: fp8" in out, "BF16" in out) == (True, False)
+    code, _, err = finish(start(*asked, "nvfp5"))
+    assert (code, "Did you mean 'nvfp4'?" in err) == (2, True)
 
 
 def test_an_untrained_model_is_blocked(start, tmp_path):

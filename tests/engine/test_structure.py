@@ -172,6 +172,21 @@ def test_vision_stays_float_unless_it_is_named(structure_of):
     assert "uncalibrated" in findings(model, Recipe(format="fp8", families={"vision": "fp8"}))
 
 
+def test_smoothing_is_not_claimed_for_routed_experts(structure_of):
+    model, preset = structure_of("qwen3_30b_a3b"), BUILT_IN["int4-awq"]
+    recipes = (preset, preset.but(families={"attention": "bf16"}))
+    assert [findings(model, r)["algorithm-unused"].severity for r in recipes] == [
+        "warning",
+        "error",
+    ]
+
+
+def test_mixers_are_told_apart(structure_of):
+    model = structure_of('{"model_type": "nemotron_h"}')
+    assert {module.family for module in model.decoder} >= {"attention", "linear_attention"}
+    assert len(model.cache) == len([m for m in model.modules if m.name.endswith("k_proj")]) > 0
+
+
 def test_a_tied_head_is_refused(structure_of):
     assert list(findings(structure_of(SMOL), Recipe(format="fp8", families={"head": "fp8"}))) == [
         "tied-head"

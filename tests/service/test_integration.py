@@ -44,7 +44,7 @@ def test_lists_are_paged_and_filtered(client, workspace, spec):
     assert client.get(SEARCHES, params={"stat": "failed"}).status_code == 422
     drain(workspace, Scripted())
     ids, total = listed(f"{SEARCHES}/2/candidates", selection="autoquantize", limit=2)
-    assert (len(ids), total) == (2, 3)
+    assert (len(ids), total) == (2, 4)
     assert "Older searches" in client.get("/?limit=2").text
 
 

@@ -68,6 +68,10 @@ def test_a_hub_token_reaches_no_log_row_or_page(client, workspace, started, monk
 @pytest.fixture
 def pruned(client, workspace, started):
     """The FP8 reference was promoted and then rejected; the rest is pruned as far as allowed."""
+    client.post(
+        f"{started}/candidates",
+        json={"recipe": {"format": "w4a16-nvfp4", "families": {"mlp": "fp8"}}},
+    )
     drain(workspace, Scripted())
     decide(client, decide(client, candidate(client, started, "FP8"), "promote").json(), "reject")
     before = client.get(started).json()["candidates"]
@@ -86,7 +90,12 @@ def test_pruning_keeps_records_the_recommendation_and_all_ever_promoted(client, 
         in decide(client, candidate(client, started, "W4A16 NVFP4, MLP"), "promote").text
     )
     assert client.post(f"{started}/prune").json()["candidates"] == []
-    assert client.post("/api/v1/candidates/2/rebuild").status_code == 409
+    assert (
+        client.post(
+            f"/api/v1/candidates/{candidate(client, started, 'FP8')['id']}/rebuild"
+        ).status_code
+        == 409
+    )
     assert "Rebuild" in client.get("/searches/1").text
 
 
@@ -94,7 +103,9 @@ def test_a_pruned_runner_up_is_rebuilt_before_it_is_recommended(client, workspac
     decide(client, candidate(client, started, "best"), "reject")
     drain(workspace, Scripted())
     best = candidate(client, started, "best")
-    assert (best["name"], best["confirmed"]) == ("W4A16 NVFP4, MLP in FP8", True)
+    assert (best["confirmed"], best["pruned"]) == (True, False)
+    titles = [job["title"] for job in client.get(started).json()["jobs"][-2:]]
+    assert titles == [f"Rebuild {best['name']}", f"Confirm {best['name']}"]
     assert decide(client, best, "promote").status_code == 201
 
 

@@ -7,6 +7,7 @@ import yaml
 
 from quantfront.core.steps import StepFailure
 from quantfront.services import claims, reconciler, slots
+from tests.support import build
 from tests.support.scripted import Scripted
 from tests.support.workers import SLOT, drain
 
@@ -89,6 +90,11 @@ def test_a_recipe_that_cannot_be_built_is_refused_and_leaves_nothing(client, sta
         ({"format": "int4", "group_size": 128}, "a group size of 32 or 64"),
         ({"format": "w4a16-nvfp4", "bits": 4}, "starts at 4.50"),
         ({"format": "int8", "bits": 9}, "scores no sensitivity"),
+        ("general/ptq/nvfp4_experts_only-kv_fp8", "leaves every weight"),
+        (
+            {"modelopt": "quant_cfg: [{quantizer_name: a, cfg: {block_sizes: '-1:8'}}]"},
+            "no ModelOpt",
+        ),
         ("general/ptq/mxfp4_mlp_weight_only", "cannot build and score"),
     ]:
         response = client.post(f"{address}/candidates", json={"recipe": recipe})
@@ -135,6 +141,47 @@ def test_a_sweep_skips_what_a_pass_undercuts_until_it_is_approved(client, worksp
     client.post(f"/api/v1/candidates/{swept[-1]['id']}/approve")
     drain(workspace, Scripted())
     assert client.get(f"/api/v1/candidates/{swept[-1]['id']}").json()["verdict"] == "pass"
+
+
+def test_changes_to_a_modelopt_recipe_reach_all_of_its_modules(client, start):
+    address, first = start(most=2), "model.layers.0.self_attn.o_proj"
+    recipe = {"base": "general/ptq/nvfp4_omlp_only-kv_fp8", "format": "fp8"}
+
+    def formats(**changes):
+        added = client.post(f"{address}/candidates", json={"recipe": recipe | changes}).json()
+        return client.get(f"/api/v1/candidates/{added['candidate_id']}/formats").json()
+
+    assert set(formats().values()) == {"fp8", "bf16"}
+    assert formats(modules={"*o_proj": "int8", first: "bf16"})[first] == "bf16"
+
+
+def test_a_recipe_of_ones_own_can_fit_where_the_preset_does_not(client, workspace, spec):
+    worker = Scripted(lambda bits, index: (0, 0))
+    worker.structure = build.structure(tied=False)
+    address = client.post("/api/v1/searches", json=spec | {"max_resident_gb": 440e-6}).headers[
+        "Location"
+    ]
+    drain(workspace, worker)
+    assert client.get(address).json()["state"] == "blocked"
+    client.post(
+        f"{address}/candidates",
+        json={"recipe": {"format": "w4a16-nvfp4", "families": {"head": "w4a16-nvfp4"}}},
+    )
+    drain(workspace, worker)
+    assert client.get(address).json()["recommended"] == 2
+
+
+def test_a_preset_given_by_hand_is_built_on_like_the_planners_own(client, start):
+    def names(**changes):
+        return {each["name"] for each in candidates(client, start(family="int4-awq", **changes))}
+
+    assert names() - names(recipes=["int4-awq"]) == {"INT4 preset, AWQ, groups of 64"}
+
+
+def test_nothing_is_skipped_while_its_cost_is_unknown(client, start):
+    sweep = {"grid": {"format": ["w4a16-nvfp4", "fp8", "int8", "fp8-channel"]}}
+    address = start(objective="custom", cost={"reported": {"p99": 1}}, sweep=sweep)
+    assert candidates(client, address, stage="skipped") == []
 
 
 def test_worker_time_counts_failed_attempts_too(client, workspace, start):

@@ -43,7 +43,11 @@ def base_of(draft: Draft, structure: Structure) -> tuple[Recipe, tuple[Finding, 
     recipe, findings = (start, ()) if isinstance(start, Recipe) else to_recipe(start, structure)
     given = {key: value for key in _PLAIN_CHANGES | _BLOCKS if (value := getattr(changes, key))}
     spoken_for = {m.name for m in structure.modules if m.family in changes.families}
-    inherited = {p: name for p, name in recipe.modules.items() if p not in spoken_for}
+    inherited = {
+        module: changes.format if changes.format and name == recipe.format else name
+        for module, name in recipe.modules.items()
+        if module not in spoken_for and module not in changes.modules
+    }
     return recipe.but(
         **given,
         families=recipe.families | changes.families,

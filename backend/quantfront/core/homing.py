@@ -21,8 +21,12 @@ def home_in(known: Known, base: Recipe) -> Iterator[Proposal]:
     assert known.sensitivity
     menu = Menu(base, known.target, known.structure, known.sensitivity)
     line = [e for e in known.candidates if without_allocation(e.recipe) == base]
-    # A cancelled job or a failed gate says nothing about which way the limit lies.
-    tried = [entry for entry in line if entry.verdict in ("pass", "fail") or entry.rejected]
+    # A failed gate says nothing about which way the limit lies, unless it is the cheapest.
+    tried = [
+        entry
+        for entry in line
+        if entry.verdict in ("pass", "fail") or entry.rejected or not entry.recipe.groups
+    ]
 
     def spent(entry: Entry) -> float:
         return max(entry.recipe.budget or 0, menu.budget_for(entry.estimate))

@@ -1,7 +1,7 @@
 """All that the planner knows about a search."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -34,7 +34,6 @@ class Entry:
     assessment: Assessment | None = None
     busy: bool = False  # a job of its own is queued or running
     halted: bool = False  # its last job failed or was cancelled
-    failed: bool = False  # its last job failed
     rejected: bool = False
     pruned: bool = False
 
@@ -51,12 +50,14 @@ class Entry:
         """Why it is no answer, to begin a reason with."""
         if self.rejected:
             return f"#{self.id} was rejected"
-        return f"#{self.id} fails" if self.verdict else f"#{self.id} was not scored"
+        return f"#{self.id} {'fails' if self.verdict == 'fail' else 'has no usable score'}"
 
     @property
     def excess(self) -> float:
         """How far its worst benchmark's drop lies over the limit, in pp."""
-        results = self.assessment.benchmarks if self.assessment else ()
+        results = (
+            self.assessment.benchmarks if self.assessment and self.verdict != "incomparable" else ()
+        )
         return max((result.drop_pp - result.limit_pp for result in results), default=math.inf)
 
     @property
@@ -86,7 +87,7 @@ class Known:
     sensitivity: Sensitivity | None = None
     shipped: Sequence[Shipped] = ()
     sensitivity_halted: bool = False
-    drafts_wait: bool = False  # for sensitivity scores
+    drafts_wait: bool = False  # for the baseline's row, or then for sensitivity scores
     worker_seconds: float = 0
     slots: int = 1
 
@@ -135,6 +136,12 @@ class Known:
     @cached_property
     def _by_identity(self) -> dict[str, Entry]:
         return {entry.identity: entry for entry in self.entries}
+
+
+def skip_bar(target: Target, costs_of_passes: Iterable[float | None]) -> float:
+    """Reported figures only add, so an estimate above a pass's whole cost cannot win."""
+    known = [cost for cost in costs_of_passes if cost is not None and target.is_estimated]
+    return min(known, default=math.inf)
 
 
 def is_skipped(stage: Stage, exempt: bool, estimate: float, bar: float) -> bool:

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from quantfront.core.base import Finding, Frozen
 from quantfront.core.number_formats import FORMATS, Algorithm, FormatName, cheapest_first
-from quantfront.core.plan_gates import unmatched_pattern, vision_spared
+from quantfront.core.plan_gates import NOTHING_COVERED, unmatched_pattern, vision_spared
 from quantfront.core.recipe import Recipe, family_in
 from quantfront.core.structure import DECODER, Module, ModuleFamily, Structure
 
@@ -71,6 +71,8 @@ def to_recipe(source: ModelOptRecipe, structure: Structure) -> tuple[Recipe, tup
         return Recipe(format="bf16"), (_unsupported("a KV cache that is not plain FP8 throughout"),)
     findings += [vision_spared(pattern, names) for pattern, names in spared.items()]
     findings += map(unmatched_pattern, quantizers.unused())
+    if set(formats.values()) <= {"bf16"} and any(rule.enable for rule in source.rules):
+        findings.append(NOTHING_COVERED)
     recipe = _compact(formats).but(
         algorithm=source.algorithm,
         group_size=next(iter(sizes), None),

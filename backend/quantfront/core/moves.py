@@ -33,17 +33,8 @@ def openers(known: Known) -> Iterator[Proposal]:
 
 
 def moves(known: Known) -> Iterator[Move]:
-    uniform = [
-        entry
-        for entry in known.candidates
-        if _is_uniform(entry.recipe, known)
-        and (
-            entry.verdict in ("pass", "fail")
-            or entry.rejected
-            or entry.halted
-            or entry.stage == "dismissed"
-        )
-    ]
+    settled = (e for e in known.candidates if e.stage in ("started", "dismissed"))
+    uniform = [entry for entry in settled if _is_uniform(entry.recipe, known)]
     base = min(uniform, key=lambda entry: (not entry.is_good, entry.excess), default=None)
     if base and not base.is_good:
         yield from _repair(known, base)
@@ -109,7 +100,7 @@ def _allocations(known: Known, base: Recipe) -> Iterator[Move]:
     if known.sensitivity:
         if base.format in next(iter(known.sensitivity.scores.values())):
             yield from home_in(known, base)
-    elif not known.sensitivity_halted and known.estimate(base) < known.bar:
+    elif known.estimate(base) < known.bar:
         yield "score sensitivity"
 
 

@@ -14,6 +14,9 @@ PASSAGE_CHARS = 700
 _HELD_OUT_EVERY = 5
 _SHARED_WORDS = 13
 _DISTINCTIVE_CHARS = 40
+# In scripts that are written without spaces, each character counts as a word.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\u9fff\uf900-\ufaff"
+_WORD = re.compile(f"[{_UNSPACED}]|[^\\s{_UNSPACED}]+")
 
 
 def to_passages(text: str) -> list[str]:
@@ -77,10 +80,11 @@ def _parts(line: str) -> list[str]:
 
 def _marks(passage: str) -> Iterator[int]:
     """Hashes of what two passages must not share: a paragraph, a long line or a run of words."""
+    passage = unicodedata.normalize("NFC", passage)
     yield from (hash(_plain(paragraph)) for paragraph in passage.split("\n\n"))
     lines = map(_plain, passage.split("\n"))
     yield from (hash(line) for line in lines if len(line) >= _DISTINCTIVE_CHARS)
-    words = passage.casefold().split()
+    words = _WORD.findall(passage.casefold())
     for start in range(len(words) - _SHARED_WORDS + 1):
         yield hash(tuple(words[start : start + _SHARED_WORDS]))
 

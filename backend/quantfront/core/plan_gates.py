@@ -1,5 +1,6 @@
 """Checks on a recipe before anything is spent."""
 
+import re
 from collections.abc import Iterator
 
 from quantfront.core.base import Finding
@@ -10,6 +11,12 @@ from quantfront.core.number_formats import ALGORITHMS, FORMATS
 from quantfront.core.recipe import Recipe, asked_formats, family_in, matching, reaches
 from quantfront.core.runtime_gates import check_memory, check_runtime, check_widths
 from quantfront.core.structure import DECODER, FAMILY_LABELS, ModuleFamily, Structure
+
+NOTHING_COVERED = Finding(
+    code="no-coverage",
+    message="The recipe leaves every weight as it is.",
+    fix="Check its patterns, and that the model is built on nn.Linear, as Llama is.",
+)
 
 
 def gate_plan(recipe: Recipe, structure: Structure, deployment: Deployment) -> tuple[Finding, ...]:
@@ -74,11 +81,7 @@ def _check_coverage(recipe: Recipe, layout: Layout, structure: Structure) -> Ite
         )
     asks = {recipe.format, *recipe.modules.values()} != {"bf16"}
     if not covered and not meant and (asks or layout.kv_cache != "bf16"):
-        yield Finding(
-            code="no-coverage",
-            message="The recipe leaves every weight as it is.",
-            fix="Check its patterns, and that the model is built on nn.Linear, as Llama is.",
-        )
+        yield NOTHING_COVERED
 
 
 def _check_patterns(recipe: Recipe, structure: Structure) -> Iterator[Finding]:
@@ -87,6 +90,13 @@ def _check_patterns(recipe: Recipe, structure: Structure) -> Iterator[Finding]:
         matches = matching(pattern, structure)
         if not any(module.quantizable and reaches(pattern, module) for module in matches):
             yield unmatched_pattern(pattern)
+        elif re.search(r"experts\.\d", pattern):
+            yield Finding(
+                code="split-group",
+                severity="warning",
+                message=f"A block's experts share a format, so '{pattern}' sets them all.",
+                fix="Name the whole block's experts.",
+            )
         spared = [m.name for m in matches if m.family == "vision" and not reaches(pattern, m)]
         if spared and recipe.modules[pattern] != "bf16" and "vision" not in recipe.families:
             yield vision_spared(pattern, spared)
@@ -135,6 +145,18 @@ def _check_calibration(recipe: Recipe, layout: Layout, structure: Structure) -> 
             severity="warning",
             message=f"{method.label} applies to none of these formats, so max is used.",
             fix=f"Use it with {', '.join(method.only or ())}.",
+        )
+    method = ALGORITHMS[layout.algorithm]
+    smoothed = [
+        m for m in structure.decoder if method.only and method.applies_to(layout.format_of(m))
+    ]
+    if stacks := tuple(module.name for module in smoothed if module.is_stack):
+        yield Finding(
+            code="algorithm-unused",
+            severity="error" if len(stacks) == len(smoothed) else "warning",
+            message=f"ModelOpt's {method.label} does not reach routed experts, so they get max.",
+            modules=stacks,
+            fix="Use hessian-gptq, which fits each expert.",
         )
     unseen = [m for m in structure.modules if not m.active_share and layout.format_of(m) != "bf16"]
     if blind := [m.name for m in unseen if FORMATS[layout.format_of(m)].inputs == "calibrated"]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from quantfront.core.evidence import Purpose
-from quantfront.core.knowledge import Entry, Known, Proposal, is_skipped
+from quantfront.core.knowledge import Entry, Known, Proposal, is_skipped, skip_bar
 from quantfront.core.moves import moves, openers
 from quantfront.core.recipe import Recipe
 
@@ -35,9 +35,10 @@ class Plan:
 
 
 def plan(known: Known) -> Plan:
-    if errors := known.errors(known.target.preset):
-        return Plan(stop=Stop("blocked", f"{errors[0].message} {errors[0].fix}"))
     if not known.entries:
+        # A person's own recipe may fit where the preset does not.
+        if not known.drafts_wait and (errors := known.errors(known.target.preset)):
+            return Plan(stop=Stop("blocked", f"{errors[0].message} {errors[0].fix}"))
         name, reason = known.structure.float_label, "Every candidate is compared with this."
         return Plan([Proposal(name, "baseline", Recipe(format="bf16"), reason)])
     baseline = known.entries[0]
@@ -51,7 +52,10 @@ def plan(known: Known) -> Plan:
     reruns = [_close_call(entry) for entry in candidates if entry.awaits_rerun]
     unsettled = sum(entry.unsettled for entry in candidates)
     out_of_time = known.worker_seconds >= 60 * (budget.worker_minutes or math.inf)
-    live = [e for e in candidates if not is_skipped(e.stage, e.exempt, e.estimate, known.bar)]
+    bar = skip_bar(known.target, (entry.cost for entry in candidates if entry.is_good))
+    live = [
+        e for e in candidates if not (e.rejected or is_skipped(e.stage, e.exempt, e.estimate, bar))
+    ]
     waiting = sorted((e for e in live if e.stage == "waiting"), key=lambda entry: entry.estimate)
     # Only as many as can run at once, so that a pass can still spare the dearer ones.
     turns = 0 if out_of_time else max(known.slots - unsettled, 0)
@@ -70,15 +74,18 @@ def plan(known: Known) -> Plan:
     if room <= 0:
         return _conclude(known, f"The budget of {budget.candidates} candidates is spent.")
     # Going on would spend the budget on second choices, though a retry may well succeed.
-    if crashed := [
-        e
-        for e in candidates
-        if e.failed and not (e.by_hand or e.rejected or e.verdict in ("pass", "fail"))
-    ]:
-        advice = "Resume the search, or reject that candidate to go on without it."
-        return _conclude(known, f"A job for #{crashed[0].id} failed. {advice}")
+    for entry in candidates:
+        if entry.halted and not (
+            entry.by_hand or entry.rejected or entry.verdict in ("pass", "fail")
+        ):
+            advice = "Resume the search, or reject that candidate to go on without it."
+            return _conclude(known, f"A job for #{entry.id} did not finish. {advice}")
+    if _all_failed_a_gate(candidates):
+        return Plan(stop=Stop("blocked", "Every checkpoint failed a gate, so none was scored."))
     for move in moves(known):
         if not isinstance(move, Proposal):
+            if known.sensitivity_halted:
+                return _conclude(known, "Sensitivity was not scored. Resume the search to go on.")
             return Plan(needs_sensitivity=True)
         if known.is_worth_trying(move.recipe):
             return Plan([move])
@@ -102,14 +109,13 @@ def _close_call(entry: Entry) -> Rerun:
 def _conclude(known: Known, ending: str) -> Plan:
     passes = [entry for entry in known.candidates if entry.is_good]
     if not passes:
-        return Plan(stop=_without_a_pass(known.candidates, ending))
+        return Plan(stop=_without_a_pass(known, ending))
     costs = {entry.id: entry.cost for entry in passes if entry.cost is not None}
     least = min(costs.values(), default=math.inf)
-    # Reported figures only add, so an estimate above the least cost cannot win.
     if unpriced := [
         f"#{entry.id}"
         for entry in passes
-        if entry.cost is None and entry.estimate * known.target.is_estimated < least
+        if entry.cost is None and entry.estimate < skip_bar(known.target, costs.values())
     ]:
         figures = ", ".join(known.target.cost.reported)
         return Plan(stop=Stop("waiting", f"Report {figures} for {', '.join(unpriced)}."))
@@ -128,10 +134,18 @@ def _conclude(known: Known, ending: str) -> Plan:
     return Plan(reruns=[Rerun(finalist.id, unconfirmed, "confirmation")])
 
 
-def _without_a_pass(candidates: Sequence[Entry], ending: str) -> Stop:
+def _without_a_pass(known: Known, ending: str) -> Stop:
+    candidates = known.candidates
     running = [entry for entry in candidates if entry.stage == "started" and not entry.rejected]
-    if any(entry.halted and entry.verdict != "fail" for entry in running):
+    if known.sensitivity_halted or any(
+        entry.halted and entry.verdict != "fail" for entry in running
+    ):
         return Stop("failed", ending)
-    if running and not any(entry.verdict for entry in candidates):
+    if _all_failed_a_gate(candidates):
         return Stop("blocked", "Every checkpoint failed a gate, so none was scored.")
     return Stop("finished", ending)
+
+
+def _all_failed_a_gate(candidates: Sequence[Entry]) -> bool:
+    started = [entry for entry in candidates if entry.stage == "started"]
+    return bool(started) and not any(e.verdict or e.halted or e.rejected for e in started)

@@ -12,6 +12,7 @@ from quantfront.core.sections import Choice, Listed, Name, Section, shorthand
 from quantfront.core.structure import ModuleFamily
 
 MAX_SWEEP = 256
+MAX_ALLOCATIONS = 32  # each is solved while the search is locked
 MAX_RECIPE_BYTES = 1_000_000
 
 
@@ -33,6 +34,12 @@ class DataSpec(Section):
     subset: Name | None = Field(default=None, description="Of a hub data set.")
     split: Name = "train"
     column: Name | None = Field(default=None, description="By default text or messages.")
+
+    @property
+    def part(self) -> str:
+        """Which part of its source it takes, to go after the name."""
+        chosen = [self.subset, self.split if self.split != "train" else None, self.column]
+        return f" ({', '.join(filter(None, chosen))})" if any(chosen) else ""
 
 
 class CalibrationSpec(Section):
@@ -103,6 +110,8 @@ class Grid(Section):
             raise ValueError(f"a grid needs an axis, and can have {MAX_SWEEP} points at most")
         if self.bits and self.protect:
             raise ValueError("give `bits` or `protect`, not both")
+        if (self.bits or self.protect) and math.prod(sizes) > MAX_ALLOCATIONS:
+            raise ValueError(f"with `bits` or `protect`, a grid can have {MAX_ALLOCATIONS} points")
         return self
 
     def points(self) -> list[dict[str, Any]]:

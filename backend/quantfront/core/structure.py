@@ -68,6 +68,11 @@ _FUSED = (
     ("in_proj_b", "in_proj_a"),
     ("q_a_proj", "kv_a_proj_with_mqa"),
 )
+# Nemotron-H calls every kind of block a mixer.
+_MIXERS: dict[str, ModuleFamily] = {
+    **dict.fromkeys(("q_proj", "k_proj", "v_proj", "o_proj"), "attention"),
+    **dict.fromkeys(("up_proj", "down_proj"), "mlp"),
+}
 _SPLIT_BY_INPUT = ("o_proj", "out_proj", "down_proj", "w2", "fc2", "dense", "dense_4h_to_h")
 
 
@@ -147,6 +152,8 @@ def classify(name: str, shape: tuple[int, ...], role: Role, expert_share: float 
     """Describe the module `name`. `expert_share` is top-k over the number of routed experts."""
     parts = name.split(".")
     family = family_named(parts)
+    if parts[-2:-1] == ["mixer"] and family == "linear_attention":
+        family = _MIXERS.get(parts[-1], family)
     if role in ("embedding", "head") and family not in ("vision", "adapter"):
         family = role
     share = 1 / shape[0] if role == "embedding" else 1.0

@@ -5,8 +5,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from quantfront.core.base import Finding, errors_in
 from quantfront.core.modelopt_rules import ModelOptRecipe, Rule, Shipped, to_recipe
 from quantfront.core.number_formats import NVFP4_BLOCK, Algorithm
@@ -41,6 +39,14 @@ def is_shipped(name: str) -> bool:
     return name.startswith(("general/", "models/", "model_type/", "configs/"))
 
 
+def ships(name: str) -> bool:
+    """Whether it is really there. A user's own file may lie under `configs/` too."""
+    try:
+        return is_shipped(name) and bool(_shipped_text(name))
+    except FormatError:
+        return False
+
+
 def read_shipped(name: str) -> ModelOptRecipe:
     return parse_recipe(_shipped_text(name), name)
 
@@ -64,7 +70,9 @@ def parse_recipe(text: str, name: str) -> ModelOptRecipe:
         rules = tuple(map(_rule, entries))
         findings = tuple(_differences(options, entries, rules))
         return ModelOptRecipe(rules=rules, algorithm=_ALGORITHMS[method], findings=findings)
-    except (LookupError, TypeError, AttributeError, ValidationError, RecursionError) as error:
+    except FormatError:
+        raise
+    except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
         raise FormatError(
             f"{name} is no ModelOpt PTQ recipe: it needs `quantize`, with a `quant_cfg` that is a "
             "list of entries, each with a `quantizer_name`."

@@ -9,6 +9,7 @@ from quantfront.core.cost import cost_of
 from quantfront.core.drafts import Draft, complete, findings_of
 from quantfront.core.knowledge import Known, Proposal
 from quantfront.core.layout import Setup, coverage, layout_of
+from quantfront.core.moves import openers
 from quantfront.core.naming import format_label
 from quantfront.core.states import Stage
 from quantfront.services import events, views
@@ -73,6 +74,7 @@ def admit(
     """What became of each draft, and those that wait for sensitivity scores."""
     search, outcomes, waiting = portfolio.search, [], []
     rows = {entry.identity: portfolio.candidates[entry.id] for entry in known.entries}
+    references = {known.identity(opener.recipe) for opener in openers(known)}
     for draft in drafts:
         completed = complete(draft, known)
         proposal = completed.proposal
@@ -83,6 +85,8 @@ def admit(
             outcomes.append(pending())
             continue
         key = digest(draft, findings) if errors else known.identity(proposal.recipe)
+        if key in references:
+            draft = draft.model_copy(update={"exempt": True})
         if is_repeat := key in rows:
             message = _repeat(session, draft, proposal, rows[key])
         else:

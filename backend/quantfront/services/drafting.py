@@ -21,7 +21,7 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 
 
 def is_recipe_file(entry: str) -> bool:
-    return entry.lower().endswith(_SUFFIXES) and not modelopt_reader.is_shipped(entry)
+    return entry.lower().endswith(_SUFFIXES) and not modelopt_reader.ships(entry)
 
 
 def read_recipe_file(path: Path) -> RecipeSpec:
@@ -91,7 +91,8 @@ class Drafter:
             given = {"bits": None, "protect": None} | given
         merged = {
             "families": inner.families | spec.families,
-            "modules": inner.modules | spec.modules,
+            "modules": {p: name for p, name in inner.modules.items() if p not in spec.modules}
+            | spec.modules,
         }
         return inner.model_copy(update=given | merged)
 

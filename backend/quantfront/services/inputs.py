@@ -70,12 +70,12 @@ class Inputs:
     def documents(
         self, data: DataSpec, held_out: Mapping[str, list[Document]]
     ) -> tuple[str, list[Document]]:
-        if data.name in held_out:
-            return data.name, held_out[data.name]
+        if (name := data.name + data.part) in held_out:
+            return name, held_out[name]
         if data.name.lower().startswith(HUB_PREFIX):
-            return data.name, read_hub_data(data)
+            return name, read_hub_data(data)
         if data.name.lower().endswith(".jsonl"):
-            return Path(data.name).name, read_jsonl(self.path(data.name), data.column)
+            return Path(data.name).name + data.part, read_jsonl(self.path(data.name), data.column)
         name, passages = self.text(data.name, ", hub:OWNER/NAME, a .jsonl file")
         return name, list(passages)
 

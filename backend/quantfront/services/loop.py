@@ -59,7 +59,9 @@ def knowledge(session: Session, portfolio: Portfolio) -> Known:
         Entry(
             id=row.id,
             identity=identity_of(row),
-            recipe=row.recipe,
+            recipe=row.recipe.but(group_size=size)
+            if (size := row.setup and row.setup.group_size)
+            else row.recipe,
             estimate=row.estimate,
             cost=portfolio.cost(row),
             stage=row.stage,
@@ -68,7 +70,6 @@ def knowledge(session: Session, portfolio: Portfolio) -> Known:
             assessment=row.assessment,
             busy=portfolio.is_busy(row.id),
             halted=portfolio.is_halted(row.id),
-            failed=(job := portfolio.last_job(row.id)) is not None and job.state == "failed",
             rejected=portfolio.is_rejected(row.id),
             pruned=row.pruned,
         )

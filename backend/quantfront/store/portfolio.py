@@ -1,13 +1,12 @@
 """All the rows of one search, read in a fixed number of queries."""
 
-import math
 from collections import defaultdict
 from functools import cached_property
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session, undefer
 
-from quantfront.core.knowledge import is_skipped
+from quantfront.core.knowledge import is_skipped, skip_bar
 from quantfront.core.states import ACTIVE, HALTED, HELD, Stage
 from quantfront.store.models import CandidateRow, DecisionRow, JobRow, SearchRow
 
@@ -48,9 +47,8 @@ class Portfolio:
     @cached_property
     def _bar(self) -> float:
         passes = (row for row in self.candidates.values() if row.verdict == "pass")
-        return min(
-            (row.estimate for row in passes if not self.is_rejected(row.id)), default=math.inf
-        )
+        costs = (self.cost(row) for row in passes if not self.is_rejected(row.id))
+        return skip_bar(self.search.target, costs)
 
     @property
     def worker_seconds(self) -> float:

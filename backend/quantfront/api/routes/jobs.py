@@ -30,7 +30,7 @@ def get_log(workspace: Work, job_id: int) -> str:
 
 @router.post("/jobs/{job_id}/cancel")
 def cancel_job(workspace: Work, actor: Caller, job_id: int) -> views.Job:
-    """Stop one job. Its search goes on without it."""
+    """Stop one job. The planner proposes no more until it is retried or its candidate rejected."""
     jobs.cancel(workspace, actor, job_id)
     return reading.get_job(workspace, job_id)
 

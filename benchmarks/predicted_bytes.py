@@ -1,0 +1,51 @@
+"""Predicted checkpoint bytes against the real export, in every format.
+
+Usage: python -m benchmarks.predicted_bytes MODEL...    (hub ids or folders)
+"""
+
+import sys
+import tempfile
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import torch
+
+from quantfront.core.cost import cost_of
+from quantfront.core.deployment import Deployment
+from quantfront.core.gates import gate_checkpoint
+from quantfront.core.layout import layout_of
+from quantfront.core.number_formats import FORMATS
+from quantfront.core.recipe import Recipe
+from quantfront.formats.model_source import fetch, pin_hub_model
+from quantfront_worker.engine.exporter import export
+from quantfront_worker.engine.loader import describe_modules
+from quantfront_worker.engine.models import device, load_source
+from quantfront_worker.engine.quantizer import quantize
+from quantfront_worker.engine.structure import read_structure
+
+
+def predicted_and_real(folder: Path, recipe: Recipe) -> tuple[int, int]:
+    structure, model = read_structure(folder), load_source(folder)
+    layout = layout_of(recipe, structure, Deployment())
+    tokens = torch.arange(64, device=device())[None]  # the text does not change the size
+    with tempfile.TemporaryDirectory() as out, redirect_stdout(sys.stderr):
+        quantize(model, layout, [tokens] * layout.needs_text, lambda *_: None)
+        export(model, layout, Path(out))
+        if findings := gate_checkpoint(layout, describe_modules(Path(out))):
+            sys.exit(findings[0].message)
+        real = sum(path.stat().st_size for path in Path(out).glob("*.safetensors"))
+    return cost_of(layout, structure, Deployment()).checkpoint_bytes, real
+
+
+def main() -> None:
+    print("| Model | Format | Predicted | Real | Error |\n|---|---|---|---|---|")
+    for model in sys.argv[1:]:
+        folder = Path(model) if Path(model).is_dir() else fetch(pin_hub_model(model, None))
+        for name in (name for name in FORMATS if name != "bf16"):
+            predicted, real = predicted_and_real(folder, Recipe(format=name))
+            error = predicted / real - 1
+            print(f"| {model} | {name} | {predicted:,} | {real:,} | {error:.4%} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

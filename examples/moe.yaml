@@ -1,0 +1,6 @@
+model: ibm-granite/granite-3.1-1b-a400m-instruct
+objective: memory
+family: w4a16-nvfp4
+benchmarks:
+  - {name: python-docs, passages: 32}
+budget: {candidates: 4}
