@@ -14,7 +14,7 @@ from quantfront.core.number_formats import FormatName
 from quantfront.core.states import Action, JobState, Mode, SearchState, Selection, Stage, Standing
 from quantfront.core.steps import StepKind
 from quantfront.core.verdict import Verdict
-from quantfront.services import views
+from quantfront.services import requests, views
 from quantfront.services.errors import ErrorResponse, Problem
 
 __all__ = ["ApiError", "Client"]
@@ -124,7 +124,7 @@ class Client:
 
     def set_tags(self, search_id: int, tags: list[str]) -> list[str]:
         return self._call(
-            views.Tags, "PUT", f"/searches/{search_id}/tags", json={"tags": tags}
+            requests.Tags, "PUT", f"/searches/{search_id}/tags", json={"tags": tags}
         ).tags
 
     def add_note(

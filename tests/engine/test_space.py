@@ -4,13 +4,13 @@ import json
 
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 
 from quantfront.core.base import errors_in
 from quantfront.core.cost import cost_of
 from quantfront.core.deployment import Deployment
-from quantfront.core.gates import gate_checkpoint
+from quantfront.core.gates import KV_CACHE, gate_checkpoint
 from quantfront.core.number_formats import ALGORITHMS, FORMATS
 from quantfront.core.plan_gates import gate_plan
 from quantfront.core.recipe import Recipe
@@ -164,6 +164,15 @@ def test_an_fp8_kv_cache_is_scored_and_generates(tiny_model, tmp_path, name):
     with torch.no_grad():
         keys = model(prompt).past_key_values.layers[0].keys
     assert len(keys.unique()) <= 254 < keys.numel()
+
+
+@pytest.mark.parametrize("architecture", ["phi3", "llava", "qwen3_5_moe"])
+def test_an_fp8_kv_cache_needs_scales_in_every_attention_layer(model_of, tmp_path, architecture):
+    round_trip(model_of(architecture), Recipe(format="fp8", kv_cache="fp8"), tmp_path)
+    tensors = {k: v.clone() for k, v in load_file(tmp_path / "model.safetensors").items()}
+    del tensors[next(key for key in tensors if key.endswith("v_scale"))]
+    save_file(tensors, tmp_path / "model.safetensors")
+    assert describe_modules(tmp_path)[KV_CACHE].stored is None
 
 
 @pytest.mark.usefixtures("on_cpu")

@@ -100,8 +100,9 @@ def test_pruning_keeps_records_the_recommendation_and_all_ever_promoted(client, 
 
 
 def test_a_pruned_runner_up_is_rebuilt_before_it_is_recommended(client, workspace, started, pruned):
-    decide(client, candidate(client, started, "best"), "reject")
-    drain(workspace, Scripted())
+    for _ in range(2):  # the first gap is filled by a new budget
+        decide(client, candidate(client, started, "best"), "reject")
+        drain(workspace, Scripted())
     best = candidate(client, started, "best")
     assert (best["confirmed"], best["pruned"]) == (True, False)
     titles = [job["title"] for job in client.get(started).json()["jobs"][-2:]]

@@ -8,6 +8,7 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
 from quantfront.formats import model_source
+from quantfront.services import inputs
 from tests.support.scripted import Scripted
 from tests.support.workers import drain
 
@@ -19,6 +20,7 @@ def test_no_request_breaks_the_server(app, client, workspace, started, monkeypat
         raise hub_errors.LocalEntryNotFoundError("Generated names are never sent to the hub.")
 
     monkeypatch.setattr(model_source, "hf_hub_download", offline)
+    monkeypatch.setattr(inputs, "read_hub_data", lambda source: [])
     drain(workspace, Scripted())
     schema = schemathesis.openapi.from_dict(app.openapi())
     schema.app = app

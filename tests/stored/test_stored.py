@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from sqlalchemy import select
 
-from quantfront.services import reading, steering
+from quantfront.services import reading, recipes, steering
 from quantfront.services.actors import local_user
-from quantfront.services.views import NewCandidate
+from quantfront.services.requests import NewCandidate
 from quantfront.services.workspace import Workspace
 from quantfront.settings import Settings
 from quantfront.store.models import Row
@@ -30,6 +30,6 @@ def test_an_earlier_database_opens(tmp_path, version):
     assert (search.promoted, search.tags, search.state) == (best.id, ["kept"], "finished")
     assert (best.verdict, best.confirmed, best.benchmarks[0].n) == ("pass", True, 8000)
     assert (best.cost, best.stage, best.setup.algorithm) == (best.active_bytes, "started", "max")
-    assert "quant_cfg" in reading.get_modelopt_recipe(workspace, best.id)
+    assert "quant_cfg" in recipes.get_modelopt_recipe(workspace, best.id)
     repeat = steering.add_candidate(workspace, local_user(), 1, NewCandidate(recipe="fp8"))
     assert (repeat.repeat, repeat.candidate_id) == (True, 2)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from quantfront.services import accounts, decisions, reading, searches, views
+from quantfront.services import accounts, decisions, reading, requests, searches
 from quantfront.services.actors import local_user
 from quantfront.services.validation import parse_spec
 from quantfront.services.workspace import Workspace
@@ -60,7 +60,7 @@ def test_a_restored_service_has_everything_and_goes_on(request, tmp_path, spec, 
     assert reading.get_search(workspace, 1) == before
     assert accounts.authenticate(workspace, token, "bearer").name == "first"
     best = reading.get_candidate(workspace, before.recommended)
-    promote = views.NewDecision(action="promote", evidence=best.evidence)
+    promote = requests.NewDecision(action="promote", evidence=best.evidence)
     decisions.decide(workspace, local_user(), best.id, promote)
     drain(workspace, Scripted())
     assert reading.get_search(workspace, 2).headline == before.headline

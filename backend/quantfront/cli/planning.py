@@ -19,7 +19,7 @@ from quantfront.core.spec import PlanSpec
 from quantfront.core.structure import FAMILY_LABELS
 from quantfront.core.units import format_bytes, format_count
 from quantfront.formats.model_source import read_config_file
-from quantfront.services import reading, views
+from quantfront.services import recipes, views
 from quantfront.services.drafting import is_recipe_file, read_recipe_file
 from quantfront.services.errors import InvalidInput
 from quantfront.services.plans import PlanRequest
@@ -48,7 +48,7 @@ def recipe(candidate_id: int, server: str | None, token: str | None) -> None:
         with connect(server, token) as client:
             typer.echo(client.modelopt_recipe(candidate_id), nl=False)
     else:
-        typer.echo(reading.get_modelopt_recipe(open_workspace(), candidate_id), nl=False)
+        typer.echo(recipes.get_modelopt_recipe(open_workspace(), candidate_id), nl=False)
 
 
 def _plan_here(workspace: Workspace, spec: PlanSpec) -> views.Plan:

@@ -3,7 +3,7 @@
 from sqlalchemy import delete, select
 
 from quantfront.redaction import redact
-from quantfront.services import events, views
+from quantfront.services import events, requests, views
 from quantfront.services.actors import Actor
 from quantfront.services.errors import InvalidInput
 from quantfront.services.idempotency import Once
@@ -23,7 +23,11 @@ def set_tags(workspace: Workspace, actor: Actor, search_id: int, tags: list[str]
 
 
 def add_note(
-    workspace: Workspace, actor: Actor, search_id: int, note: views.NewNote, key: str | None = None
+    workspace: Workspace,
+    actor: Actor,
+    search_id: int,
+    note: requests.NewNote,
+    key: str | None = None,
 ) -> views.Note:
     once = Once(actor, key, ("note", search_id, note))
     with workspace.db.write() as session:

@@ -8,7 +8,7 @@ from quantfront.services.actors import Actor
 from quantfront.services.errors import Conflict, InvalidInput, Problem
 from quantfront.services.idempotency import Once
 from quantfront.services.queueing import Queue
-from quantfront.services.views import NewDecision
+from quantfront.services.requests import NewDecision
 from quantfront.services.workspace import Workspace, find, lock_search_of
 from quantfront.store.models import CandidateRow, DecisionRow
 from quantfront.store.portfolio import Portfolio

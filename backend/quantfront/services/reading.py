@@ -6,18 +6,13 @@ from collections.abc import Sequence
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from quantfront.core.allocation import Sensitivity
 from quantfront.core.base import Finding
 from quantfront.core.capacity import why_no_taker
-from quantfront.core.layout import layout_of
-from quantfront.core.number_formats import FormatName
-from quantfront.core.recipe import resolve
 from quantfront.core.runtime_gates import NO_GPU
 from quantfront.core.sections import Name
 from quantfront.core.states import JobState, SearchState, Selection, Stage, Standing
 from quantfront.core.steps import StepKind
 from quantfront.core.verdict import Verdict
-from quantfront.formats.modelopt_writer import write_recipe
 from quantfront.services import slots, views
 from quantfront.services.candidate_views import show, standing
 from quantfront.services.errors import Conflict, NotFound
@@ -114,32 +109,6 @@ def get_candidate(workspace: Workspace, candidate_id: int) -> views.Candidate:
         row = find(session, CandidateRow, candidate_id)
         portfolio = Portfolio(session, find(session, SearchRow, row.search_id))
     return show(portfolio, [row], workspace.artifacts)[0]
-
-
-def get_formats(workspace: Workspace, candidate_id: int) -> dict[str, FormatName]:
-    with workspace.db.read() as session:
-        candidate = find(session, CandidateRow, candidate_id)
-        structure = find(session, SearchRow, candidate.search_id).structure
-        assert structure
-        return resolve(candidate.recipe, structure)
-
-
-def get_modelopt_recipe(workspace: Workspace, candidate_id: int) -> str:
-    with workspace.db.read() as session:
-        candidate = find(session, CandidateRow, candidate_id)
-        search, recipe = find(session, SearchRow, candidate.search_id), candidate.recipe
-        if candidate.stage == "refused":
-            raise Conflict(f"{candidate.name} was refused, so it has no recipe to run.")
-        assert search.structure
-        layout = layout_of(recipe, search.structure, search.target)
-    return write_recipe(candidate.name, layout, recipe.calibration or search.target.calibration)
-
-
-def get_sensitivity(workspace: Workspace, search_id: int) -> Sensitivity:
-    with workspace.db.read() as session:
-        if not (sensitivity := find(session, SearchRow, search_id).sensitivity):
-            raise NotFound(f"Search {search_id} has not scored sensitivity.")
-        return sensitivity
 
 
 def get_promotion(workspace: Workspace, model: str) -> views.Promotion:

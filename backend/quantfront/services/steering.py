@@ -12,7 +12,7 @@ from quantfront.core.recipe_spec import CalibrationSpec, Sweep
 from quantfront.core.spec import MAX_CANDIDATES, Target
 from quantfront.core.states import EventKind, Mode
 from quantfront.redaction import redact
-from quantfront.services import admission, events, loop, views
+from quantfront.services import admission, events, loop, requests, views
 from quantfront.services.actors import Actor
 from quantfront.services.drafting import Drafter
 from quantfront.services.errors import Conflict, InvalidInput, Problem
@@ -24,7 +24,7 @@ from quantfront.store.portfolio import Portfolio
 
 
 def add_candidate(
-    workspace: Workspace, actor: Actor, search_id: int, new: views.NewCandidate
+    workspace: Workspace, actor: Actor, search_id: int, new: requests.NewCandidate
 ) -> views.Admission:
     reason = redact(new.reason)
     drafts = _draft(

@@ -1,19 +1,17 @@
-"""What pages, the API, the client and the CLI are shown, and what they send."""
+"""What pages, the API, the client and the CLI are shown."""
 
 from datetime import datetime
-from typing import Annotated, Generic, Literal, TypeVar
+from typing import Generic, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field
 
-from quantfront.core.base import Finding, Frozen
+from quantfront.core.base import Finding
 from quantfront.core.capacity import Slot
 from quantfront.core.cost import Cost
 from quantfront.core.deployment import Workload
 from quantfront.core.hardware import GpuName
 from quantfront.core.layout import Setup
 from quantfront.core.number_formats import Algorithm, Dialect, FormatName, KvCache
-from quantfront.core.objective import FigureName
-from quantfront.core.recipe_spec import NamedRecipe
 from quantfront.core.runtimes import RuntimeName
 from quantfront.core.spec import Target
 from quantfront.core.states import (
@@ -32,42 +30,6 @@ from quantfront.core.structure import ModuleFamily
 from quantfront.core.verdict import BenchmarkResult, Verdict
 
 Item = TypeVar("Item")
-_NO_NUL = r"^[^\x00]*$"
-Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=4000, pattern=_NO_NUL)]
-Tag = Annotated[
-    str, StringConstraints(strip_whitespace=True, to_lower=True, pattern=r"^[^\x00-\x1f]{1,50}$")
-]
-
-
-class NewDecision(Frozen):
-    action: Action
-    evidence: Text = Field(description="The candidate's `evidence`, as you last read it.")
-    reason: Text = ""
-    override: bool = Field(
-        default=False, description="Promote without a pass. For admins, and it needs a reason."
-    )
-
-
-class NewCandidate(Frozen):
-    recipe: NamedRecipe
-    reason: Text = ""
-
-
-class NewMode(Frozen):
-    mode: Mode
-
-
-class ReportedFigures(Frozen):
-    figures: dict[FigureName, Annotated[float, Field(ge=0, le=1e15)]] = Field(max_length=32)
-
-
-class NewNote(Frozen):
-    text: Annotated[Text, Field(min_length=1)]
-    candidate_id: int | None = None
-
-
-class Tags(Frozen):
-    tags: list[Tag] = Field(max_length=20)
 
 
 class View(BaseModel):

@@ -13,6 +13,7 @@ from transformers.core_model_loading import WeightRenaming, apply_renamings
 
 from quantfront.core.gates import KV_CACHE, StoredModule
 from quantfront.core.number_formats import Dialect, FormatName
+from quantfront.core.structure import family_named
 from quantfront.formats.declaration import read_declaration
 from quantfront_worker.engine import numerics
 from quantfront_worker.engine.models import empty_model, read_config
@@ -134,8 +135,14 @@ class Stored:
                 group_size=matrices[0].group_size,
             )
         layers = list(self.cache_scales.values())
+        linears = (n for n, m in self.model.named_modules() if isinstance(m, torch.nn.Linear))
+        attention = {
+            n.rpartition(".")[0] for n in linears if family_named(n.split(".")) == "attention"
+        }
+        # A runtime would round the cache of a layer without scales too, and the loader would not.
+        complete = all(len(self.cache_scales.get(name, ())) == 2 for name in attention)
         modules[KV_CACHE] = StoredModule(
-            stored="bf16" if not layers else "fp8" if all(len(s) == 2 for s in layers) else None,
+            stored="bf16" if not layers else "fp8" if complete else None,
             declared=self.declaration.kv_cache,
             scales_valid=all(_is_valid(scale) for layer in layers for scale in layer.values()),
         )

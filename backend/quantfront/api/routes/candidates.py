@@ -6,7 +6,7 @@ from fastapi.responses import PlainTextResponse
 from quantfront.api.routes.common import JSON_REFUSALS, Caller, Key, Work
 from quantfront.core.number_formats import FormatName
 from quantfront.core.sections import Name
-from quantfront.services import decisions, pruning, reading, steering, views
+from quantfront.services import decisions, pruning, reading, recipes, requests, steering, views
 
 router = APIRouter(tags=["candidates"])
 
@@ -19,7 +19,7 @@ def get_candidate(workspace: Work, candidate_id: int) -> views.Candidate:
 @router.get("/candidates/{candidate_id}/formats")
 def get_formats(workspace: Work, candidate_id: int) -> dict[str, FormatName]:
     """The format of each decoder linear layer, and all else that is quantized."""
-    return reading.get_formats(workspace, candidate_id)
+    return recipes.get_formats(workspace, candidate_id)
 
 
 @router.get(
@@ -29,7 +29,7 @@ def get_formats(workspace: Work, candidate_id: int) -> dict[str, FormatName]:
 )
 def get_modelopt_recipe(workspace: Work, candidate_id: int) -> str:
     """YAML that stock ModelOpt runs. Its first comment says what that leaves out."""
-    return reading.get_modelopt_recipe(workspace, candidate_id)
+    return recipes.get_modelopt_recipe(workspace, candidate_id)
 
 
 @router.post("/candidates/{candidate_id}/approve")
@@ -48,7 +48,7 @@ def dismiss(workspace: Work, actor: Caller, candidate_id: int) -> views.Candidat
 
 @router.put("/candidates/{candidate_id}/figures")
 def report_figures(
-    workspace: Work, actor: Caller, candidate_id: int, body: views.ReportedFigures
+    workspace: Work, actor: Caller, candidate_id: int, body: requests.ReportedFigures
 ) -> views.Candidate:
     """Replace the figures that you measured for it. Those that `cost.reported` names count."""
     steering.report_figures(workspace, actor, candidate_id, body.figures)
@@ -57,7 +57,11 @@ def report_figures(
 
 @router.post("/candidates/{candidate_id}/decisions", status_code=201)
 def decide(
-    workspace: Work, actor: Caller, candidate_id: int, decision: views.NewDecision, key: Key = None
+    workspace: Work,
+    actor: Caller,
+    candidate_id: int,
+    decision: requests.NewDecision,
+    key: Key = None,
 ) -> views.Candidate:
     """Promote, rerun or reject. Answers 409 if that is not allowed, or the evidence changed."""
     decisions.decide(workspace, actor, candidate_id, decision, key)

@@ -11,7 +11,17 @@ from quantfront.api.routes.common import JSON_REFUSALS, PREFIX, Caller, Key, Wor
 from quantfront.core.allocation import Sensitivity
 from quantfront.core.recipe_spec import Sweep
 from quantfront.core.spec import Spec
-from quantfront.services import annotations, events, pruning, reading, searches, steering, views
+from quantfront.services import (
+    annotations,
+    events,
+    pruning,
+    reading,
+    recipes,
+    requests,
+    searches,
+    steering,
+    views,
+)
 from quantfront.services.paging import Id, Window
 from quantfront.store.database import OUTAGE
 
@@ -56,7 +66,7 @@ def list_candidates(
 
 @router.post("/{search_id}/candidates", status_code=202)
 def add_candidate(
-    workspace: Work, actor: Caller, search_id: int, new: views.NewCandidate
+    workspace: Work, actor: Caller, search_id: int, new: requests.NewCandidate
 ) -> views.Admission:
     """Build and score a recipe, whatever it costs. A repeat gives the candidate that exists."""
     return steering.add_candidate(workspace, actor, search_id, new)
@@ -73,11 +83,13 @@ def sweep(
 
 @router.get("/{search_id}/sensitivity")
 def get_sensitivity(workspace: Work, search_id: int) -> Sensitivity:
-    return reading.get_sensitivity(workspace, search_id)
+    return recipes.get_sensitivity(workspace, search_id)
 
 
 @router.put("/{search_id}/mode")
-def set_mode(workspace: Work, actor: Caller, search_id: int, body: views.NewMode) -> views.Search:
+def set_mode(
+    workspace: Work, actor: Caller, search_id: int, body: requests.NewMode
+) -> views.Search:
     """In review mode, proposals wait for a person. Going to auto releases those that wait."""
     steering.set_mode(workspace, actor, search_id, body.mode)
     return reading.get_search(workspace, search_id)
@@ -111,14 +123,14 @@ def prune_search(workspace: Work, actor: Caller, search_id: int) -> views.Prunin
 
 
 @router.put("/{search_id}/tags")
-def set_tags(workspace: Work, actor: Caller, search_id: int, body: views.Tags) -> views.Tags:
+def set_tags(workspace: Work, actor: Caller, search_id: int, body: requests.Tags) -> requests.Tags:
     """Replace its tags. They are kept in lower case."""
-    return views.Tags(tags=annotations.set_tags(workspace, actor, search_id, body.tags))
+    return requests.Tags(tags=annotations.set_tags(workspace, actor, search_id, body.tags))
 
 
 @router.post("/{search_id}/notes", status_code=201)
 def add_note(
-    workspace: Work, actor: Caller, search_id: int, note: views.NewNote, key: Key = None
+    workspace: Work, actor: Caller, search_id: int, note: requests.NewNote, key: Key = None
 ) -> views.Note:
     return annotations.add_note(workspace, actor, search_id, note, key)
 

@@ -1,0 +1,84 @@
+"""The steps on a CUDA device. `test_space.py` runs there too, whenever there is one."""
+
+import pytest
+import torch
+
+from quantfront.core.layout import layout_of
+from quantfront.core.recipe import Recipe
+from quantfront.core.steps import EvaluateRequest, QuantizeRequest, RoundRequest, SensitivityRequest
+from quantfront.formats.model_source import pin_folder
+from quantfront.formats.text import built_in_passages
+from quantfront.store.artifacts import Artifacts
+from quantfront_worker.engine.loader import load_checkpoint
+from quantfront_worker.engine.structure import read_structure
+from tests.support import build
+from tests.support.engine import VLLM, kl, log_probs
+from tests.support.workers import run_step
+
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="There is no CUDA device."),
+]
+
+
+@pytest.fixture
+def artifacts(tmp_path):
+    return Artifacts(tmp_path)
+
+
+@pytest.fixture
+def calibration(artifacts):
+    text = artifacts.save_text(built_in_passages("python-docs")[:40])
+    return build.CALIBRATION.model_copy(update={"text": text})
+
+
+@pytest.mark.parametrize("name", ["w4a16-nvfp4", "nvfp4", "int4"])
+def test_a_gpu_builds_and_scores_what_a_cpu_reads_alike(
+    tiny_model, artifacts, calibration, monkeypatch, name
+):
+    recipe = Recipe(format=name, algorithm="hessian-gptq", families={"attention": "fp8"})
+    layout, source = layout_of(recipe, read_structure(tiny_model), VLLM), pin_folder(tiny_model)
+    request = QuantizeRequest(**dict(layout), source=source, calibration=calibration)
+    checkpoint = run_step(request, artifacts).checkpoint
+    benchmark = build.benchmark().model_copy(update={"text": calibration.text})
+    rounds = (RoundRequest(benchmark=benchmark, index=0),)
+    request = EvaluateRequest(source=source, checkpoint=checkpoint, rounds=rounds, purpose="first")
+    (scored,) = run_step(request, artifacts).rounds
+    assert (scored.candidate.protocol.device, scored.candidate.protocol.dtype) == (
+        "cuda",
+        "bfloat16",
+    )
+    assert (checkpoint.findings, scored.baseline.protocol) == ((), scored.candidate.protocol)
+
+    def damage():
+        folders = (tiny_model, artifacts.checkpoint_folder(checkpoint))
+        return kl(*(log_probs(load_checkpoint(folder), tiny_model) for folder in folders))
+
+    on_gpu = damage()
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert on_gpu == pytest.approx(damage(), rel=0.3, abs=3e-4)
+
+
+@pytest.mark.parametrize("formats", [("nvfp4", "fp8", "bf16"), ("int4", "int8", "bf16")])
+@pytest.mark.parametrize("architecture", ["qwen2", "granitemoe"])
+def test_a_gpu_scores_sensitivity_as_a_cpu_does(
+    model_of, artifacts, calibration, monkeypatch, architecture, formats
+):
+    folder = model_of(architecture)
+    groups = {module.name: module.group for module in read_structure(folder).decoder}
+    request = SensitivityRequest(
+        source=pin_folder(folder),
+        groups=groups,
+        formats=formats,
+        calibration=calibration,
+        group_size=32,
+    )
+
+    def total():
+        return sum(
+            each[formats[0]] for each in run_step(request, artifacts).sensitivity.scores.values()
+        )
+
+    on_gpu = total()
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert on_gpu == pytest.approx(total(), rel=0.3)
