@@ -100,7 +100,10 @@ def test_pruning_keeps_records_the_recommendation_and_all_ever_promoted(client, 
 
 
 def test_a_pruned_runner_up_is_rebuilt_before_it_is_recommended(client, workspace, started, pruned):
-    for _ in range(2):  # the first gap is filled by a new budget
+    decide(client, candidate(client, started, "best"), "reject")
+    drain(workspace, Scripted())
+    # New budgets fill the gaps first.
+    while candidate(client, started, "best")["id"] > pruned[-1]["id"]:
         decide(client, candidate(client, started, "best"), "reject")
         drain(workspace, Scripted())
     best = candidate(client, started, "best")

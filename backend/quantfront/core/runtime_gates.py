@@ -17,7 +17,7 @@ NO_GPU = Finding(
     code="no-gpu",
     severity="warning",
     message="No GPU is named, so hardware checks were skipped.",
-    fix="Give `gpu` to have them made.",
+    fix="Name one in the spec to have them made.",
 )
 
 
