@@ -6,7 +6,6 @@ from hypothesis import settings
 
 from quantfront.services.workspace import Workspace
 from quantfront.settings import Settings
-from tests.support import servers
 from tests.support.scripted import scripted_spec
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -20,12 +19,16 @@ for name in [name for name in os.environ if name.startswith("QUANTFRONT_")]:
 
 @pytest.fixture(scope="session")
 def postgres():
+    from tests.support import servers  # the engine's tests run without the team extra
+
     with servers.Postgres() as server:
         yield server
 
 
 @pytest.fixture(scope="session")
 def redis():
+    from tests.support import servers
+
     with servers.Redis() as server:
         yield server
 

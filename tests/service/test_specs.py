@@ -166,9 +166,5 @@ def test_the_example_is_the_demo():
 
     example = read_spec_file(Path(__file__).parents[2] / "examples" / "laptop.yaml")
     assert parse_spec(example) == parse_spec(DEMO_SPEC)
-    assert (
-        parse_spec(
-            read_spec_file(Path(__file__).parents[2] / "examples" / "moe.yaml")
-        ).budget.candidates
-        == 4
-    )
+    moe = parse_spec(read_spec_file(Path(__file__).parents[2] / "examples" / "moe.yaml"))
+    assert moe.model.startswith("ibm-granite/")
