@@ -96,7 +96,8 @@ class Matrix:
         elif self.stored == "int4":
             weight = numerics.unpack_int4(weight)
         scale = scale.reshape(1 if self.stored == "fp8" else len(weight), -1, 1)
-        return (weight.float().unflatten(1, (scale.shape[1], -1)) * scale).flatten(1)
+        blocks: Tensor = weight.float().unflatten(1, (scale.shape[1], -1))
+        return (blocks * scale).flatten(1)
 
 
 class Stored:
