@@ -21,12 +21,13 @@ import psutil
 import psycopg
 from sqlalchemy import event, insert
 
+from quantfront.core.assessment import assess
+from quantfront.core.benchmark import Standard
 from quantfront.core.knowledge import Known
 from quantfront.core.layout import Setup
 from quantfront.core.recipe import Recipe
 from quantfront.core.spec import ModelSource
 from quantfront.core.steps import Checkpoint, ProfileRequest, StoredFile
-from quantfront.core.verdict import assess
 from quantfront.services import accounts, reading, views
 from quantfront.services.workspace import Workspace
 from quantfront.settings import Settings
@@ -44,7 +45,7 @@ def fill_quantfront(workspace: Workspace, size: int) -> int:
     """Each candidate has a checkpoint of eight files, and two finished jobs."""
     files = {f"file-{i}": StoredFile(size=10**6, sha256="a" * 64) for i in range(8)}
     assessments = [
-        assess(BENCHMARKS, {b.name: [build.paired(lost, 100)] for b in BENCHMARKS}, 1000)
+        assess(BENCHMARKS, Standard(), {b.name: [build.paired(lost, 100)] for b in BENCHMARKS})
         for lost in range(100, 200)
     ]
     with workspace.db.write() as session:

@@ -14,12 +14,13 @@ from pathlib import Path
 
 from benchmarks import stock
 from quantfront.cli.main import DEMO_SPEC
+from quantfront.core.benchmark import MAX_ITEMS
+from quantfront.core.comparison import Comparison
 from quantfront.core.drafts import Draft
-from quantfront.core.evidence import Round
+from quantfront.core.pairs import Pairs
 from quantfront.core.recipe_spec import RecipeSpec
 from quantfront.core.steps import EvaluateRequest, RoundRequest
 from quantfront.core.units import signed
-from quantfront.core.verdict import Comparison, compare
 from quantfront.formats.model_source import fetch
 from quantfront.services import reading, searches, steering, views
 from quantfront.services.actors import local_user
@@ -89,15 +90,15 @@ def score_unseen(workspace: Workspace, search: views.Search) -> None:
     scored = evaluate.run(request, Context(artifacts, artifacts.root, lambda *_: None)).rounds
     for benchmark in benchmarks:
         paired = [
-            Round(
-                purpose="requested",
-                baseline=artifacts.outcomes(each.baseline),
-                candidate=artifacts.outcomes(each.candidate),
+            Pairs.of(
+                benchmark.metric,
+                *map(artifacts.outcomes, (each.baseline, each.candidate)),
+                asked.index * MAX_ITEMS,
             )
             for asked, each in zip(rounds, scored, strict=True)
             if asked.benchmark == benchmark
         ]
-        unseen = compare(paired)
+        unseen = Pairs.pool(paired).compare()
         print(f"On {unseen.n:,} unseen tokens of {benchmark.name}, it drops {drop(unseen)} pp.")
 
 

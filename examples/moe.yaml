@@ -2,5 +2,5 @@ model: ibm-granite/granite-3.1-1b-a400m-instruct
 objective: memory
 family: w4a16-nvfp4
 benchmarks:
-  - {name: python-docs, passages: 20}
+  - {name: python-docs, items: 20}
 budget: {candidates: 3}

@@ -4,7 +4,9 @@ import json
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self, TypeVar
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar
 
 import httpx2
 from pydantic import BaseModel, ValidationError
@@ -14,6 +16,7 @@ from quantfront.core.number_formats import FormatName
 from quantfront.core.states import Action, JobState, Mode, SearchState, Selection, Stage, Standing
 from quantfront.core.steps import StepKind
 from quantfront.core.verdict import Verdict
+from quantfront.formats.results.discovery import result_files
 from quantfront.services import requests, views
 from quantfront.services.errors import ErrorResponse, Problem
 
@@ -176,12 +179,47 @@ class Client:
         reason: str = "",
         *,
         override: bool = False,
+        acknowledge: bool = False,
         key: str | None = None,
     ) -> views.Candidate:
         """Decide on `candidate` as you read it. If it has changed since, this raises a 409."""
         body = {"action": action, "evidence": candidate.evidence, "reason": reason}
         path = f"/candidates/{candidate.id}/decisions"
-        return self._create(views.Candidate, path, body | {"override": override}, key)
+        flags = {"override": override, "acknowledge": acknowledge}
+        return self._create(views.Candidate, path, body | flags, key)
+
+    def import_results(
+        self,
+        search_id: int,
+        candidate: Path | str | None = None,
+        *,
+        baseline: Path | str | None = None,
+        tokenizer: Path | str | None = None,
+        name: str | None = None,
+        baseline_name: str | None = None,
+        scale: Literal["fraction", "percent"] | None = None,
+        allow: Sequence[str] = (),
+        checkpoint: str | None = None,
+        figures: Mapping[str, float] | None = None,
+    ) -> views.Import:
+        """Upload a results file with its samples, or a folder of them. A repeat adds nothing."""
+        options = {
+            "name": name,
+            "baseline_name": baseline_name,
+            "scale": scale,
+            "allow": list(allow),
+            "checkpoint": checkpoint,
+            "figures": [f"{key}={value}" for key, value in (figures or {}).items()],
+        }
+        sides = {"baseline": baseline, "candidate": candidate}
+        paths = [(key, p) for key, each in sides.items() if each for p in result_files(Path(each))]
+        paths += [("tokenizer", Path(tokenizer))] if tokenizer else []
+        with ExitStack() as opened:
+            files = [(key, (p.name, opened.enter_context(p.open("rb")))) for key, p in paths]
+            data = {key: value for key, value in options.items() if value}
+            return self._call(
+                views.Import, "POST", f"/searches/{search_id}/imports", data=data, files=files
+            )
 
     def rebuild(self, candidate_id: int) -> views.Candidate:
         return self._call(views.Candidate, "POST", f"/candidates/{candidate_id}/rebuild")

@@ -17,6 +17,9 @@ class Settings(BaseSettings):
     database_url: SecretStr | None = None
     broker_url: SecretStr | None = None
     allowed_paths: Annotated[tuple[AbsolutePath, ...], NoDecode] = ()
+    # Apart from the allowed paths, since a task file can run any code.
+    task_folders: Annotated[tuple[AbsolutePath, ...], NoDecode] = ()
+    run_generated_code: bool = False
     # Minutes, so that a database outage or a sleeping laptop does not restart healthy jobs.
     lease_seconds: float = Field(default=300, ge=3)
 
@@ -25,7 +28,7 @@ class Settings(BaseSettings):
         """How long an idle worker or an open transaction may stay silent."""
         return min(self.lease_seconds, 30)
 
-    @field_validator("allowed_paths", mode="before")
+    @field_validator("allowed_paths", "task_folders", mode="before")
     @classmethod
     def _split_paths(cls, value: object) -> object:
         return list(filter(None, value.split(os.pathsep))) if isinstance(value, str) else value

@@ -22,7 +22,9 @@ export function openDecision(button, onSent) {
     part("submit").disabled = true;
     try {
       const reason = form.elements.reason.value;
-      await post(`/api/v1/candidates/${candidate}/decisions`, { action, evidence, reason });
+      const acknowledge = "acknowledge" in button.dataset;
+      const decision = { action, evidence, reason, acknowledge };
+      await post(`/api/v1/candidates/${candidate}/decisions`, decision);
       await onSent();
       form.reset();
       dialog.close();

@@ -5,11 +5,31 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from quantfront.core.frontier import frontier
-from quantfront.core.intervals import clustered, tango
+from quantfront.core.intervals import margins, tango, unpaired
+from quantfront.core.metrics import Metric
+from quantfront.core.pairs import Pairs
+
+
+def clustered(groups):
+    lost, gained, size = np.array(groups).T
+    before = np.full(len(size), 0.5)
+    after, tokens = before - (lost - gained) / size, np.stack([size, lost, gained], axis=1)
+    pairs = Pairs(Metric(), before, after, size * 1.0, np.arange(len(size)), tokens)
+    return tuple(end / 100 for end in pairs.compare().interval_pp)
 
 
 def test_tango_matches_the_published_example():
     assert tango(1, 7, 21) == pytest.approx((-0.517, -0.026), abs=5e-4)
+
+
+def test_totals_give_newcombes_published_interval():
+    found = unpaired(56 / 70 - 48 / 80, margins(56 / 70, None, 70), margins(48 / 80, None, 80))
+    assert found == pytest.approx((0.0524, 0.3339), abs=1e-4)
+
+
+def test_a_standard_error_of_zero_is_not_certainty():
+    assert margins(0, 0, 10)[1] == pytest.approx(0.2775, abs=1e-4)
+    assert margins(0.5, 0, None) is None
 
 
 def test_no_flips_is_not_certainty():

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from quantfront.core.assessment import assess
 from quantfront.core.knowledge import Entry, Known, Proposal
 from quantfront.core.modelopt_rules import Shipped
 from quantfront.core.planner import plan
 from quantfront.core.recipe import Recipe, resolve
-from quantfront.core.verdict import assess
 from tests.support import build
 
 CLEAR_PASS, CLOSE_PASS, CLEAR_FAIL = (0, 0), (130, 100), (300, 100)
@@ -87,7 +87,10 @@ class Search:
         for name, rounds in self.rounds[index].items():
             flips = self.flips(self, self.entries[index].recipe, purpose, name) if index else (0, 0)
             rounds.append(build.paired(*flips, purpose))
-        self.change(index, assessment=assess(self.target.benchmarks, self.rounds[index], 1000))
+        self.change(
+            index,
+            assessment=assess(self.target.benchmarks, self.target.standard, self.rounds[index]),
+        )
 
     def change(self, index, **changes):
         self.entries[index] = replace(self.entries[index], **changes)

@@ -2,13 +2,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from quantfront.core.assessment import assess
+from quantfront.core.benchmark import Standard
 from quantfront.core.headline import recommendation
-from quantfront.core.verdict import assess
 from tests.support.build import PROTOCOL, benchmark, paired
 
 
-def judge(*rounds, vocabulary=1000, **options):
-    return assess([benchmark(**options)], {"text": rounds}, vocabulary)
+def judge(*rounds, **options):
+    return assess([benchmark(**options)], Standard(), {"text": rounds})
 
 
 def test_the_figures_are_paired_by_token():
@@ -35,7 +36,7 @@ def test_the_measured_rule(rounds, verdict, close):
     assert (assessment.verdict, assessment.close) == (verdict, close)
 
 
-def test_a_close_call_with_no_passages_left_is_decided_and_says_so():
+def test_a_close_call_with_no_items_left_is_decided_and_says_so():
     assessment = judge(paired(130, 100), available=20)
     assert assessment.verdict == "pass"
     assert assessment.to_confirm == []
@@ -84,7 +85,9 @@ def test_settling_a_close_call_confirms_only_if_it_took_the_last_passages():
 
 def test_the_worst_benchmark_decides_against_its_own_limit():
     benchmarks = [benchmark("loose", limit=10), benchmark("tight", limit=0.5)]
-    assessment = assess(benchmarks, {"loose": [paired(200, 0)], "tight": [paired(80, 0)]}, 1000)
+    assessment = assess(
+        benchmarks, Standard(), {"loose": [paired(200, 0)], "tight": [paired(80, 0)]}
+    )
     assert (assessment.verdict, assessment.limiting.name) == ("fail", "tight")
 
 
@@ -93,7 +96,7 @@ def test_the_worst_benchmark_decides_against_its_own_limit():
     [
         (paired(0, 0, protocol=PROTOCOL.model_copy(update={"tokens": "x"})), "in: tokens"),
         (paired(0, 0, finite=False), "not finite"),
-        (paired(0, 0, passages=19), "not all of the chosen passages"),
+        (paired(0, 0, passages=19), "not all of the chosen items"),
         (paired(0, 400), "gain this large"),
         (paired(0, 0, right=3), "cannot show a loss"),
     ],
@@ -105,7 +108,7 @@ def test_faulty_evidence_never_passes(evidence, cause):
 
 
 def test_a_baseline_at_chance_cannot_show_a_loss():
-    assert judge(paired(0, 0, right=20), vocabulary=10).verdict == "incomparable"
+    assert judge(paired(0, 0, right=20), chance=0.1).verdict == "incomparable"
 
 
 @given(st.lists(st.tuples(st.integers(0, 200), st.integers(0, 200)), min_size=1, max_size=4))

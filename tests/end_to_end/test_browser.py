@@ -63,7 +63,7 @@ def test_watch_a_search_then_rerun_reject_and_promote(
         "model": str(tiny_model),
         "objective": "memory",
         "family": "w4a16-nvfp4",
-        "benchmarks": [{"name": str(text), "passages": 16}],
+        "benchmarks": [{"name": str(text), "items": 16}],
         "limit": 4,
         "recipes": [{"format": "w4a16-nvfp4", "bits": 6}],
     }

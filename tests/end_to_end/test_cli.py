@@ -52,7 +52,7 @@ def test_an_interrupted_search_on_a_users_file_resumes_and_is_served(start, tiny
     spec = write_spec(
         tmp_path,
         model=str(tiny_model),
-        benchmarks=[{"name": "[red]notes.txt", "passages": 16}],
+        benchmarks=[{"name": "[red]notes.txt", "items": 16}],
         limit=5,
         budget={"candidates": 1},
     )
@@ -126,7 +126,7 @@ def test_the_real_model_end_to_end(start, tmp_path):
         unavailable("The model hub cannot be reached.")
     spec = write_spec(
         tmp_path,
-        benchmarks=[{"name": "python-code", "passages": 16}],
+        benchmarks=[{"name": "python-code", "items": 16}],
         limit=1.5,
         calibration={"samples": 4},
         budget={"candidates": 2},

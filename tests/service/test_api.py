@@ -105,7 +105,7 @@ def test_reading_takes_the_same_queries_however_large_the_portfolio(workspace, s
 
 
 def test_the_plot_shows_each_candidates_worst_benchmark(workspace, client, spec):
-    benchmarks = [{"name": name, "passages": 20, "limit": 1 + i} for i, name in enumerate(BUILT_IN)]
+    benchmarks = [{"name": name, "items": 20, "limit": 1 + i} for i, name in enumerate(BUILT_IN)]
     client.post("/api/v1/searches", json=spec | {"benchmarks": benchmarks})
     drain(workspace, Scripted())
     plot = frontier_plot(reading.get_search(workspace, 1))

@@ -111,7 +111,7 @@ def test_a_rerun_can_withdraw_a_promoted_recommendation(client, workspace, finis
 
 
 def test_a_rerun_is_refused_once_the_passages_run_out(client, workspace, spec):
-    body = spec | {"benchmarks": [{"name": "python-docs", "passages": 2000}]}
+    body = spec | {"benchmarks": [{"name": "python-docs", "items": 2000}]}
     address = client.post("/api/v1/searches", json=body).headers["Location"]
     drain(workspace, Scripted())
     refused = decide(client, candidate(client, address, "best"), "rerun")

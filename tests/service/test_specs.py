@@ -38,7 +38,7 @@ def test_one_answer_names_all_that_is_missing(refused):
         ({"calibration": {"sample": 2}}, "calibration.sample", "Did you mean 'samples'?"),
         ({"benchmarks": ["python-doc"]}, "benchmarks.0", "Did you mean 'python-docs'?"),
         ({"benchmarks": []}, "benchmarks", "cannot be empty"),
-        ({"benchmarks": [{"name": "a", "passages": 2}]}, "benchmarks.0.passages", "16"),
+        ({"benchmarks": [{"name": "a", "items": 2}]}, "benchmarks.0.items", "16"),
         ({"benchmarks": ["python-docs", "Python_Docs"]}, "benchmarks", "Two benchmarks"),
         ({"benchmarks": ["/etc/notes.txt"]}, "benchmarks.0", "QUANTFRONT_ALLOWED_PATHS"),
         ({"benchmarks": ["a\0.txt"]}, "benchmarks.0.name", "control characters"),
@@ -130,7 +130,7 @@ def test_a_users_file_is_a_benchmark_and_is_kept(client, workspace, spec, tmp_pa
     (benchmark,) = client.post(SEARCHES, json=body).json()["target"]["benchmarks"]
     path.unlink()
     assert (benchmark["name"], benchmark["limit"]) == ("Notes.TXT", 2)
-    assert len(workspace.artifacts.text(benchmark["text"])) == benchmark["passages"] < 40
+    assert len(workspace.artifacts.text(benchmark["text"])) == benchmark["items"] < 40
 
 
 @pytest.mark.parametrize("body", ["", "{", "[]", "model: a", "[" * 50_000])

@@ -1,9 +1,10 @@
 """Core data, made up for a test."""
 
 from quantfront.core.allocation import Sensitivity
-from quantfront.core.evidence import Chunk, Outcomes, Protocol, Round
+from quantfront.core.benchmark import Benchmark, Task
+from quantfront.core.evidence import Chunk, Item, Outcomes, Protocol, Round
 from quantfront.core.recipe import Calibration
-from quantfront.core.spec import Benchmark, Budget, Target
+from quantfront.core.spec import Budget, Target
 from quantfront.core.structure import CacheLayer, Structure, classify
 
 PROTOCOL = Protocol(
@@ -48,17 +49,21 @@ def sensitivity(of, formats=("w4a16-nvfp4", "fp8", "bf16")):
     )
 
 
-def benchmark(name="text", available=80, passages=20, limit=1.0):
-    return Benchmark(name=name, text="a", available=available, passages=passages, limit=limit)
+def benchmark(name="text", available=80, items=20, limit=1.0, **more):
+    return Benchmark(name=name, text="a", available=available, items=items, limit=limit, **more)
+
+
+def task_benchmark(name="task", available=1000, items=None, samples=False, **more):
+    task = Task(source=name, member=name, samples=samples)
+    return benchmark(name, available, items or available, task=task, **more)
 
 
 def target(family="w4a16-nvfp4", candidates=12, benchmarks=None, minutes=None, **more):
     return Target(
         family=family,
-        rule="measured",
         benchmarks=benchmarks or (benchmark(),),
         budget=Budget(candidates=candidates, worker_minutes=minutes),
-        **{"objective": "memory", "calibration": CALIBRATION} | more,
+        **{"objective": "memory", "rule": "measured", "calibration": CALIBRATION} | more,
     )
 
 
@@ -80,3 +85,15 @@ def paired(lost, gained, purpose="first", protocol=PROTOCOL, finite=True, **shap
             protocol=protocol, chunks=(chunk(lost, gained, finite=finite, **shape),)
         ),
     )
+
+
+def answers(values, start=0, **fields):
+    items = (Item(id=f"t/{start + i}", value=value, **fields) for i, value in enumerate(values))
+    return Outcomes(protocol=PROTOCOL, chunks=(Chunk(items=tuple(items), finite=True),))
+
+
+def flipped(lost, gained, n=1000, purpose="first", start=0):
+    """A round of right and wrong answers, of which the baseline has about half."""
+    same = [i % 2 for i in range(n - lost - gained)]
+    before, after = [1] * lost + [0] * gained + same, [0] * lost + [1] * gained + same
+    return Round(purpose=purpose, baseline=answers(before, start), candidate=answers(after, start))

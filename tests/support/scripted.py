@@ -19,7 +19,7 @@ def scripted_spec(parent):
         "model": str(folder),
         "objective": "memory",
         "family": "w4a16-nvfp4",
-        "benchmarks": [{"name": "python-docs", "passages": 20}],
+        "benchmarks": [{"name": "python-docs", "items": 20}],
     }
 
 

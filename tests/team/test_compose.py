@@ -128,7 +128,7 @@ def test_two_celery_workers_take_a_real_search_to_a_promotion(
             "model": str(tiny_model),
             "objective": "memory",
             "family": "w4a16-nvfp4",
-            "benchmarks": [{"name": "python-docs", "passages": 16}],
+            "benchmarks": [{"name": "python-docs", "items": 16}],
             "limit": 5,
             "budget": {"candidates": 2},
         }

@@ -8,6 +8,10 @@ from pydantic import TypeAdapter
 from quantfront.core.base import Frozen
 from quantfront.core.steps import Progress, StepAnswer, StepRequest
 
+# A child that stays prints this and the job's status, then waits so long for another job.
+ENDED = "\0job ended with "
+LINGER_SECONDS = 9
+
 
 @dataclass(frozen=True)
 class Attempt:

@@ -3,6 +3,7 @@
 import re
 
 from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from quantfront.api.errors import refusal
@@ -10,7 +11,9 @@ from quantfront.services.errors import InvalidInput, ServiceError, TooLarge
 
 MAX_BODY_BYTES = 100_000
 MAX_NESTING = 10
+MAX_UPLOAD_BYTES = 4_000_000_000
 
+_UPLOADS = re.compile(r"/api/v1/(searches/[^/]+/imports|comparisons)")
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"?|[\[\]{}]', re.DOTALL)
 
 
@@ -21,6 +24,8 @@ class BodyLimits:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
+        if _UPLOADS.fullmatch(scope["path"]) and scope["method"] == "POST":
+            return await (_refuse_upload(Request(scope)) or self._app)(scope, receive, send)
         try:
             unread = [await _read(Request(scope, receive))]
         except ServiceError as error:
@@ -32,6 +37,18 @@ class BodyLimits:
             return {"type": "http.request", "body": unread.pop()} if unread else await receive()
 
         return await self._app(scope, replay, send)
+
+
+def _refuse_upload(request: Request) -> Response | None:
+    """Files stream to disk, and the server holds a body to the length that it declares."""
+    headers = request.headers
+    if not headers.get("content-type", "").startswith("multipart/form-data"):
+        return refusal(InvalidInput("Send the files as multipart/form-data."))
+    if "transfer-encoding" in headers:
+        return refusal(InvalidInput("An upload needs a Content-Length."))
+    if int(headers.get("content-length", 0)) > MAX_UPLOAD_BYTES:
+        return refusal(TooLarge(f"An upload may hold {MAX_UPLOAD_BYTES:,} bytes."))
+    return None
 
 
 async def _read(request: Request) -> bytes:

@@ -28,6 +28,20 @@ Token = Annotated[
     str | None, typer.Option(envvar="QUANTFRONT_TOKEN", help="Your token for that server.")
 ]
 Host = Annotated[str, typer.Option(help="Where to listen. Loopback only, without accounts.")]
+BaselineName = Annotated[str | None, typer.Option(help="The baseline's row in a table.")]
+Scale = Annotated[
+    str | None, typer.Option(help="fraction or percent, for a table's scores without a % sign.")
+]
+Allow = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="FIELD", help="A setting that is meant to differ, such as kv_cache_dtype."
+    ),
+]
+Tokenizer = Annotated[
+    Path | None, typer.Option(help="A tokenizer.json, to count output tokens and cut-off answers.")
+]
+_RESULTS = "lm-eval's or NeMo Evaluator's results, as a file or a folder, or a CSV of scores."
 
 
 @app.command()
@@ -120,6 +134,80 @@ def recipe(
 
     with setup.command():
         planning.recipe(candidate, server, token)
+
+
+@app.command()
+def compare(
+    baseline: Annotated[Path, typer.Argument(help=_RESULTS)],
+    candidate: Annotated[Path, typer.Argument(help="The same, for the quantized model.")],
+    limit: Annotated[
+        float, typer.Option(help="In pp, or in % if the metric is no percentage.")
+    ] = 1,
+    rule: Annotated[str, typer.Option(help="measured or certified.")] = "measured",
+    benchmark: Annotated[list[str] | None, typer.Option(help="Only this one. Repeatable.")] = None,
+    metric: Annotated[
+        str | None, typer.Option(metavar="NAME[,FILTER]", help="By default each task's first.")
+    ] = None,
+    published: Annotated[
+        list[str] | None,
+        typer.Option(metavar="BENCHMARK=SCORE", help="What the baseline is known to score."),
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="The candidate's row in a table.")] = None,
+    baseline_name: BaselineName = None,
+    scale: Scale = None,
+    allow: Allow = None,
+    tokenizer: Tokenizer = None,
+    as_json: Json = False,
+) -> None:
+    """Judge one run's results against another's.
+
+    Exits with 0 for a pass, 1 for a fail, 2 for bad input, 3 if it is undecided, and 4 if the runs
+    are incomparable.
+    """
+    from quantfront.cli import results, setup
+
+    options = {"limit": limit, "rule": rule, "benchmark": benchmark, "metric": metric}
+    options |= {"published": published, "name": name, "baseline_name": baseline_name}
+    with setup.command():
+        results.compare(
+            baseline, candidate, tokenizer, options | {"scale": scale, "allow": allow}, as_json
+        )
+
+
+@app.command("import")
+def import_results(
+    search: Annotated[int, typer.Argument(help="A search's id.")],
+    candidate: Annotated[Path | None, typer.Argument(help=_RESULTS)] = None,
+    baseline: Annotated[
+        Path | None, typer.Option(help="The baseline's results. They are kept for later imports.")
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option(help="The candidate's, or its row in a table.")
+    ] = None,
+    checkpoint: Annotated[str | None, typer.Option(help="Where its weights are.")] = None,
+    figure: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=NUMBER", help="Its cost, as in active_gb=4.5.")
+    ] = None,
+    baseline_name: BaselineName = None,
+    scale: Scale = None,
+    allow: Allow = None,
+    tokenizer: Tokenizer = None,
+    as_json: Json = False,
+    server: Server = None,
+    token: Token = None,
+) -> None:
+    """Add results from elsewhere to a search's portfolio: all of them, or none.
+
+    Exits with 0 once they are stored, whatever their verdicts, and 2 if they are refused.
+    """
+    from quantfront.cli import results, setup
+
+    options = {"name": name, "checkpoint": checkpoint, "figures": figure, "allow": allow}
+    options |= {"baseline_name": baseline_name, "scale": scale}
+    with setup.command():
+        results.import_results(
+            search, (baseline, candidate, tokenizer), options, as_json, server, token
+        )
 
 
 @app.command()

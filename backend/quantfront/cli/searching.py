@@ -53,10 +53,12 @@ def search_on_server(spec_file: Path, as_json: bool, server: str, token: str | N
 
 def _search_here(workspace: Workspace, spec: Mapping[str, Any], base: Path) -> views.Search:
     parsed = parse_spec(spec)
-    if not workspace.is_team and not can_run_jobs():
+    if parsed.mode != "track" and not workspace.is_team and not can_run_jobs():
         raise InvalidInput(NO_WORKER)
     search_id = searches.create_or_resume(workspace, local_user(), parsed, base)
     terminal.say(f"Search {search_id}: {parsed.model}, for {parsed.objective}.")
+    if parsed.mode == "track":
+        return reading.get_search(workspace, search_id)
     terminal.say("If you stop it, the same command resumes it.")
     with background_work(workspace, search_id):
         # A team may yet start a larger worker. Alone, none will come.

@@ -42,6 +42,9 @@ def command() -> Iterator[None]:
         summary = str(error).removesuffix(" ".join(problems)).strip()
         terminal.say(redact("\n  ".join([summary, *problems])))
         raise typer.Exit(2) from error
+    except PermissionError as error:
+        terminal.say(f"{error.filename} cannot be used: {error.strerror}.")
+        raise typer.Exit(2) from error
     except OUTAGE as error:
         cause = str(getattr(error, "orig", error)).splitlines()[0]
         terminal.say(f"The database cannot be used: {cause}")
@@ -78,4 +81,4 @@ def connect(server: str, token: str | None) -> Client:
 
 
 def can_run_jobs() -> bool:
-    return all(map(find_spec, ("torch", "transformers", "modelopt")))
+    return all(map(find_spec, ("torch", "transformers", "modelopt", "lm_eval")))

@@ -9,15 +9,18 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeEl
 from rich.table import Table
 from rich.text import Text
 
-from quantfront.core.base import errors_in
+from quantfront.core.base import Finding, errors_in
+from quantfront.core.metrics import UNIT_SIGNS
 from quantfront.core.objective import COST_TITLES
 from quantfront.core.states import ACTIVE
 from quantfront.core.units import signed
+from quantfront.core.verdict import BenchmarkResult
 from quantfront.services import views
 
 # Names of users' files and models must never be read as markup.
 _PLAIN = {"markup": False, "highlight": False, "emoji": False}
 _COLOURS = {"pass": "green", "fail": "red", "undecided": "yellow", "incomparable": "magenta"}
+_SAID_UP_FRONT = ("benchmark-too-small", "baseline-not-reused")
 
 _stderr = Console(stderr=True, **_PLAIN)  # type: ignore[arg-type]
 
@@ -33,6 +36,7 @@ def follow(read: Callable[[], views.Search], wait_if_stuck: bool = True) -> view
     ended = {job.id for job in search.jobs if job.state == "succeeded"}
     if ended:
         say(f"Resuming, with {len(ended)} jobs already done.")
+    warned: set[Finding] = set()
     columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), BarColumn(20))
     bar = Progress(
         *columns,
@@ -50,6 +54,10 @@ def follow(read: Callable[[], views.Search], wait_if_stuck: bool = True) -> view
                     ended.add(job.id)
                     minutes, seconds = divmod(round(time.monotonic() - started), 60)
                     say(f"{minutes:3d}:{seconds:02d}  {_outcome(search, job)}")
+            for finding in search.findings:
+                if finding.code in _SAID_UP_FRONT and finding not in warned:
+                    warned.add(finding)
+                    say(f"Note: {finding.message} {finding.fix}")
             if search.state != "running":
                 return search
             stuck = next((job.stuck for job in search.jobs if job.stuck), None)
@@ -73,6 +81,16 @@ def standard_output() -> Console:
     return stdout
 
 
+def drop_cell(result: BenchmarkResult) -> str:
+    spread = " to ".join(map(signed, result.interval_pp)) if result.interval_pp else "unknown"
+    remark = ", unpaired" * (result.method == "unpaired") + ", stopped early" * result.stopped_early
+    return f"{signed(result.drop_pp)}{UNIT_SIGNS[result.unit]} ({spread}{remark})"
+
+
+def verdict_cell(verdict: str, close: bool) -> Text:
+    return Text(verdict + ", close" * close, _COLOURS.get(verdict, ""))
+
+
 def print_result(search: views.Search) -> None:
     stdout = standard_output()
     table = Table(
@@ -84,30 +102,27 @@ def print_result(search: views.Search) -> None:
         pad_edge=False,
     )
     for benchmark in search.target.benchmarks:
-        table.add_column(Text(f"{benchmark.name}\ndrop, pp"))
+        table.add_column(Text(f"{benchmark.name}\ndrop"))
     table.add_column("Verdict")
     for candidate in search.candidates:
-        drops = [
-            f"{signed(r.drop_pp)} ({signed(r.interval_pp[0])} to {signed(r.interval_pp[1])})"
-            if candidate.verdict
-            else f"scores {r.score:.2f}%"
+        drops = {
+            r.name: drop_cell(r) if candidate.verdict else f"scores {r.shown(r.score)}"
             for r in candidate.benchmarks
-        ]
+        }
         stage = candidate.stage if candidate.stage != "started" else ""
-        verdict = (candidate.verdict or stage) + (", close" if candidate.close else "")
         table.add_row(
             str(candidate.id),
-            candidate.name,
-            f"{candidate.bits:.2f}",
+            Text(candidate.name),
+            "" if candidate.bits is None else f"{candidate.bits:.2f}",
             "" if candidate.cost is None else search.target.describe(candidate.cost),
-            *(drops or [""] * len(search.target.benchmarks)),
-            Text(verdict, _COLOURS.get(candidate.verdict or "", "")),
+            *(drops.get(benchmark.name, "") for benchmark in search.target.benchmarks),
+            verdict_cell(candidate.verdict or stage, candidate.close),
             style="bold" if candidate.id == search.recommended else "",
         )
     if search.candidates:
         stdout.print(table)
     for candidate in search.candidates:
-        if candidate.stage == "refused":
+        if candidate.stage == "refused" or (candidate.kl and not candidate.benchmarks):
             stdout.print(f"#{candidate.id}: {candidate.verdict_reason}", soft_wrap=True)
     stdout.print(search.headline, soft_wrap=True)
     if search.state == "finished":
@@ -127,4 +142,6 @@ def _outcome(search: views.Search, job: views.Job) -> str:
         return f"{job.title}: {candidate.verdict_reason}"
     if job.kind == "evaluate" and candidate and candidate.verdict:
         return f"{job.title}: {candidate.verdict}. {candidate.verdict_reason}"
+    if job.kind == "evaluate" and candidate and candidate.kl:
+        return f"{job.title}: {candidate.verdict_reason}"
     return f"{job.title}: done."

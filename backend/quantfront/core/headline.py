@@ -1,7 +1,8 @@
 """A search's result in a sentence or two."""
 
+from quantfront.core.comparison import describe_drop
 from quantfront.core.objective import Objective
-from quantfront.core.verdict import Assessment, describe_drop
+from quantfront.core.verdict import Assessment
 
 _COSTS = {
     "memory": "reads {} per token",
@@ -23,10 +24,10 @@ def recommendation(name: str, costs: str, assessment: Assessment) -> str:
     assert limiting
     text = (
         f"{name} is the cheapest passing recipe: it {costs}. {limiting.name} limits it, "
-        f"with a drop of {describe_drop(limiting)} against {limiting.limit_pp:g} pp."
+        f"with a drop of {describe_drop(limiting)} against {limiting.amount(limiting.limit_pp)}."
     )
     if any(result.close and not result.confirmed for result in assessment.benchmarks):
-        text += " It is a close call that could not be confirmed: too few passages are left."
+        text += " It is a close call that could not be confirmed: too few items are left."
     elif assessment.close:
         text += " It is a close call."
     unseen = [
@@ -36,5 +37,10 @@ def recommendation(name: str, costs: str, assessment: Assessment) -> str:
     ]
     if unseen:
         _, worst, comparison = max(unseen)
-        text += f" On unseen passages alone, {worst} drops {describe_drop(comparison)}."
+        text += f" On unseen items alone, {worst} drops {describe_drop(comparison)}."
+    if longer := [r for r in assessment.benchmarks if r.verbosity and r.verbosity.is_longer]:
+        ratio, name = max((r.verbosity.ratio, r.name) for r in longer if r.verbosity)
+        text += f" But its answers on {name} are {ratio - 1:.0%} longer, which adds to their cost."
+    if assessment.unverified:
+        text += f" Its results are imported. Unverified: {', '.join(assessment.unverified)}."
     return text

@@ -25,7 +25,7 @@ def home_in(known: Known, base: Recipe) -> Iterator[Proposal]:
     tried = [
         entry
         for entry in line
-        if entry.verdict in ("pass", "fail") or entry.rejected or not entry.recipe.groups
+        if entry.is_good or entry.is_too_lossy or entry.rejected or not entry.recipe.groups
     ]
 
     def spent(entry: Entry) -> float:

@@ -8,6 +8,7 @@ from functools import cached_property
 from quantfront.core.allocation import Sensitivity
 from quantfront.core.base import Finding, errors_in
 from quantfront.core.cost import Cost, cost_of
+from quantfront.core.evidence import Screen
 from quantfront.core.layout import identity, layout_of
 from quantfront.core.modelopt_rules import Shipped
 from quantfront.core.plan_gates import gate_plan
@@ -36,6 +37,7 @@ class Entry:
     halted: bool = False  # its last job failed or was cancelled
     rejected: bool = False
     pruned: bool = False
+    screen: Screen | None = None
 
     @property
     def verdict(self) -> Verdict | None:
@@ -50,7 +52,26 @@ class Entry:
         """Why it is no answer, to begin a reason with."""
         if self.rejected:
             return f"#{self.id} was rejected"
-        return f"#{self.id} {'fails' if self.verdict == 'fail' else 'has no usable score'}"
+        if self.is_too_lossy:
+            how = {"fail": "fails", "undecided": "cannot be certified"}
+            return f"#{self.id} {how.get(self.verdict or '', 'collapses')}"
+        return f"#{self.id} has no usable score"
+
+    @property
+    def is_too_lossy(self) -> bool:
+        """Whether its scores have ruled it out for good."""
+        if self.assessment:
+            return self.verdict in ("fail", "undecided") and not self.assessment.is_open
+        return bool(self.screen and self.screen.stops)
+
+    @property
+    def was_cut_short(self) -> bool:
+        results = self.assessment.benchmarks if self.assessment else ()
+        return any(result.stopped_early for result in results)
+
+    @property
+    def kl(self) -> float:
+        return math.inf if not self.screen or self.screen.kl is None else self.screen.kl
 
     @property
     def excess(self) -> float:
@@ -62,7 +83,8 @@ class Entry:
 
     @property
     def awaits_rerun(self) -> bool:
-        return self.verdict == "undecided" and not (self.busy or self.halted or self.rejected)
+        is_open = self.assessment is not None and self.assessment.is_open
+        return is_open and not (self.busy or self.halted or self.rejected)
 
     @property
     def unsettled(self) -> bool:

@@ -35,13 +35,15 @@ def openers(known: Known) -> Iterator[Proposal]:
 def moves(known: Known) -> Iterator[Move]:
     settled = (e for e in known.candidates if e.stage in ("started", "dismissed"))
     uniform = [entry for entry in settled if _is_uniform(entry.recipe, known)]
-    base = min(uniform, key=lambda entry: (not entry.is_good, entry.excess), default=None)
+    # A drop from the first few items is too noisy to rank by, and KL is not.
+    by_kl = any(entry.was_cut_short for entry in uniform)
+    base = min(uniform, key=lambda e: (not e.is_good, e.kl if by_kl else 0, e.excess), default=None)
     if base and not base.is_good:
         yield from _repair(known, base)
         yield from _allocations(known, base.recipe)
     for proposal in _extend(known):
         yield proposal
-        if (tried := known.entry(proposal.recipe)) and tried.verdict == "fail":
+        if (tried := known.entry(proposal.recipe)) and tried.is_too_lossy:
             yield from _allocations(known, without_allocation(proposal.recipe))
     if base and not base.is_good:
         yield from _by_family(known, base)

@@ -68,6 +68,19 @@ class Objective(Deployment):
             return None
         return estimate * self.is_estimated + sum(w * reported[name] for name, w in wanted.items())
 
+    @property
+    def figure_weights(self) -> dict[str, float]:
+        """All that must be reported for a checkpoint that was made elsewhere."""
+        return {
+            **{str(name): weight for name, weight in self._weights.items()},
+            **self.cost.reported,
+        }
+
+    def wholly_reported(self, reported: Mapping[str, float]) -> float | None:
+        if (weights := self.figure_weights).keys() - reported.keys():
+            return None
+        return sum(weight * reported[name] for name, weight in weights.items())
+
     def describe(self, cost: float) -> str:
         if self.objective == "memory":
             return format_bytes(cost)

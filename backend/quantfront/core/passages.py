@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from quantfront.core.base import digest
-from quantfront.core.spec import MAX_PASSAGES
 
 Document = str | list[dict[str, str]]  # plain text, or a chat's messages
 
 PASSAGE_CHARS = 700
+MAX_PASSAGES = 2048
 _HELD_OUT_EVERY = 5
 _SHARED_WORDS = 13
 _DISTINCTIVE_CHARS = 40

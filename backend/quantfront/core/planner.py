@@ -76,7 +76,7 @@ def plan(known: Known) -> Plan:
     # Going on would spend the budget on second choices, though a retry may well succeed.
     for entry in candidates:
         if entry.halted and not (
-            entry.by_hand or entry.rejected or entry.verdict in ("pass", "fail")
+            entry.by_hand or entry.rejected or entry.is_good or entry.is_too_lossy
         ):
             advice = "Resume the search, or reject that candidate to go on without it."
             return _conclude(known, f"A job for #{entry.id} did not finish. {advice}")
@@ -138,7 +138,7 @@ def _without_a_pass(known: Known, ending: str) -> Stop:
     candidates = known.candidates
     running = [entry for entry in candidates if entry.stage == "started" and not entry.rejected]
     if known.sensitivity_halted or any(
-        entry.halted and entry.verdict != "fail" for entry in running
+        entry.halted and not entry.is_too_lossy for entry in running
     ):
         return Stop("failed", ending)
     if _all_failed_a_gate(candidates):
@@ -148,4 +148,6 @@ def _without_a_pass(known: Known, ending: str) -> Stop:
 
 def _all_failed_a_gate(candidates: Sequence[Entry]) -> bool:
     started = [entry for entry in candidates if entry.stage == "started"]
-    return bool(started) and not any(e.verdict or e.halted or e.rejected for e in started)
+    return bool(started) and not any(
+        e.verdict or e.screen or e.halted or e.rejected for e in started
+    )

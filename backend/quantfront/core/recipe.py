@@ -3,9 +3,11 @@
 import re
 from collections import defaultdict
 from fnmatch import fnmatchcase
+from itertools import accumulate, pairwise
 
 from quantfront.core.base import Frozen
 from quantfront.core.number_formats import FORMATS, Algorithm, FormatName, KvCache
+from quantfront.core.passages import Document
 from quantfront.core.structure import DECODER, Module, ModuleFamily, Structure, family_named
 
 
@@ -19,6 +21,10 @@ class Calibration(Frozen):
     batch: int | None = None
     seed: int = 0
     chat_template: bool = False
+
+    def by_source(self, documents: list[Document]) -> list[list[Document]]:
+        bounds = pairwise(accumulate(self.sizes or [len(documents)], initial=0))
+        return [documents[start:end] for start, end in bounds]
 
     def shares(self) -> dict[str, float]:
         weights = self.weights or (1.0,) * len(self.sources)

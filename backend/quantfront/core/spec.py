@@ -5,19 +5,17 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, model_validator
 
 from quantfront.core.base import Frozen
+from quantfront.core.benchmark import Benchmark, BenchmarkSpec, Limit, Rule, Standard
 from quantfront.core.deployment import Deployment, GpuChoice
 from quantfront.core.number_formats import FORMATS, FormatName, cheapest_first
 from quantfront.core.objective import Objective
 from quantfront.core.recipe import BUILT_IN, Calibration, Recipe
 from quantfront.core.recipe_spec import CalibrationSpec, NamedRecipe, Sweep
 from quantfront.core.sections import Choice, Listed, Name, Section, shorthand, spelling
-from quantfront.core.states import Mode
+from quantfront.core.states import SearchMode
 
-MIN_PASSAGES = 16  # fewer clusters than this give an unreliable interval
-MAX_PASSAGES = 2048
 MAX_CANDIDATES = 10_000
 
-Limit = Annotated[float, Field(gt=0, le=50, description="The largest drop allowed, in pp.")]
 FamilyName = Literal["fp8", "nvfp4", "w4a16-nvfp4", "int4-awq", "int8"]
 Family = FamilyName | tuple[FormatName, ...]
 
@@ -31,17 +29,6 @@ def _family(value: object) -> object:
     if not all(isinstance(n, str) and n in FORMATS for n in names) or set(names) <= {"bf16"}:
         raise ValueError(f"list quantized formats from: {', '.join(FORMATS)}")
     return cheapest_first(TypeAdapter(set[FormatName]).validate_python(names))
-
-
-class BenchmarkSpec(Section):
-    name: Name = Field(description="`python-code`, `python-docs` or the path of a .txt file.")
-    limit: Limit | None = None
-    passages: int = Field(
-        default=40,
-        ge=MIN_PASSAGES,
-        le=MAX_PASSAGES,
-        description="How many passages are scored at first, and again by each rerun.",
-    )
 
 
 class Budget(Section):
@@ -74,10 +61,14 @@ class Spec(Objective):
         tuple[Annotated[BenchmarkSpec, shorthand("name", BenchmarkSpec)], ...], Listed
     ] = Field(min_length=1, max_length=16)
     limit: Limit = 1.0
-    rule: Annotated[Literal["measured"], Choice] = "measured"
+    rule: Annotated[Rule, Choice] = "measured"
+    reruns: int = Field(default=1, ge=0, le=10, description="How many a close call gets.")
+    baseline_results: Name | None = Field(
+        default=None, description="lm-eval's results for the model, to reuse where comparable."
+    )
     calibration: CalibrationSpec = CalibrationSpec()
     budget: Budget = Budget()
-    mode: Annotated[Mode, Choice] = "auto"
+    mode: Annotated[SearchMode, Choice] = "auto"
     recipes: Annotated[tuple[NamedRecipe, ...], Listed] = Field(default=(), max_length=64)
     sweep: Sweep | None = None
 
@@ -108,25 +99,25 @@ class ModelSource(Frozen):
     local: bool
 
 
-class Benchmark(Frozen):
-    name: str
-    text: str  # digest of the passages, in scoring order
-    available: int
-    passages: int
-    limit: float
-
-    def span(self, round_index: int) -> range:
-        """The passages of a round: 0 is the first look, and each rerun takes the next ones."""
-        start = round_index * self.passages
-        return range(start, min(start + self.passages, self.available))
-
-
 class Target(Objective):
     family: Family
-    rule: Literal["measured"]
+    rule: Rule
+    reruns: int = 1
     benchmarks: tuple[Benchmark, ...]
     calibration: Calibration
     budget: Budget
+    baseline_results: str | None = None
+    calibrates_on_held_out: bool = False  # then tasks' training splits join the mix
+
+    @property
+    def standard(self) -> Standard:
+        """Any candidate may become the finalist, so each has a share of the error rate."""
+        return Standard(
+            rule=self.rule,
+            reruns=self.reruns,
+            finalists=self.budget.candidates,
+            benchmarks=len(self.benchmarks),
+        )
 
     @property
     def preset(self) -> Recipe:

@@ -4,9 +4,10 @@ from typing import Literal
 
 SearchState = Literal["running", "waiting", "paused", "finished", "blocked", "failed", "cancelled"]
 Mode = Literal["auto", "review"]
+SearchMode = Literal[Mode, "track"]  # one that tracks imported results builds nothing
 JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 Selection = Literal[
-    "baseline", "reference", "preset", "manual", "sensitivity", "autoquantize", "hybrid"
+    "baseline", "reference", "preset", "manual", "sensitivity", "autoquantize", "hybrid", "imported"
 ]
 # `skipped` is never stored: it is how a dearer candidate that has not started is shown.
 Stage = Literal["proposed", "waiting", "skipped", "dismissed", "refused", "started"]
@@ -25,6 +26,7 @@ EventKind = Literal[
     "candidate.dismissed",
     "candidate.reported",
     "candidate.scored",
+    "candidate.imported",
     "candidate.decided",
     "candidate.pruned",
     "job.running",

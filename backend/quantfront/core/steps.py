@@ -6,12 +6,13 @@ from pydantic import Field
 
 from quantfront.core.allocation import Sensitivity
 from quantfront.core.base import Finding, Frozen, digest
-from quantfront.core.evidence import Evaluation, Purpose
+from quantfront.core.benchmark import Benchmark, Standard
+from quantfront.core.evidence import Evaluation, Purpose, Screen
 from quantfront.core.layout import Layout
 from quantfront.core.modelopt_rules import Shipped
 from quantfront.core.number_formats import FormatName
 from quantfront.core.recipe import Calibration
-from quantfront.core.spec import Benchmark, ModelSource
+from quantfront.core.spec import ModelSource
 from quantfront.core.structure import Structure
 
 StepKind = Literal["structure", "profile", "sensitivity", "quantize", "evaluate"]
@@ -43,6 +44,8 @@ class StructureRequest(Frozen):
 class ProfileRequest(Frozen):
     kind: Literal["profile"] = "profile"
     source: ModelSource
+    tasks: tuple[Benchmark, ...] = ()  # to be read
+    baseline_results: str | None = None
 
 
 class _Calibrating(Frozen):
@@ -74,14 +77,23 @@ class EvaluateRequest(Frozen):
     kind: Literal["evaluate"] = "evaluate"
     source: ModelSource
     checkpoint: Checkpoint | None  # None scores the baseline alone
-    rounds: tuple[RoundRequest, ...]
+    rounds: tuple[RoundRequest, ...]  # in the order to score them
     purpose: Purpose
+    stop_by: Standard | None = None  # screen it, and stop once it cannot pass
+
+
+class ReadTask(Frozen):
+    """A group without a score of its own gives one for each member."""
+
+    asked: str  # the name in the request
+    benchmark: Benchmark
 
 
 class ProfileResult(Frozen):
     kind: Literal["profile"] = "profile"
     structure: Structure
     shipped: tuple[Shipped, ...] = ()
+    tasks: tuple[ReadTask, ...] = ()
 
 
 class SensitivityResult(Frozen):
@@ -102,7 +114,9 @@ class RoundResult(Frozen):
 class EvaluateResult(Frozen):
     kind: Literal["evaluate"] = "evaluate"
     source_folder: str
-    rounds: tuple[RoundResult, ...]
+    rounds: tuple[RoundResult, ...]  # fewer than were asked for, if it stopped early
+    screen: Screen | None = None
+    findings: tuple[Finding, ...] = ()
 
 
 class StepFailure(Frozen):

@@ -1,43 +1,54 @@
-"""What the evidence says, under the `measured` rule."""
+"""What the evidence says about one benchmark, under each rule, and about a candidate."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Literal
 
-from pydantic import Field
+from pydantic import AliasChoices, Field
 
-from quantfront.core.base import Frozen
-from quantfront.core.evidence import Protocol, Round
-from quantfront.core.intervals import Z_95, clustered
-from quantfront.core.spec import MIN_PASSAGES, Benchmark
+from quantfront.core.base import Finding, Frozen
+from quantfront.core.benchmark import MIN_ITEMS, Benchmark, Standard
+from quantfront.core.comparison import Comparison, describe_drop
+from quantfront.core.evidence import Purpose
+from quantfront.core.forecast import items_to_decide
+from quantfront.core.intervals import TAIL, z_score
+from quantfront.core.verbosity import Verbosity
 
 Verdict = Literal["pass", "fail", "undecided", "incomparable"]
+# The drop over some rounds, by their indices, with an interval that has this tail.
+Measure = Callable[[Sequence[int], float], Comparison]
 
 _WORST_FIRST: tuple[Verdict, ...] = ("incomparable", "fail", "undecided", "pass")
-_IMPLAUSIBLE_GAIN_PP = 5
-
-
-class Comparison(Frozen):
-    baseline: float = Field(description="The baseline's accuracy on the same items, in percent.")
-    score: float = Field(description="The candidate's accuracy, in percent.")
-    drop_pp: float
-    interval_pp: tuple[float, float]
-    n: int = Field(description="Tokens scored.")
-    lost: int
-    gained: int
+_IMPLAUSIBLE_GAIN = 5
+_PUBLISHED_GAP = 5
 
 
 class BenchmarkResult(Comparison):
     name: str
+    metric: str = "accuracy"
     limit_pp: float
     verdict: Verdict
-    close: bool = Field(description="Whether the interval contains the limit.")
-    reruns: int
-    unseen: Comparison | None = Field(
-        description="The confirmation's passages alone, or without one the reruns'."
+    reason: str = ""
+    close: bool = Field(description="Whether the interval contains the limit, or is unknown.")
+    certified_pp: tuple[float, float] | None = Field(
+        default=None, description="The interval that `certified` decides by."
     )
-    passages_left: int
-    confirmed: bool
+    final: bool = Field(default=False, description="Whether no rerun can settle an `undecided`.")
+    stopped_early: bool = False
+    items_needed: int | None = Field(
+        default=None, description="About how large `n` must be to settle a close call."
+    )
+    reruns: int = 0
+    unseen: Comparison | None = Field(
+        default=None, description="The confirmation's items alone, or without one the reruns'."
+    )
+    items_left: int = Field(default=0, validation_alias=AliasChoices("items_left", "passages_left"))
+    confirmed: bool = False
+    verbosity: Verbosity | None = None
+
+    def but(self, **changes: object) -> "BenchmarkResult":
+        return self.model_copy(update=changes)
 
 
 class Assessment(Frozen):
@@ -45,10 +56,12 @@ class Assessment(Frozen):
     reason: str
     benchmarks: tuple[BenchmarkResult, ...] = ()
     scored_on: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    unverified: tuple[str, ...] = Field(default=(), description="What an import does not show.")
 
     @property
     def limiting(self) -> BenchmarkResult | None:
-        return _limiting(self.benchmarks) if self.benchmarks else None
+        return limiting(self.benchmarks) if self.benchmarks else None
 
     @property
     def close(self) -> bool:
@@ -59,137 +72,154 @@ class Assessment(Frozen):
         return self.verdict != "incomparable" and any(result.close for result in deciding)
 
     @property
+    def is_open(self) -> bool:
+        """Whether it is undecided, and a rerun may yet make it a pass."""
+        return self.verdict == "undecided" and not any(result.final for result in self.benchmarks)
+
+    @property
     def to_confirm(self) -> list[str]:
-        return [r.name for r in self.benchmarks if r.passages_left and not r.confirmed]
+        return [r.name for r in self.benchmarks if r.items_left and not r.confirmed]
 
 
-def assess(
-    benchmarks: Sequence[Benchmark], rounds: Mapping[str, Sequence[Round]], vocabulary: int
-) -> Assessment:
-    """Judge a candidate by its worst benchmark. Every benchmark needs its first round."""
-    for benchmark in benchmarks:
-        if problem := _unpairable(benchmark, rounds[benchmark.name]):
-            return Assessment(verdict="incomparable", reason=f"On {benchmark.name}, {problem}.")
-    judged = [_judge(benchmark, rounds[benchmark.name], vocabulary) for benchmark in benchmarks]
-    results = tuple(result for result, _ in judged)
-    worst = _limiting(results)
-    reason = next(reason for result, reason in judged if result is worst)
-    protocols = [paired.candidate.protocol for part in rounds.values() for paired in part]
-    scored_on = tuple(sorted({f"{protocol.device} {protocol.dtype}" for protocol in protocols}))
-    return Assessment(verdict=worst.verdict, reason=reason, benchmarks=results, scored_on=scored_on)
+def severity(verdict: Verdict) -> int:
+    """The worst is the lowest."""
+    return _WORST_FIRST.index(verdict)
 
 
-def compare(rounds: Sequence[Round]) -> Comparison:
-    groups = []
-    right = 0
-    for paired in rounds:
-        for before, after in zip(paired.baseline.passages, paired.candidate.passages, strict=True):
-            flips = [was for was, now in zip(before, after, strict=True) if was != now]
-            groups.append((flips.count("1"), flips.count("0"), len(before)))
-            right += before.count("1")
-    lost, gained, n = (sum(column) for column in zip(*groups, strict=True))
-    low, high = clustered(groups)
-    return Comparison(
-        baseline=100 * right / n,
-        score=100 * (right - lost + gained) / n,
-        drop_pp=100 * (lost - gained) / n,
-        interval_pp=(100 * low, 100 * high),
-        n=n,
-        lost=lost,
-        gained=gained,
-    )
+def limiting(results: Sequence[BenchmarkResult]) -> BenchmarkResult:
+    return min(results, key=lambda r: (severity(r.verdict), r.limit_pp - r.drop_pp))
 
 
-def describe_drop(comparison: Comparison) -> str:
-    low, high = comparison.interval_pp
-    text = f"{comparison.drop_pp:.2f} pp (95% interval {low:.2f} to {high:.2f})"
-    return text.replace("-", "−")
-
-
-def _limiting(results: Sequence[BenchmarkResult]) -> BenchmarkResult:
-    return min(results, key=lambda r: (_WORST_FIRST.index(r.verdict), r.limit_pp - r.drop_pp))
-
-
-def _unpairable(benchmark: Benchmark, rounds: Sequence[Round]) -> str | None:
-    for index, paired in enumerate(rounds):
-        sides = (paired.baseline, paired.candidate)
-        if fields := [
-            field
-            for field in Protocol.model_fields
-            if getattr(paired.baseline.protocol, field) != getattr(paired.candidate.protocol, field)
-        ]:
-            return f"the protocol differs from the baseline's in: {', '.join(fields)}"
-        if not all(chunk.finite for side in sides for chunk in side.chunks):
-            return "the model's outputs were not finite"
-        before, after = ([len(passage) for passage in side.passages] for side in sides)
-        if before != after or len(after) != len(benchmark.span(index)) or not any(after):
-            return "not all of the chosen passages were scored"
-    return None
-
-
-def _judge(
-    benchmark: Benchmark, rounds: Sequence[Round], vocabulary: int
-) -> tuple[BenchmarkResult, str]:
-    pooled = compare(rounds)
-    reruns, confirmations = rounds[1:], [r for r in rounds if r.purpose == "confirmation"]
-    # A confirmation is also judged alone, or a lucky rerun before it would dilute it.
-    fresh = [compare(part) for part in (confirmations, reruns) if part]
-    unseen = fresh[0] if fresh else None
-    left = max(benchmark.available - benchmark.span(len(rounds)).start, 0)
-    limit, (low, high) = benchmark.limit, pooled.interval_pp
-    close = low <= limit <= high
-    found = f"{benchmark.name} drops {describe_drop(pooled)} against a limit of {limit:g} pp."
-
-    verdict: Verdict
-    if _too_weak(pooled, limit, vocabulary):
-        verdict = "incomparable"
-        found = (
-            f"The baseline scores {pooled.baseline:.2f}% on {benchmark.name}: at chance or under "
-            f"twice the limit, it cannot show a loss of {limit:g} pp."
-        )
-    elif high < -_IMPLAUSIBLE_GAIN_PP:
-        verdict = "incomparable"
-        found += " A gain this large points to a fault in the evaluation."
-    elif over := [part for part in fresh if part.interval_pp[0] > limit]:
-        verdict = "fail"
-        found += f" Unseen passages alone drop {describe_drop(over[0])}."
-    elif close and not unseen and left:
-        verdict = "undecided"
-        found += " This close call needs a rerun."
-    else:
-        verdict = "pass" if pooled.drop_pp < limit else "fail"
-        if close and not unseen:
-            found += " This close call is unconfirmed: no passages are left for a rerun."
-
-    result = BenchmarkResult(
-        **dict(pooled),
+def result_of(
+    benchmark: Benchmark, comparison: Comparison, verdict: Verdict, remark: str = ""
+) -> BenchmarkResult:
+    return BenchmarkResult(
+        **dict(comparison),
         name=benchmark.name,
-        limit_pp=limit,
+        metric=benchmark.metric.label,
+        limit_pp=benchmark.limit,
         verdict=verdict,
-        close=close,
-        reruns=len(rounds) - 1,
-        unseen=unseen,
-        passages_left=left,
-        confirmed=verdict == "pass" and _is_confirmed(rounds, limit, left),
-    )
-    return result, found
-
-
-def _is_confirmed(rounds: Sequence[Round], limit: float, left: int) -> bool:
-    """Whether a pass held on enough passages that played no part in choosing it.
-
-    Other reruns did play a part, so they count only once no passage is left.
-    """
-    if not left:
-        return sum(len(paired.candidate.passages) for paired in rounds[1:]) >= MIN_PASSAGES
-    confirmations = [i for i, paired in enumerate(rounds) if paired.purpose == "confirmation"]
-    # A pass that was lost since, and won back by further reruns, needs a new confirmation.
-    return bool(confirmations) and all(
-        compare(rounds[: end + 1]).drop_pp < limit for end in range(confirmations[-1], len(rounds))
+        reason=f"{benchmark.name} drops {describe_drop(comparison)} against a limit of "
+        f"{comparison.amount(benchmark.limit)}. {remark}".strip(),
+        close=comparison.is_close_to(benchmark.limit),
     )
 
 
-def _too_weak(pooled: Comparison, limit: float, vocabulary: int) -> bool:
-    chance = 1 / vocabulary
-    noise = Z_95 * math.sqrt(chance * (1 - chance) / pooled.n)
-    return pooled.baseline < 2 * limit or pooled.baseline <= 100 * (chance + noise)
+def judge(
+    benchmark: Benchmark, standard: Standard, purposes: Sequence[Purpose], measure: Measure
+) -> BenchmarkResult:
+    """From whole rounds, one for each purpose."""
+    rounds, limit = _Rounds(benchmark, standard, purposes, measure), benchmark.limit
+    pooled, shares = rounds.until(len(purposes)), standard.shares(benchmark)
+    is_certified = standard.rule == "certified"
+    # A confirmation is also judged alone, or a lucky rerun before it would dilute it.
+    fresh = [measure(part, TAIL) for part in (rounds.confirmations, rounds.reruns) if part]
+    verdict, remark = rounds.certified() if is_certified else rounds.measured(pooled)
+    if over := [part for part in fresh if part.is_clearly_over(limit)]:
+        verdict, remark = "fail", f"Unseen items alone drop {describe_drop(over[0])}."
+    if pooled.is_clearly_under(-_IMPLAUSIBLE_GAIN):
+        verdict, remark = "incomparable", "A gain this large points to a fault in the evaluation."
+    result = result_of(benchmark, pooled, verdict, remark)
+    if fault := published_gap(benchmark, pooled) or weak_baseline(benchmark, pooled):
+        result = result.but(verdict="incomparable", reason=fault)
+    is_unsure = result.close or result.verdict == "undecided"
+    return result.but(
+        certified_pp=rounds.until(len(purposes), shares).interval_pp if is_certified else None,
+        final=result.verdict == "undecided" and not rounds.has_a_look_left,
+        items_needed=items_to_decide(pooled, limit, shares) if is_unsure else None,
+        reruns=len(purposes) - 1,
+        unseen=fresh[0] if fresh else None,
+        items_left=benchmark.items_left(len(purposes)),
+        confirmed=result.verdict == "pass" and rounds.is_confirmed(),
+    )
+
+
+def weak_baseline(benchmark: Benchmark, pooled: Comparison) -> str | None:
+    if pooled.unit == "%":
+        is_weak = pooled.baseline == 0
+    else:
+        chance = benchmark.chance
+        noise = z_score() * math.sqrt(chance * (1 - chance) / (pooled.n or math.inf))
+        room = pooled.baseline if benchmark.metric.higher_is_better else 100 - pooled.baseline
+        is_weak = room < 2 * benchmark.limit or room <= 100 * (chance + noise)
+    if not is_weak:
+        return None
+    return (
+        f"The baseline scores {pooled.shown(pooled.baseline)} on {benchmark.name}: at chance or "
+        f"under twice the limit, it cannot show a loss of {pooled.amount(benchmark.limit)}."
+    )
+
+
+def published_gap(benchmark: Benchmark, pooled: Comparison) -> str | None:
+    if (published := benchmark.published) is None:
+        return None
+    allowed = _PUBLISHED_GAP * (1 if pooled.unit == "pp" else abs(published) / 100)
+    if abs(pooled.baseline - published) <= allowed + 1e-9:
+        return None
+    cause = "Check the prompts, few-shot, chat template, metric and token cap."
+    if pooled.unit == "pp" and published <= 1:
+        cause = "A published score is given in percent, from 0 to 100."
+    return (
+        f"The baseline scores {pooled.shown(pooled.baseline)} on {benchmark.name}, more than "
+        f"{pooled.amount(_PUBLISHED_GAP)} from the published {pooled.shown(published)}. {cause}"
+    )
+
+
+@dataclass(frozen=True)
+class _Rounds:
+    benchmark: Benchmark
+    standard: Standard
+    purposes: Sequence[Purpose]
+    measure: Measure
+
+    @property
+    def reruns(self) -> range:
+        return range(1, len(self.purposes))
+
+    @property
+    def confirmations(self) -> list[int]:
+        return [i for i, purpose in enumerate(self.purposes) if purpose == "confirmation"]
+
+    @property
+    def has_a_look_left(self) -> bool:
+        return len(self.purposes) < self.standard.looks(self.benchmark)
+
+    def until(self, count: int, shares: int = 1) -> Comparison:
+        return self.measure(range(count), TAIL / shares)
+
+    def measured(self, pooled: Comparison) -> tuple[Verdict, str]:
+        is_close = pooled.is_close_to(self.benchmark.limit)
+        if is_close and self.has_a_look_left:
+            return "undecided", "This close call needs a rerun."
+        remark = "This close call is unconfirmed, as it was not rerun."
+        verdict: Verdict = "pass" if pooled.drop_pp < self.benchmark.limit else "fail"
+        return verdict, remark if is_close and not self.reruns else ""
+
+    def certified(self) -> tuple[Verdict, str]:
+        """A pass is won at a planned look, and must hold at every look since."""
+        limit, shares = self.benchmark.limit, self.standard.shares(self.benchmark)
+        planned = min(self.standard.looks(self.benchmark), len(self.purposes))
+        looks = [self.until(count, shares) for count in range(planned, len(self.purposes) + 1)]
+        if looks[-1].is_clearly_over(limit):
+            return "fail", ""
+        if all(look.is_clearly_under(limit) for look in looks):
+            return "pass", ""
+        if self.has_a_look_left:
+            return "undecided", "It is not certified yet, and needs a rerun."
+        if looks[-1].is_clearly_under(limit):
+            return "undecided", "A rerun beyond those planned cannot certify it."
+        return "undecided", "The items that were planned cannot certify it."
+
+    def is_confirmed(self) -> bool:
+        """Whether a pass held on enough items that played no part in choosing it.
+
+        Other reruns did play a part, so they count only once no item is left.
+        """
+        benchmark, count = self.benchmark, len(self.purposes)
+        if not benchmark.items_left(count):
+            return sum(len(benchmark.span(index)) for index in self.reruns) >= MIN_ITEMS
+        # A pass that was lost since, and won back by further reruns, needs a new confirmation.
+        return bool(self.confirmations) and all(
+            self.until(end + 1).drop_pp < benchmark.limit
+            for end in range(self.confirmations[-1], count)
+        )

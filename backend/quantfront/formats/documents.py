@@ -1,7 +1,6 @@
 """Calibration documents from a .jsonl file or a hub data set."""
 
-import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from quantfront.core.base import digest
 from quantfront.core.passages import Document
 from quantfront.core.recipe_spec import DataSpec
 from quantfront.formats.errors import FormatError
-from quantfront.formats.text import read_text
+from quantfront.formats.tables import read_json_lines
 
 HUB_PREFIX = "hub:"
 _MOST_ROWS = 4096
@@ -21,15 +20,7 @@ _ROLES = {"human": "user", "gpt": "assistant"}
 
 
 def read_jsonl(path: Path, column: str | None) -> list[Document]:
-    def rows() -> Iterator[tuple[str, Any]]:
-        for number, line in enumerate(read_text(path).split("\n"), 1):
-            try:
-                if line.strip():
-                    yield f"Line {number} of {path.name}", json.loads(line)
-            except (ValueError, RecursionError) as error:
-                raise FormatError(f"Line {number} of {path.name} is not JSON.") from error
-
-    return _documents(rows(), column)
+    return _documents(read_json_lines(path), column)
 
 
 def read_hub_data(source: DataSpec) -> list[Document]:

@@ -88,21 +88,21 @@ def quantized_as(config: dict[str, Any]) -> str | None:
     )
 
 
-def fetch(source: ModelSource, *, config_only: bool = False) -> Path:
+def fetch(source: ModelSource, *, weights: bool = True) -> Path:
     """The folder that holds the model as it was pinned."""
     if source.local:
         folder = Path(source.name)
         if _fingerprint(folder) != source.revision:
             raise FormatError(f"{folder} has changed since the search began. Start a new search.")
         return folder
-    patterns = ["config.json"] if config_only else list(_MODEL_FILES)
+    patterns = list(_MODEL_FILES) if weights else ["config.json", *_COMPANIONS]
     try:
         folder = Path(
             snapshot_download(source.name, revision=source.revision, allow_patterns=patterns)
         )
     except OSError as error:
         raise FormatError(_hub_problem(source.name, source.revision, error)) from error
-    if not config_only:
+    if weights:
         _check_weights(folder, source.name)
     return folder
 

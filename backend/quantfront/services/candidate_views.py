@@ -1,6 +1,6 @@
 """A portfolio's rows, as they are shown."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from quantfront.core.base import errors_in
 from quantfront.core.frontier import frontier
@@ -8,7 +8,7 @@ from quantfront.core.layout import Setup
 from quantfront.core.states import ACTIVE, Stage, Standing
 from quantfront.core.verdict import BenchmarkResult
 from quantfront.services import views
-from quantfront.services.decisions import obstacles, rerun_passages
+from quantfront.services.decisions import obstacles, rerun_items
 from quantfront.store.artifacts import Artifacts
 from quantfront.store.models import CandidateRow
 from quantfront.store.portfolio import Portfolio
@@ -60,22 +60,23 @@ def _candidate(
         cost=portfolio.cost(row),
         estimates=row.cost,
         reported=row.reported,
-        setup=row.setup
-        or Setup(
-            calibration=portfolio.search.target.calibration
-            if checkpoint and checkpoint.calibration_tokens
-            else None
-        ),
+        per_answer=_per_answer(portfolio, row, results),
+        setup=row.setup or _first_setup(portfolio, row),
         calibration_tokens=checkpoint.calibration_tokens if checkpoint else None,
-        checkpoint_path=portfolio.search.source_folder if is_baseline else path,
+        checkpoint_path=portfolio.search.source_folder if is_baseline else path or row.location,
         pruned=row.pruned,
         checkpoint_digest=checkpoint.digest if checkpoint else None,
-        findings=row.findings + (checkpoint.findings if checkpoint else ()),
+        findings=row.findings
+        + (checkpoint.findings if checkpoint else ())
+        + (judged.findings if judged else ()),
         verdict=row.verdict,
         verdict_reason=judged.reason if judged else _why_no_verdict(portfolio, row),
         close=bool(judged and judged.close),
         confirmed=bool(results) and all(result.confirmed for result in results),
         benchmarks=tuple(map(_against_itself, results)) if is_baseline else results,
+        kl=row.screen.kl if row.screen else None,
+        evidence_kind="imported" if row.is_imported else "simulated",
+        unverified=judged.unverified if judged else (),
         scored_on=row.assessment.scored_on if row.assessment else (),
         limiting_benchmark=limiting.name if limiting else None,
         on_frontier=on_frontier,
@@ -86,6 +87,7 @@ def _candidate(
                 author=decision.author,
                 reason=decision.reason,
                 override=decision.override,
+                acknowledged=decision.acknowledged,
                 verdict=decision.assessment.verdict if decision.assessment else None,
                 stale=decision.assessment != row.assessment,
                 created_at=decision.created_at,
@@ -96,14 +98,38 @@ def _candidate(
         obstacles={
             action: obstacles(portfolio, row, action) for action in ("promote", "rerun", "reject")
         },
-        rerun_passages=sum(rerun_passages(portfolio, row).values()),
+        rerun_items=sum(rerun_items(portfolio, row).values()),
         job_ids=[job.id for job in portfolio.jobs_of[row.id]],
     )
 
 
 def _against_itself(result: BenchmarkResult) -> BenchmarkResult:
     """The baseline's drop is zero by definition, not by measurement."""
-    return result.model_copy(update={"interval_pp": (0.0, 0.0), "close": False, "verdict": "pass"})
+    unjudged = {"reason": "", "final": False, "items_needed": None, "certified_pp": None}
+    return result.but(interval_pp=(0.0, 0.0), close=False, verdict="pass", **unjudged)
+
+
+def _first_setup(portfolio: Portfolio, row: CandidateRow) -> Setup | None:
+    """The first stored format kept none."""
+    if row.is_imported:
+        return None
+    was_calibrated = row.checkpoint and row.checkpoint.calibration_tokens
+    return Setup(calibration=portfolio.search.target.calibration if was_calibrated else None)
+
+
+def _per_answer(
+    portfolio: Portfolio, row: CandidateRow, results: Sequence[BenchmarkResult]
+) -> views.AnswerCost | None:
+    if not (talks := {result.name: result.verbosity for result in results if result.verbosity}):
+        return None
+    name, talk = max(talks.items(), key=lambda each: each[1].ratio)
+    cost, baseline = map(portfolio.cost, (row, next(iter(portfolio.candidates.values()))))
+    return views.AnswerCost(
+        benchmark=name,
+        length_ratio=talk.ratio,
+        cost=cost * talk.candidate.length if cost is not None and talk.unit == "tokens" else None,
+        cost_ratio=talk.ratio * cost / baseline if cost is not None and baseline else None,
+    )
 
 
 def _why_no_verdict(portfolio: Portfolio, row: CandidateRow) -> str:
@@ -116,6 +142,10 @@ def _why_no_verdict(portfolio: Portfolio, row: CandidateRow) -> str:
     if row.checkpoint and (errors := errors_in(row.checkpoint.findings)):
         return f"Blocked by a gate: {errors[0].message}"
     job = portfolio.last_job(row.id)
+    if row.screen and row.screen.stops and job and job.state == "succeeded":
+        return (
+            f"Screened out: a KL divergence of {row.screen.kl:.1f} from the baseline is a collapse."
+        )
     if job is None or job.state in ACTIVE:
         return "Not scored yet."
     return f"Its job did not finish, which says nothing about the recipe. {job.message}"

@@ -1,5 +1,6 @@
 """Promote, rerun or reject a candidate."""
 
+from quantfront.core.assessment import next_rounds
 from quantfront.core.base import digest, errors_in
 from quantfront.core.states import Action
 from quantfront.redaction import redact
@@ -45,6 +46,14 @@ def decide(
             )
         portfolio = Portfolio(session, search)
         found = obstacles(portfolio, candidate, decision.action, override=decision.override)
+        unverified = (
+            candidate.assessment.unverified if candidate.assessment and is_promotion else ()
+        )
+        if unverified and not (found or decision.acknowledge):
+            found = [
+                "Its results are imported. Acknowledge that these are unverified: "
+                f"{', '.join(unverified)}."
+            ]
         if damaged and not found:
             fix = f"POST /api/v1/candidates/{candidate_id}/rebuild builds them again."
             found = [f"Its files are missing, or have changed since they were scored. {fix}"]
@@ -58,6 +67,7 @@ def decide(
             author=actor.name,
             reason=redact(decision.reason),
             override=decision.override and bool(_shortfalls(candidate)),
+            acknowledged=unverified,
             checkpoint=checkpoint.digest if checkpoint else None,
             assessment=candidate.assessment,
         )
@@ -74,8 +84,7 @@ def decide(
             candidate_id=candidate.id,
         )
         if decision.action == "rerun":
-            benchmarks = list(rerun_passages(portfolio, candidate))
-            Queue(session, search).rerun(candidate, benchmarks, "requested")
+            Queue(session, search).rerun(candidate, rerun_items(portfolio, candidate), "requested")
         loop.advance(session, search)
 
 
@@ -92,25 +101,40 @@ def obstacles(
     if candidate.pruned:
         return ["Its weights were pruned. Rebuild it first."]
     if action == "promote":
-        if not candidate.checkpoint:
+        if not (candidate.checkpoint or candidate.is_imported):
             return ["It has no checkpoint."]
         if portfolio.promoted_id == candidate.id:
             return ["It is already promoted."]
         return [] if override else _shortfalls(candidate)
     if portfolio.search.state == "cancelled":
         return ["The search is cancelled. Resume it first."]
-    if not candidate.assessment or not candidate.assessment.benchmarks:
+    if candidate.is_imported:
+        return ["It was evaluated elsewhere. Run it again there, and import the results."]
+    if not _has_scores(candidate):
         return ["It has no scores to add to."]
-    if not rerun_passages(portfolio, candidate):
-        return ["Every passage is scored, and repeating one would add no evidence."]
+    if not rerun_items(portfolio, candidate):
+        return ["Every item is scored, and repeating one would add no evidence."]
     return []
 
 
-def rerun_passages(portfolio: Portfolio, candidate: CandidateRow) -> dict[str, int]:
-    """How many unseen passages of each benchmark a rerun would score."""
-    size = {benchmark.name: benchmark.passages for benchmark in portfolio.search.target.benchmarks}
+def rerun_items(portfolio: Portfolio, candidate: CandidateRow) -> dict[str, int]:
+    """How many items of each benchmark a rerun would add."""
+    if candidate.is_imported or not _has_scores(candidate):
+        return {}
+    benchmarks = portfolio.search.target.benchmarks
+    due = next_rounds(benchmarks, candidate.assessment)
     results = candidate.assessment.benchmarks if candidate.assessment else ()
-    return {r.name: min(size[r.name], r.passages_left) for r in results if r.passages_left}
+    left = {result.name: result.items_left for result in results if result.stopped_early}
+    return {
+        b.name: len(b.span(due[b.name])) - (b.items_left(0) - left[b.name] if b.name in left else 0)
+        for b in benchmarks
+        if b.name in due
+    }
+
+
+def _has_scores(candidate: CandidateRow) -> bool:
+    """One that was screened out can be scored all the same."""
+    return bool(candidate.assessment.benchmarks if candidate.assessment else candidate.screen)
 
 
 def _shortfalls(candidate: CandidateRow) -> list[str]:

@@ -26,7 +26,7 @@ class Inputs:
 
     def __init__(self, workspace: Workspace, base: Path | None) -> None:
         self._workspace = workspace
-        self._base = base
+        self.base = base
         self._kept: dict[str, list[Any]] = {}
         self.problems: list[Problem] = []
 
@@ -89,9 +89,9 @@ class Inputs:
         return model_source.read_config_file(path / "config.json" if path.is_dir() else path, entry)
 
     def path(self, entry: str) -> Path:
-        if self._base:
+        if self.base:
             return (
-                self._base / (Path(entry).expanduser() if entry[:2] == "~/" else entry)
+                self.base / (Path(entry).expanduser() if entry[:2] == "~/" else entry)
             ).resolve()
         path, allowed = Path(entry).resolve(), self._workspace.settings.allowed_paths
         if not Path(entry).is_absolute() or not any(map(path.is_relative_to, allowed)):
@@ -101,9 +101,24 @@ class Inputs:
             )
         return path
 
+    def task_file(self, entry: str) -> Path:
+        path, folders = Path(entry), self._workspace.settings.task_folders
+        if self.base:
+            path = self.path(entry)
+        elif not path.is_absolute() or not any(
+            map((path := path.resolve()).is_relative_to, folders)
+        ):
+            raise FormatError(
+                f"'{entry}' is not an absolute path inside a folder of tasks that this server may "
+                "run. Its operator lists those in QUANTFRONT_TASK_FOLDERS."
+            )
+        if not path.is_file():
+            raise FormatError(f"There is no file {path}.")
+        return path
+
     def _local_model(self, entry: str, revision: str | None) -> Path | None:
         is_path = entry.startswith(("/", ".", "~")) or entry.lower().endswith(".json")
-        if not is_path and not (self._base and (self._base / entry).exists()):
+        if not is_path and not (self.base and (self.base / entry).exists()):
             return None
         if revision:
             raise FormatError("A folder has no revisions. Remove 'revision'.")

@@ -7,13 +7,18 @@ from pathlib import Path
 from quantfront.core.base import digest
 from quantfront.core.drafts import Draft
 from quantfront.core.objective import Objective
-from quantfront.core.passages import PASSAGE_CHARS, Document, split
-from quantfront.core.spec import MIN_PASSAGES, Benchmark, ModelSource, Spec, Target
-from quantfront.core.states import Mode
+from quantfront.core.recipe import Calibration
+from quantfront.core.spec import ModelSource, Spec, Target
+from quantfront.core.states import SearchMode
 from quantfront.formats.errors import FormatError
+from quantfront.formats.results.discovery import read_runs, result_files
+from quantfront.services import imports
+from quantfront.services.benchmarks import Benchmarks
+from quantfront.services.comparing import ResultFiles
 from quantfront.services.drafting import Drafter
 from quantfront.services.inputs import Inputs
 from quantfront.services.mixing import Mixer
+from quantfront.services.requests import ImportOptions
 from quantfront.services.workspace import Workspace
 
 
@@ -21,8 +26,9 @@ from quantfront.services.workspace import Workspace
 class Pinned:
     source: ModelSource
     target: Target
-    mode: Mode
+    mode: SearchMode
     drafts: list[Draft]
+    baseline: imports.Parcel | None = None  # for a search that only tracks
 
     @property
     def fingerprint(self) -> str:
@@ -32,41 +38,21 @@ class Pinned:
 
 def pin(workspace: Workspace, spec: Spec, author: str, base: Path | None) -> Pinned:
     inputs = Inputs(workspace, base)
-    benchmarks, scored = [], []
-    held_out: dict[str, list[Document]] = {}
+    benchmarks = Benchmarks(inputs, workspace.settings, spec.limit, spec.mode == "track")
     for position, benchmark in enumerate(spec.benchmarks):
         with inputs.checking(f"benchmarks.{position}"):
-            name, passages = inputs.text(benchmark.name)
-            to_score, spare = split(passages)
-            if len(to_score) < MIN_PASSAGES:
-                raise FormatError(
-                    f"{name} is too short: without repeats it gives {len(to_score)} passages to "
-                    f"score. {MIN_PASSAGES} are needed, about {MIN_PASSAGES * PASSAGE_CHARS * 2:,} "
-                    "characters of text."
-                )
-            with inputs.checking("benchmarks"):
-                if name in held_out:
-                    raise FormatError(f"Two benchmarks are called {name}. Remove or rename one.")
-            scored += to_score
-            held_out[name] = list(spare)
-            benchmarks.append(
-                Benchmark(
-                    name=name,
-                    text=inputs.keep(to_score),
-                    available=len(to_score),
-                    passages=min(benchmark.passages, len(to_score)),
-                    limit=benchmark.limit or spec.limit,
-                )
-            )
-    mixer = Mixer(inputs, scored, held_out)
-    target = Target(
-        **{key: getattr(spec, key) for key in Objective.model_fields},
-        family=spec.family,
-        rule=spec.rule,
-        budget=spec.budget,
-        benchmarks=tuple(benchmarks),
-        calibration=mixer.pin(spec.calibration, "calibration"),
-    )
+            benchmarks.add(benchmark)
+    if spec.mode == "track":
+        return _pin_tracking(workspace, spec, inputs, benchmarks)
+    has_tasks = any(benchmark.task for benchmark in benchmarks.pinned)
+    mixer = Mixer(inputs, benchmarks.scored, benchmarks.held_out, awaits_tasks=has_tasks)
+    target = _target(spec, benchmarks, mixer.pin(spec.calibration, "calibration"))
+    with inputs.checking("baseline_results"):
+        if spec.baseline_results:
+            if not has_tasks:
+                raise FormatError("Only lm-eval tasks can have results from elsewhere.")
+            read_runs(result_files(path := inputs.path(spec.baseline_results)))
+            target = target.model_copy(update={"baseline_results": str(path)})
     drafter = Drafter(inputs, author, partial(mixer.pin, default=target.calibration))
     drafts = [d for i, each in enumerate(spec.recipes) for d in drafter.one(each, f"recipes.{i}")]
     if spec.sweep:
@@ -75,3 +61,35 @@ def pin(workspace: Workspace, spec: Spec, author: str, base: Path | None) -> Pin
         source = inputs.model(spec.model, spec.revision)
     inputs.finish("spec")
     return Pinned(source, target, spec.mode, drafts)
+
+
+def _pin_tracking(
+    workspace: Workspace, spec: Spec, inputs: Inputs, benchmarks: Benchmarks
+) -> Pinned:
+    """The model is only named, so neither the hub nor a worker is needed."""
+    source = ModelSource(name=spec.model, revision=spec.revision or "", local=False)
+    target = _target(spec, benchmarks, Calibration(sources=(), text="", samples=0, length=0))
+    for key in ("recipes", "sweep"):
+        with inputs.checking(key):
+            if getattr(spec, key):
+                raise FormatError("A search that only tracks builds nothing. Remove this.")
+    baseline = None
+    with inputs.checking("baseline_results"):
+        if spec.baseline_results:
+            files = ResultFiles(result_files(inputs.path(spec.baseline_results)), [])
+            baseline = imports.read(workspace.artifacts, source, target, files, ImportOptions(), {})
+    inputs.finish("spec")
+    return Pinned(source, target, spec.mode, [], baseline)
+
+
+def _target(spec: Spec, benchmarks: Benchmarks, calibration: Calibration) -> Target:
+    return Target(
+        **{key: getattr(spec, key) for key in Objective.model_fields},
+        family=spec.family,
+        rule=spec.rule,
+        reruns=spec.reruns,
+        budget=spec.budget,
+        benchmarks=tuple(benchmarks.pinned),
+        calibration=calibration,
+        calibrates_on_held_out=not spec.calibration.data,
+    )

@@ -7,8 +7,9 @@ from quantfront.core.knowledge import Entry, Known
 from quantfront.core.layout import identity, layout_of
 from quantfront.core.plan_gates import gate_plan
 from quantfront.core.planner import Plan, Stop, plan
+from quantfront.core.recipe import Recipe
 from quantfront.core.states import ACTIVE, HELD, SearchState, Stage
-from quantfront.services import admission, events, slots
+from quantfront.services import admission, events, slots, tracking
 from quantfront.services.queueing import Queue
 from quantfront.store.models import CandidateRow, SearchRow
 from quantfront.store.portfolio import Portfolio
@@ -22,6 +23,9 @@ def advance(
     before, search.state = search.state, state or search.state
     while True:
         portfolio = Portfolio(session, search, with_recipes=True)
+        if search.mode == "track":
+            step = tracking.conclude(portfolio)
+            break
         if search.structure is None:
             failed = Stop("failed", "The model could not be profiled.")
             step = Plan(stop=failed if portfolio.is_halted(None) else None)
@@ -49,16 +53,16 @@ def knowledge(session: Session, portfolio: Portfolio) -> Known:
     search, structure = portfolio.search, portfolio.search.structure
     assert structure
 
-    def identity_of(row: CandidateRow) -> str:
+    def identity_of(row: CandidateRow, recipe: Recipe) -> str:
         if row.setup:
             return row.identity
         # The first stored format had another formula.
-        return identity(layout_of(row.recipe, structure, search.target), search.target.calibration)
+        return identity(layout_of(recipe, structure, search.target), search.target.calibration)
 
     entries = [
         Entry(
             id=row.id,
-            identity=identity_of(row),
+            identity=identity_of(row, row.recipe),
             recipe=row.recipe.but(group_size=size)
             if (size := row.setup and row.setup.group_size)
             else row.recipe,
@@ -72,8 +76,10 @@ def knowledge(session: Session, portfolio: Portfolio) -> Known:
             halted=portfolio.is_halted(row.id),
             rejected=portfolio.is_rejected(row.id),
             pruned=row.pruned,
+            screen=row.screen,
         )
         for row in portfolio.candidates.values()
+        if row.recipe
     ]
     return Known(
         search.target,
@@ -143,6 +149,11 @@ def _headline(portfolio: Portfolio) -> str:
         case "failed":
             cause = f"{halted[0].title}: {halted[0].message}"
             return f"Nothing is recommended, as a job did not finish. {cause}"
-    if "pass" in verdicts:
+    built = [row.verdict for row in rows if not row.is_imported]
+    if "pass" in built:
         return "Every passing recipe was rejected, so nothing is recommended."
+    if "undecided" in built:
+        return "No recipe could be shown to pass, so nothing is recommended."
+    if "pass" in verdicts:
+        return "No recipe built here passes, so nothing is recommended."
     return "No recipe passes, so nothing is recommended."

@@ -1,23 +1,31 @@
 """Pin a calibration mix, apart from all that is scored."""
 
-from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
+from quantfront.core.drafts import Draft
 from quantfront.core.passages import Document, without_overlap
 from quantfront.core.recipe import Calibration
 from quantfront.core.recipe_spec import CalibrationSpec
 from quantfront.core.spec import Target
 from quantfront.formats.errors import FormatError
+from quantfront.formats.text import built_in_passages
 from quantfront.services.inputs import Inputs
 from quantfront.store.artifacts import Artifacts
 
 _SETTINGS = {"samples", "length", "batch", "seed", "chat_template"}
+_LAST_RESORT = "python-docs"
 
 
 class Mixer:
     def __init__(
-        self, inputs: Inputs, scored: Sequence[str], held_out: dict[str, list[Document]]
+        self,
+        inputs: Inputs,
+        scored: Sequence[str],
+        held_out: dict[str, list[Document]],
+        awaits_tasks: bool = False,
     ) -> None:
+        self._awaits_tasks = awaits_tasks
         self._inputs = inputs
         self._scored = scored
         self._held_out = held_out
@@ -25,12 +33,8 @@ class Mixer:
     @classmethod
     def of(cls, inputs: Inputs, target: Target, artifacts: Artifacts) -> "Mixer":
         """For a search that exists. The sources of its own mix can be named again."""
-        scored = [passage for each in target.benchmarks for passage in artifacts.text(each.text)]
-        calibration = target.calibration
-        documents = artifacts.documents(calibration.text)
-        bounds = pairwise(accumulate(calibration.sizes, initial=0))
-        sources = zip(calibration.sources, bounds, strict=False)
-        return cls(inputs, scored, {name: documents[start:end] for name, (start, end) in sources})
+        scored = [t for each in target.benchmarks if each.text for t in artifacts.text(each.text)]
+        return cls(inputs, scored, _sources(target.calibration, artifacts))
 
     def pin(
         self, spec: CalibrationSpec, field: str, default: Calibration | None = None
@@ -54,16 +58,70 @@ class Mixer:
         clean = dict(zip(sources, without_overlap(sources.values(), self._scored), strict=True))
         with inputs.checking(f"{field}.data"):
             empty = [name for name in named if not clean[name]]
-            if not inputs.problems and (empty or not any(clean.values())):
-                raise FormatError(
-                    f"{empty[0] if empty else 'The held-out text'} has too little text that does "
-                    "not overlap the benchmarks. Name other text."
-                )
-        kept = {name: documents for name, documents in clean.items() if documents}
-        return Calibration(
-            sources=tuple(kept),
-            text=inputs.keep([document for documents in kept.values() for document in documents]),
-            sizes=tuple(map(len, kept.values())),
-            weights=tuple(weights.get(name, 0 if spec.data else 1) for name in kept),
-            **settings,
-        )
+            if not inputs.problems and (empty or not (any(clean.values()) or self._awaits_tasks)):
+                raise _overlapping(empty[0] if empty else "The held-out text")
+        shares = {name: weights.get(name, 0 if spec.data else 1) for name in clean}
+        return Calibration(**_mix(clean, shares, inputs.keep), **settings)
+
+
+def drafts_with_tasks(
+    drafts: Sequence[Draft], unread: Target, read: Target, artifacts: Artifacts
+) -> list[Draft]:
+    """Drafts that were pinned for `unread`, the target before its tasks were read."""
+    mixes = {draft.calibration for draft in drafts if draft.calibration}
+    new = {mix: with_tasks(mix, unread, read, artifacts) for mix in mixes}
+    return [
+        d.model_copy(update={"calibration": new[d.calibration]}) if d.calibration else d
+        for d in drafts
+    ]
+
+
+def with_tasks(
+    calibration: Calibration, unread: Target, read: Target, artifacts: Artifacts
+) -> Calibration:
+    """The mix once the tasks are read: apart from their questions, with their training splits."""
+    if not (tasks := [(b, b.task.spare) for b in read.benchmarks if b.task and b.task.spare]):
+        return calibration
+    scored = [text for benchmark, _ in tasks for text in artifacts.text(benchmark.text)]
+    spare = {benchmark.name: artifacts.documents(key) for benchmark, key in tasks}
+    spare_weight = float(
+        unread.calibrates_on_held_out and calibration.text == unread.calibration.text
+    )
+    sources = spare | _sources(calibration, artifacts)
+    shares = dict.fromkeys(spare, spare_weight) | dict(
+        zip(calibration.sources, calibration.weights, strict=True)
+    )
+    clean = dict(zip(sources, without_overlap(sources.values(), scored), strict=True))
+    if not spare_weight and (empty := [name for name in clean if shares[name] and not clean[name]]):
+        raise _overlapping(empty[0])
+    if not any(clean[name] and shares[name] for name in clean):
+        (clean[_LAST_RESORT],) = without_overlap([list(built_in_passages(_LAST_RESORT))], scored)
+        shares[_LAST_RESORT] = 1
+    return calibration.model_copy(update=_mix(clean, shares, artifacts.save_text))
+
+
+def _mix(
+    sources: Mapping[str, list[Document]],
+    weights: Mapping[str, float],
+    keep: Callable[[list[Document]], str],
+) -> dict[str, Any]:
+    kept = {name: documents for name, documents in sources.items() if documents}
+    return {
+        "sources": tuple(kept),
+        "text": keep([document for documents in kept.values() for document in documents]),
+        "sizes": tuple(map(len, kept.values())),
+        "weights": tuple(float(weights[name]) for name in kept),
+    }
+
+
+def _sources(calibration: Calibration, artifacts: Artifacts) -> dict[str, list[Document]]:
+    parts = (
+        calibration.by_source(artifacts.documents(calibration.text)) if calibration.sizes else []
+    )
+    return dict(zip(calibration.sources, parts, strict=False))
+
+
+def _overlapping(name: str) -> FormatError:
+    return FormatError(
+        f"{name} has too little text that does not overlap the benchmarks. Name other text."
+    )

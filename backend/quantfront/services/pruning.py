@@ -61,4 +61,5 @@ def _is_prunable(portfolio: Portfolio, row: CandidateRow) -> bool:
         return True
     best = portfolio.candidates.get(portfolio.search.recommended_id or 0)
     beaten = best is not None and (portfolio.cost(best) or 0) < (portfolio.cost(row) or 0)
-    return row.verdict == "fail" or (row.verdict == "pass" and beaten)
+    collapsed = not row.assessment and row.screen is not None and row.screen.stops
+    return collapsed or row.verdict == "fail" or (row.verdict == "pass" and beaten)

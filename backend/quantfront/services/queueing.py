@@ -1,11 +1,14 @@
 """Put a search's steps in the jobs table."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from quantfront.core.allocation import usable_formats
+from quantfront.core.assessment import likeliest_to_fail, next_rounds
+from quantfront.core.benchmark import Standard
 from quantfront.core.capacity import memory_need
 from quantfront.core.cost import cost_of
 from quantfront.core.evidence import Purpose
@@ -23,6 +26,7 @@ from quantfront.core.steps import (
 from quantfront.store.models import CandidateRow, JobRow, SearchRow
 
 _TOKENIZER_BYTES = 50_000_000
+_LESSONS = 50  # earlier candidates that the order of the benchmarks is learnt from
 _EVALUATE_VERBS: dict[Purpose, str] = {
     "first": "Score",
     "close_call": "Rerun the close call of",
@@ -37,7 +41,13 @@ class Queue:
         self._search = search
 
     def profile(self) -> None:
-        self._add(ProfileRequest(source=self._search.source), "Profile the model")
+        target = self._search.target
+        request = ProfileRequest(
+            source=self._search.source,
+            tasks=tuple(benchmark for benchmark in target.benchmarks if benchmark.task),
+            baseline_results=target.baseline_results,
+        )
+        self._add(request, "Profile the model" + " and read the tasks" * bool(request.tasks))
 
     def sensitivity(self) -> None:
         search, target = self._search, self._search.target
@@ -55,7 +65,7 @@ class Queue:
 
     def build(self, candidate: CandidateRow) -> None:
         search, recipe = self._search, candidate.recipe
-        assert search.structure
+        assert search.structure and recipe
         layout = layout_of(recipe, search.structure, search.target)
         size = cost_of(layout, search.structure, search.target).checkpoint_bytes
         calibration = recipe.calibration or search.target.calibration
@@ -69,27 +79,42 @@ class Queue:
         self._add(request, f"{verb} {candidate.name}", candidate.id)
 
     def first_look(self, candidate: CandidateRow) -> None:
-        rounds = {benchmark.name: 0 for benchmark in self._search.target.benchmarks}
-        self._evaluate(candidate, rounds, "first")
+        target = self._search.target
+        rounds = {benchmark.name: 0 for benchmark in target.benchmarks}
+        self._evaluate(
+            candidate, rounds, "first", target.standard if candidate.checkpoint else None
+        )
 
-    def rerun(self, candidate: CandidateRow, benchmarks: list[str], purpose: Purpose) -> None:
-        assert candidate.assessment
-        results = candidate.assessment.benchmarks
-        next_round = {r.name: r.reruns + 1 for r in results if r.name in benchmarks}
-        self._evaluate(candidate, next_round, purpose)
+    def rerun(self, candidate: CandidateRow, benchmarks: Collection[str], purpose: Purpose) -> None:
+        due = next_rounds(self._search.target.benchmarks, candidate.assessment)
+        rounds = {name: index for name, index in due.items() if name in benchmarks}
+        self._evaluate(candidate, rounds, purpose if all(rounds.values()) else "first")
 
     def _evaluate(
-        self, candidate: CandidateRow, rounds: Mapping[str, int], purpose: Purpose
+        self,
+        candidate: CandidateRow,
+        rounds: Mapping[str, int],
+        purpose: Purpose,
+        stop_by: Standard | None = None,
     ) -> None:
+        search = self._search
+        latest = (
+            select(CandidateRow.assessment)
+            .where(CandidateRow.search_id == search.id, CandidateRow.assessment.is_not(None))
+            .order_by(CandidateRow.id.desc())
+            .limit(_LESSONS)
+        )
+        earlier = filter(None, self._session.scalars(latest)) if stop_by else ()
         request = EvaluateRequest(
-            source=self._search.source,
+            source=search.source,
             checkpoint=candidate.checkpoint,
             rounds=tuple(
                 RoundRequest(benchmark=benchmark, index=rounds[benchmark.name])
-                for benchmark in self._search.target.benchmarks
+                for benchmark in likeliest_to_fail(search.target.benchmarks, earlier)
                 if benchmark.name in rounds
             ),
             purpose=purpose,
+            stop_by=stop_by,
         )
         self._add(request, f"{_EVALUATE_VERBS[purpose]} {candidate.name}", candidate.id)
 

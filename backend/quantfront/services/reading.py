@@ -1,13 +1,15 @@
 """Read searches, candidates and jobs, each list in a fixed number of queries."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from quantfront.core.base import Finding
 from quantfront.core.capacity import why_no_taker
+from quantfront.core.forecast import too_small
 from quantfront.core.runtime_gates import NO_GPU
 from quantfront.core.sections import Name
 from quantfront.core.states import JobState, SearchState, Selection, Stage, Standing
@@ -32,7 +34,7 @@ _PROXY = Finding(
     code="proxy-benchmarks",
     severity="warning",
     message="Next-token accuracy is a quick proxy, not a measure of skill at a task.",
-    fix="Run your own task on the promoted checkpoint.",
+    fix="Add an lm-eval task or your own questions as a benchmark.",
 )
 
 
@@ -79,7 +81,8 @@ def get_search(workspace: Workspace, search_id: int) -> views.Search:
     return views.Search(
         **dict(summary),
         promoted=portfolio.promoted_id,
-        findings=[_PROXY, _NOT_SERVED, *([] if portfolio.search.target.gpu else [NO_GPU])],
+        evidence_kind="imported" if portfolio.search.mode == "track" else "simulated",
+        findings=list(_findings(portfolio)),
         worker_seconds=portfolio.worker_seconds,
         candidates=show(portfolio, portfolio.candidates.values(), workspace.artifacts),
         jobs=jobs,
@@ -127,8 +130,7 @@ def get_promotion(workspace: Workspace, model: str) -> views.Promotion:
         fate = "rejected" if portfolio.is_rejected(row.id) else "rebuilt with other weights"
         raise NotFound(f"The promoted checkpoint of {model}, {row.name}, was {fate} since.")
     (candidate,) = show(portfolio, [row], workspace.artifacts)
-    assert row.checkpoint and candidate.checkpoint_path
-    if not workspace.artifacts.is_complete(row.checkpoint):
+    if row.checkpoint and not workspace.artifacts.is_complete(row.checkpoint):
         raise Conflict(f"Files of the promoted checkpoint, candidate {row.id}, are missing or cut.")
     return views.Promotion(
         model=portfolio.search.source.name,
@@ -136,7 +138,7 @@ def get_promotion(workspace: Workspace, model: str) -> views.Promotion:
         candidate=candidate,
         decision=[made for made in candidate.decisions if made.action == "promote"][-1],
         checkpoint_path=candidate.checkpoint_path,
-        files=row.checkpoint.files,
+        files=row.checkpoint.files if row.checkpoint else {},
     )
 
 
@@ -151,6 +153,20 @@ def list_jobs(workspace: Workspace, wanted: JobFilter) -> views.Page[views.Job]:
 def get_job(workspace: Workspace, job_id: int) -> views.Job:
     with workspace.db.read() as session:
         return _jobs(session, [find(session, JobRow, job_id)])[0]
+
+
+def _findings(portfolio: Portfolio) -> Iterator[Finding]:
+    target = portfolio.search.target
+    yield from filter(None, (too_small(each, target.standard) for each in target.benchmarks))
+    if portfolio.search.mode == "track":
+        return
+    for baseline in islice(portfolio.candidates.values(), 1):
+        yield from baseline.findings
+    if not any(benchmark.task for benchmark in target.benchmarks):
+        yield _PROXY
+    yield _NOT_SERVED
+    if not target.gpu:
+        yield NO_GPU
 
 
 def _jobs(session: Session, rows: Sequence[JobRow]) -> list[views.Job]:

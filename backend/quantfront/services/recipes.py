@@ -3,7 +3,7 @@
 from quantfront.core.allocation import Sensitivity
 from quantfront.core.layout import layout_of
 from quantfront.core.number_formats import FormatName
-from quantfront.core.recipe import resolve
+from quantfront.core.recipe import Recipe, resolve
 from quantfront.formats.modelopt_writer import write_recipe
 from quantfront.services.errors import Conflict, NotFound
 from quantfront.services.workspace import Workspace, find
@@ -14,14 +14,15 @@ def get_formats(workspace: Workspace, candidate_id: int) -> dict[str, FormatName
     with workspace.db.read() as session:
         candidate = find(session, CandidateRow, candidate_id)
         structure = find(session, SearchRow, candidate.search_id).structure
+        recipe = _recipe_of(candidate)
         assert structure
-        return resolve(candidate.recipe, structure)
+        return resolve(recipe, structure)
 
 
 def get_modelopt_recipe(workspace: Workspace, candidate_id: int) -> str:
     with workspace.db.read() as session:
         candidate = find(session, CandidateRow, candidate_id)
-        search, recipe = find(session, SearchRow, candidate.search_id), candidate.recipe
+        search, recipe = find(session, SearchRow, candidate.search_id), _recipe_of(candidate)
         if candidate.stage == "refused":
             raise Conflict(f"{candidate.name} was refused, so it has no recipe to run.")
         assert search.structure
@@ -34,3 +35,9 @@ def get_sensitivity(workspace: Workspace, search_id: int) -> Sensitivity:
         if not (sensitivity := find(session, SearchRow, search_id).sensitivity):
             raise NotFound(f"Search {search_id} has not scored sensitivity.")
         return sensitivity
+
+
+def _recipe_of(candidate: CandidateRow) -> Recipe:
+    if not candidate.recipe:
+        raise Conflict(f"{candidate.name} was imported, so its recipe is not known.")
+    return candidate.recipe

@@ -6,7 +6,7 @@ Every server and worker runs one, so none of them is a single point of failure.
 import logging
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -71,16 +71,25 @@ def reconciling(
             reconciler.tick()
 
     reconciler.tick()
-    thread = threading.Thread(target=run, daemon=True)
+    try:
+        with in_background(run, stop, changed):
+            yield
+    finally:
+        with suppress(*OUTAGE):
+            slots.withdraw(workspace, own_slots)
+
+
+@contextmanager
+def in_background(work: Callable[[], None], *endings: threading.Event) -> Iterator[None]:
+    """Run it in a thread. When the block ends, set the events and wait for it."""
+    thread = threading.Thread(target=work, daemon=True)
     thread.start()
     try:
         yield
     finally:
-        stop.set()
-        changed.set()
+        for event in endings:
+            event.set()
         thread.join()
-        with suppress(*OUTAGE):
-            slots.withdraw(workspace, own_slots)
 
 
 def assign(workspace: Workspace) -> list[tuple[str, int]]:

@@ -1,17 +1,21 @@
 """What people send, besides specs."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import Field, StringConstraints
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
 from quantfront.core.base import Frozen
+from quantfront.core.benchmark import Limit, Published, Rule
 from quantfront.core.objective import FigureName
+from quantfront.core.readings import PROTOCOL_FIELDS
 from quantfront.core.recipe_spec import NamedRecipe
+from quantfront.core.sections import Choice, Listed, Name, Section
 from quantfront.core.states import (
     Action,
     Mode,
 )
 
+_Figure = Annotated[float, Field(ge=0, le=1e15)]
 _NO_NUL = r"^[^\x00]*$"
 Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=4000, pattern=_NO_NUL)]
 Tag = Annotated[
@@ -26,6 +30,9 @@ class NewDecision(Frozen):
     override: bool = Field(
         default=False, description="Promote without a pass. For admins, and it needs a reason."
     )
+    acknowledge: bool = Field(
+        default=False, description="Promote imported results, though `unverified` is not empty."
+    )
 
 
 class NewCandidate(Frozen):
@@ -38,7 +45,50 @@ class NewMode(Frozen):
 
 
 class ReportedFigures(Frozen):
-    figures: dict[FigureName, Annotated[float, Field(ge=0, le=1e15)]] = Field(max_length=32)
+    figures: dict[FigureName, _Figure] = Field(max_length=32)
+
+
+def _pairs(value: object) -> object:
+    """From NAME=NUMBER, as a command or a form gives them."""
+    if isinstance(value, dict):
+        return value
+    parts = [str(each).rpartition("=") for each in (value if isinstance(value, list) else [value])]
+    if not all(name.strip() for name, _, _ in parts):
+        raise ValueError("give each as NAME=NUMBER")
+    return {name.strip(): number for name, _, number in parts}
+
+
+def _protocol_field(name: str) -> str:
+    if (field := name.lower().replace("-", "_")) not in PROTOCOL_FIELDS:
+        raise ValueError(f"choose from: {', '.join(PROTOCOL_FIELDS)}")
+    return field
+
+
+_Pairs = BeforeValidator(_pairs, json_schema_input_type=list[str])
+
+
+class ResultOptions(Section):
+    name: Name | None = Field(default=None, description="The candidate's, or its row in a table.")
+    baseline_name: Name | None = Field(default=None, description="Its row in a table.")
+    scale: Annotated[Literal["fraction", "percent"], Choice] | None = Field(
+        default=None, description="Of a table's scores that have no % sign."
+    )
+    allow: Annotated[tuple[Annotated[str, AfterValidator(_protocol_field)], ...], Listed] = Field(
+        default=(), max_length=32, description="Protocol fields that are meant to differ."
+    )
+
+
+class CompareOptions(ResultOptions):
+    limit: Limit = 1.0
+    rule: Annotated[Rule, Choice] = "measured"
+    benchmark: Annotated[tuple[Name, ...], Listed] = Field(default=(), max_length=1000)
+    metric: Name | None = Field(default=None, description="As in acc_norm or exact_match,FILTER.")
+    published: Annotated[dict[Name, Published], _Pairs] = Field(default={}, max_length=1000)
+
+
+class ImportOptions(ResultOptions):
+    checkpoint: Name | None = Field(default=None, description="Where its weights are.")
+    figures: Annotated[dict[FigureName, _Figure], _Pairs] = Field(default={}, max_length=32)
 
 
 class NewNote(Frozen):

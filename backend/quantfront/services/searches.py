@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session
 
 from quantfront.core.spec import Spec
 from quantfront.core.states import ACTIVE
-from quantfront.services import events, intake, jobs, loop, steering
+from quantfront.services import events, imports, intake, jobs, loop, mixing, steering, tracking
 from quantfront.services.actors import Actor
 from quantfront.services.errors import Conflict
 from quantfront.services.idempotency import Once
@@ -39,9 +39,15 @@ def create_or_resume(workspace: Workspace, actor: Actor, spec: Spec, base: Path)
             return _start(session, actor, pinned)
         search = lock_search(session, search_id)
         _resume(session, actor, search)
-        steering.switch_mode(session, actor, search, pinned.mode)
+        if pinned.mode != "track":
+            steering.switch_mode(session, actor, search, pinned.mode)
+        if pinned.baseline:
+            imports.store(session, actor, search, pinned.baseline)
         if pinned.drafts:
-            steering.take_in(session, search, pinned.drafts)
+            drafts = mixing.drafts_with_tasks(
+                pinned.drafts, pinned.target, search.target, workspace.artifacts
+            )
+            steering.take_in(session, search, drafts)
         return search_id
 
 
@@ -86,7 +92,12 @@ def _start(session: Session, actor: Actor, pinned: intake.Pinned) -> int:
     session.add(search)
     session.flush()
     events.emit(session, search.id, "search.created", source.name, author=actor.name)
-    Queue(session, search).profile()
+    if pinned.mode == "track":
+        tracking.add_row(session, search, "baseline", "Baseline", "baseline")
+    else:
+        Queue(session, search).profile()
+    if pinned.baseline:
+        imports.store(session, actor, search, pinned.baseline)
     loop.advance(session, search)
     return search.id
 

@@ -90,6 +90,7 @@ def set_mode(workspace: Workspace, actor: Actor, search_id: int, mode: Mode) -> 
 def switch_mode(session: Session, actor: Actor, search: SearchRow, mode: Mode) -> None:
     if mode == search.mode:
         return
+    _must_build(search)
     search.mode = mode
     for row in Portfolio(session, search).candidates.values():
         if row.stage == "proposed":
@@ -104,7 +105,7 @@ def report_figures(
     with workspace.db.write() as session:
         candidate = find(session, CandidateRow, candidate_id)
         search = lock_search_of(session, candidate)
-        if not candidate.checkpoint and candidate.selection != "baseline":
+        if not (candidate.checkpoint or candidate.is_imported or candidate.selection == "baseline"):
             raise Conflict(f"{candidate.name} has no checkpoint that could have been measured.")
         candidate.reported = dict(figures)
         shown = ", ".join(f"{name} {value:g}" for name, value in figures.items())
@@ -120,7 +121,9 @@ def _draft(
 ) -> list[Draft]:
     """Files and data sets are read before the search is locked."""
     with workspace.db.read() as session:
-        target = find(session, SearchRow, search_id).target
+        search = find(session, SearchRow, search_id)
+    _must_build(search)
+    target = search.target
     inputs = Inputs(workspace, base=None)
     mixer = cache(lambda: Mixer.of(inputs, target, workspace.artifacts))
 
@@ -129,7 +132,15 @@ def _draft(
 
     drafts = make(Drafter(inputs, actor.name, pin), target)
     inputs.finish("recipe")
+    # They would be admitted with a mix that was never checked against the tasks' questions.
+    if any(draft.calibration for draft in drafts) and not all(b.text for b in target.benchmarks):
+        raise Conflict(f"Search {search.id} has not read its tasks yet. Add this once it has.")
     return drafts
+
+
+def _must_build(search: SearchRow) -> None:
+    if search.mode == "track":
+        raise Conflict(f"Search {search.id} only tracks imported results, and builds nothing.")
 
 
 def _must_go_on(search: SearchRow) -> None:

@@ -16,7 +16,7 @@ _WANTED = {
     "model": "Give a hub id or a folder.",
     "objective": "Choose memory, throughput or custom.",
     "family": "Choose fp8, nvfp4, w4a16-nvfp4, int4-awq or int8, or list formats.",
-    "benchmarks": "List python-code, python-docs or .txt files.",
+    "benchmarks": "List lm-eval tasks, your own files, python-code or python-docs.",
 }
 _MOST_PROBLEMS = 20
 
@@ -50,8 +50,8 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     return f" Did you mean '{close[0]}'?" if close and close[0] != word else ""
 
 
-def printable(text: str) -> str:
-    return "".join(char if char.isprintable() else "?" for char in text[:200])
+def printable(text: str, most: int = 200) -> str:
+    return "".join(char if char.isprintable() else "?" for char in text[:most])
 
 
 def _explain(error: Mapping[str, Any]) -> str:

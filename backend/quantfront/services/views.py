@@ -6,6 +6,7 @@ from typing import Generic, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from quantfront.core.base import Finding
+from quantfront.core.benchmark import Rule
 from quantfront.core.capacity import Slot
 from quantfront.core.cost import Cost
 from quantfront.core.deployment import Workload
@@ -18,8 +19,8 @@ from quantfront.core.states import (
     Action,
     EventKind,
     JobState,
-    Mode,
     Role,
+    SearchMode,
     SearchState,
     Selection,
     Stage,
@@ -30,6 +31,7 @@ from quantfront.core.structure import ModuleFamily
 from quantfront.core.verdict import BenchmarkResult, Verdict
 
 Item = TypeVar("Item")
+EvidenceKind = Literal["simulated", "imported"]
 
 
 class View(BaseModel):
@@ -62,9 +64,19 @@ class Decision(View):
     author: str
     reason: str
     override: bool
+    acknowledged: tuple[str, ...] = Field(description="What was unverified, and accepted.")
     verdict: Verdict | None = Field(description="The verdict when the decision was made.")
     stale: bool = Field(description="Whether the scores have changed since.")
     created_at: datetime
+
+
+class AnswerCost(View):
+    """Of the benchmark where the candidate's answers grew most."""
+
+    benchmark: str
+    length_ratio: float = Field(description="Of its answers to the baseline's.")
+    cost: float | None = Field(description="The cost per token, times its output tokens.")
+    cost_ratio: float | None = Field(description="To the baseline's cost per answer.")
 
 
 class Candidate(View):
@@ -78,14 +90,15 @@ class Candidate(View):
     parent_id: int | None
     axis: str | None = Field(description="What differs from its parent.")
     coverage: dict[str, float] = Field(description="The share of the decoder's weights by format.")
-    bits: float = Field(description="Per active decoder weight, block scales included.")
-    active_bytes: int = Field(description="Bytes read per decoded token, computed from shapes.")
+    bits: float | None = Field(description="Per active decoder weight, block scales included.")
+    active_bytes: int | None = Field(description="Read per decoded token. Null if it is imported.")
     cost: float | None = Field(
         description="Bytes, ms or a weighted sum, by the objective. Null while unreported."
     )
     estimates: Cost | None
     reported: dict[str, float] = Field(description="Figures that people measured themselves.")
-    setup: Setup
+    per_answer: AnswerCost | None = Field(description="Null without a generative benchmark.")
+    setup: Setup | None
     calibration_tokens: int | None = Field(description="0 if the recipe needs no text.")
     checkpoint_path: str | None = Field(description="Null until it is built, and once pruned.")
     pruned: bool
@@ -94,7 +107,10 @@ class Candidate(View):
     verdict: Verdict | None
     verdict_reason: str = Field(description="What the verdict rests on, or why there is none.")
     close: bool = Field(description="Whether the verdict rests on a close call.")
-    confirmed: bool = Field(description="Whether a pass held on unseen passages throughout.")
+    confirmed: bool = Field(description="Whether a pass held on unseen items throughout.")
+    kl: float | None = Field(description="From the baseline, in the screen. It decides nothing.")
+    evidence_kind: EvidenceKind
+    unverified: tuple[str, ...] = Field(description="What its imported results do not show.")
     benchmarks: tuple[BenchmarkResult, ...]
     scored_on: tuple[str, ...] = Field(description="Each device and type that its rounds ran on.")
     limiting_benchmark: str | None
@@ -103,7 +119,7 @@ class Candidate(View):
     decisions: list[Decision]
     evidence: str = Field(description="Send this with a decision.")
     obstacles: dict[Action, list[str]] = Field(description="Why each action would be refused.")
-    rerun_passages: int = Field(description="How many unseen passages a rerun would score.")
+    rerun_items: int = Field(description="How many items or passages a rerun would add.")
     job_ids: list[int]
 
 
@@ -114,7 +130,7 @@ class SearchSummary(View):
     owner: str
     tags: list[str]
     target: Target
-    mode: Mode
+    mode: SearchMode
     state: SearchState
     stop_reason: str | None
     headline: str
@@ -124,9 +140,7 @@ class SearchSummary(View):
 
 class Search(SearchSummary):
     promoted: int | None = Field(description="A candidate's id.")
-    evidence_kind: Literal["simulated"] = Field(
-        default="simulated", description="Scores come from the reference loader, not a runtime."
-    )
+    evidence_kind: EvidenceKind = Field(description="`simulated` is by the reference loader.")
     findings: list[Finding]
     candidates: list[Candidate]
     jobs: list[Job]
@@ -165,8 +179,33 @@ class Promotion(View):
     revision: str
     candidate: Candidate = Field(description="Check its verdict: a rerun may have changed it.")
     decision: Decision
-    checkpoint_path: str
-    files: dict[str, StoredFile]
+    checkpoint_path: str | None = Field(description="If it is imported, as its importer gave it.")
+    files: dict[str, StoredFile] = Field(description="Empty if it is imported.")
+
+
+class RunComparison(View):
+    baseline: str
+    candidate: str
+    rule: Rule
+    verdict: Verdict
+    reason: str
+    benchmarks: tuple[BenchmarkResult, ...]
+    findings: tuple[Finding, ...]
+    unverified: tuple[str, ...] = Field(description="Protocol fields that the files do not show.")
+
+
+class Imported(View):
+    candidate_id: int
+    name: str
+    repeat: bool = Field(description="Whether all of it was there already.")
+    verdict: Verdict
+    reason: str
+
+
+class Import(View):
+    baseline: list[str] = Field(description="The benchmarks on which a baseline was added.")
+    candidates: list[Imported]
+    findings: tuple[Finding, ...]
 
 
 class Pruning(View):

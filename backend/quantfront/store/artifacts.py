@@ -5,12 +5,13 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from quantfront.core.base import digest
-from quantfront.core.evidence import Chunk, ChunkRef, Evaluation, Outcomes
+from quantfront.core.evidence import Chunk, ChunkRef, Evaluation, Item, Outcomes
 from quantfront.core.passages import Document, as_text
 from quantfront.core.steps import Checkpoint, StoredFile
 
@@ -33,22 +34,29 @@ class Artifacts:
     def sensitivity_file(self, key: str) -> Path:
         return self.root / "sensitivity" / f"{key}.json"
 
-    def save_text(self, passages: Sequence[Document]) -> str:
-        key = digest(passages)
-        write_once(self._text_file(key), json.dumps(passages))
+    def screen_file(self, key: str) -> Path:
+        return self.root / "screens" / f"{key}.json"
+
+    def save_text(self, entries: Sequence[Any]) -> str:
+        """Passages, chats, questions or prompts."""
+        key = digest(entries)
+        write_once(self._text_file(key), json.dumps(entries))
         return key
 
     def text(self, key: str) -> list[str]:
         return [as_text(document) for document in self.documents(key)]
 
     def documents(self, key: str) -> list[Document]:
-        passages: list[Document] = json.loads(_read(self._text_file(key)))
-        if digest(passages) != key:
+        return self.stored(key)
+
+    def stored(self, key: str) -> list[Any]:
+        entries: list[Any] = json.loads(_read(self._text_file(key)))
+        if digest(entries) != key:
             raise ArtifactError(f"{self._text_file(key)} was changed after it was stored.")
-        return passages
+        return entries
 
     def save_chunk(self, key: str, chunk: Chunk) -> None:
-        write_once(self._chunk_file(key), chunk.model_dump_json())
+        write_once(self._chunk_file(key), chunk.model_dump_json(exclude_defaults=True))
 
     def has_chunk(self, key: str) -> bool:
         return self._chunk_file(key).exists()
@@ -56,14 +64,23 @@ class Artifacts:
     def chunk_ref(self, key: str) -> ChunkRef:
         return ChunkRef(key=key, digest=hashlib.sha256(_read(self._chunk_file(key))).hexdigest())
 
+    def chunk(self, ref: ChunkRef) -> Chunk:
+        content = _read(self._chunk_file(ref.key))
+        if hashlib.sha256(content).hexdigest() != ref.digest:
+            raise ArtifactError(f"{self._chunk_file(ref.key)} was changed after it was stored.")
+        return Chunk.model_validate_json(content)
+
     def outcomes(self, evaluation: Evaluation) -> Outcomes:
-        chunks = []
-        for ref in evaluation.chunks:
-            content = _read(self._chunk_file(ref.key))
-            if hashlib.sha256(content).hexdigest() != ref.digest:
-                raise ArtifactError(f"{self._chunk_file(ref.key)} was changed after it was stored.")
-            chunks.append(Chunk.model_validate_json(content))
-        return Outcomes(protocol=evaluation.protocol, chunks=tuple(chunks))
+        chunks = tuple(map(self.chunk, evaluation.chunks))
+        return Outcomes(protocol=evaluation.protocol, chunks=chunks, folds=evaluation.folds)
+
+    def items(self, refs: Iterable[ChunkRef]) -> Iterator[Item]:
+        return (item for ref in refs for item in self.chunk(ref).items)
+
+    def save_items(self, items: Sequence[Item]) -> ChunkRef:
+        """For outcomes from elsewhere, which are known by their content alone."""
+        self.save_chunk(key := digest(items), Chunk(items=tuple(items), finite=True))
+        return self.chunk_ref(key)
 
     def checkpoint_folder(self, checkpoint: Checkpoint) -> Path:
         return self.checkpoints / checkpoint.folder

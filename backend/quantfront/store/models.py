@@ -19,17 +19,19 @@ from quantfront.core.base import Finding
 from quantfront.core.capacity import Slot
 from quantfront.core.cost import Cost
 from quantfront.core.drafts import Draft
-from quantfront.core.evidence import Evaluation, Purpose
+from quantfront.core.evidence import Evaluation, Purpose, Screen
 from quantfront.core.layout import Setup
+from quantfront.core.matching import Match
 from quantfront.core.modelopt_rules import Shipped
+from quantfront.core.readings import Report
 from quantfront.core.recipe import Recipe
 from quantfront.core.spec import ModelSource, Target
 from quantfront.core.states import (
     Action,
     EventKind,
     JobState,
-    Mode,
     Role,
+    SearchMode,
     SearchState,
     Selection,
     Stage,
@@ -68,7 +70,7 @@ class SearchRow(Row):
     )
     # People's recipes that wait for the structure or for sensitivity scores.
     drafts: Mapped[list[Draft]] = mapped_column(TypedJson(list[Draft]), default=list, deferred=True)
-    mode: Mapped[Mode] = mapped_column(Text, default="auto")
+    mode: Mapped[SearchMode] = mapped_column(Text, default="auto")
     source_folder: Mapped[str | None]
     state: Mapped[SearchState] = mapped_column(Text, default="running")
     stop_reason: Mapped[str | None]
@@ -89,11 +91,12 @@ class CandidateRow(Row):
     reason: Mapped[str]
     parent_id: Mapped[int | None] = mapped_column(ForeignKey("candidates.id"))
     axis: Mapped[str | None]
-    recipe: Mapped[Recipe] = mapped_column(TypedJson(Recipe), deferred=True)
     coverage: Mapped[dict[str, float]] = mapped_column(TypedJson(dict[str, float]))
-    active_bytes: Mapped[int] = mapped_column(BigInteger)
-    bits: Mapped[float]
-    # These two are null for candidates from the first stored format.
+    # These three are null for imported results.
+    recipe: Mapped[Recipe | None] = mapped_column(TypedJson(Recipe), deferred=True)
+    active_bytes: Mapped[int | None] = mapped_column(BigInteger)
+    bits: Mapped[float | None]
+    # So are these two, and for candidates from the first stored format.
     cost: Mapped[Cost | None] = mapped_column(TypedJson(Cost))
     setup: Mapped[Setup | None] = mapped_column(TypedJson(Setup))
     estimate: Mapped[float]  # of its cost, by the objective
@@ -106,9 +109,15 @@ class CandidateRow(Row):
     exempt: Mapped[bool] = mapped_column(default=False)  # built even if dearer than the best pass
     checkpoint: Mapped[Checkpoint | None] = mapped_column(TypedJson(Checkpoint))
     assessment: Mapped[Assessment | None] = mapped_column(TypedJson(Assessment))
+    screen: Mapped[Screen | None] = mapped_column(TypedJson(Screen))
+    location: Mapped[str | None]  # of an imported checkpoint, as its importer gave it
     pruned: Mapped[bool] = mapped_column(default=False)
     # Changes with every evaluation and decision, so that a decision on an old view is refused.
     evidence: Mapped[str]
+
+    @property
+    def is_imported(self) -> bool:
+        return self.bits is None
 
     @property
     def verdict(self) -> Verdict | None:
@@ -117,7 +126,7 @@ class CandidateRow(Row):
 
 
 class RoundRow(Row):
-    """A candidate's evaluation and the baseline's, on the same passages."""
+    """A candidate's evaluation and the baseline's, on the same items."""
 
     __tablename__ = "rounds"
     __table_args__ = (UniqueConstraint("candidate_id", "checkpoint", "benchmark", "index"),)
@@ -131,6 +140,19 @@ class RoundRow(Row):
     evaluation: Mapped[Evaluation] = mapped_column(TypedJson(Evaluation))
 
 
+class ReportRow(Row):
+    """An imported run on one benchmark. Rows are only ever added, and the latest counts."""
+
+    __tablename__ = "reports"
+
+    candidate_id: Mapped[int] = mapped_column(ForeignKey("candidates.id"), index=True)
+    benchmark: Mapped[str]
+    report: Mapped[Report] = mapped_column(TypedJson(Report))
+    # These two are null in the baseline's own rows.
+    baseline: Mapped[Report | None] = mapped_column(TypedJson(Report))
+    match: Mapped[Match | None] = mapped_column(TypedJson(Match))
+
+
 class DecisionRow(Row):
     """Rows are only ever added."""
 
@@ -142,6 +164,7 @@ class DecisionRow(Row):
     author: Mapped[str]
     reason: Mapped[str]
     override: Mapped[bool]
+    acknowledged: Mapped[tuple[str, ...]] = mapped_column(TypedJson(tuple[str, ...]), default=())
     checkpoint: Mapped[str | None]  # its digest at the time
     assessment: Mapped[Assessment | None] = mapped_column(TypedJson(Assessment))
 

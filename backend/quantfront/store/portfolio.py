@@ -41,12 +41,13 @@ class Portfolio:
         """A promotion ends the one before it for good, and is of exactly the files decided on."""
         if not (last := self.last_promotion) or self.standing[last.candidate_id] is not last:
             return None
-        checkpoint = self.candidates[last.candidate_id].checkpoint
-        return last.candidate_id if checkpoint and checkpoint.digest == last.checkpoint else None
+        row = self.candidates[last.candidate_id]
+        return row.id if (row.checkpoint and row.checkpoint.digest) == last.checkpoint else None
 
     @cached_property
     def _bar(self) -> float:
-        passes = (row for row in self.candidates.values() if row.verdict == "pass")
+        rows = self.candidates.values()
+        passes = (row for row in rows if row.verdict == "pass" and not row.is_imported)
         costs = (self.cost(row) for row in passes if not self.is_rejected(row.id))
         return skip_bar(self.search.target, costs)
 
@@ -56,6 +57,8 @@ class Portfolio:
 
     def cost(self, row: CandidateRow) -> float | None:
         """By the search's objective. None until the figures that it needs are reported."""
+        if row.is_imported:
+            return self.search.target.wholly_reported(row.reported)
         return self.search.target.total(row.estimate, row.reported)
 
     def stage(self, row: CandidateRow) -> Stage:

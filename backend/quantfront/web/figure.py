@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
+from quantfront.core.comparison import describe_drop
 from quantfront.core.objective import COST_TITLES
 from quantfront.core.units import byte_unit
-from quantfront.core.verdict import describe_drop
 from quantfront.services import views
 
 # Shape and colour both show the verdict, so that neither is needed alone.
@@ -45,6 +45,10 @@ def frontier_plot(search: views.Search) -> FrontierPlot:
     """Where limits differ between benchmarks, each drop is drawn relative to its own limit."""
     limits = {benchmark.limit for benchmark in search.target.benchmarks}
     shared = len(limits) == 1
+    units = sorted(
+        {r.unit for candidate in search.candidates for r in candidate.benchmarks} or {"pp"},
+        reverse=True,
+    )
     target = search.target
     unit, size = byte_unit(
         max((candidate.cost or 0 for candidate in search.candidates), default=1e6)
@@ -60,6 +64,7 @@ def frontier_plot(search: views.Search) -> FrontierPlot:
             if result.name != candidate.limiting_benchmark or candidate.cost is None:
                 continue
             offset = 0 if shared else result.limit_pp
+            low, high = result.interval_pp or (result.drop_pp, result.drop_pp)
             drop = f"<br>{escape(result.name)} drops {describe_drop(result)}"
             points.append(
                 Point(
@@ -67,8 +72,8 @@ def frontier_plot(search: views.Search) -> FrontierPlot:
                     kind=candidate.verdict or "baseline",
                     cost=candidate.cost / size,
                     drop=result.drop_pp - offset,
-                    low=result.interval_pp[0] - offset,
-                    high=result.interval_pp[1] - offset,
+                    low=low - offset,
+                    high=high - offset,
                     hover=f"<b>{escape(candidate.name)}</b><br>"
                     f"{COST_TITLES[target.objective]}: {target.describe(candidate.cost)}"
                     + (drop if candidate.verdict else ""),
@@ -80,7 +85,8 @@ def frontier_plot(search: views.Search) -> FrontierPlot:
         points=sorted(points, key=lambda point: point.cost),
         limit=limits.pop() if shared else 0,
         cost_title=title,
-        drop_title="Worst benchmark’s drop" + (" (pp)" if shared else ", less its limit (pp)"),
+        drop_title=f"Worst benchmark’s drop{'' if shared else ', less its limit'} "
+        f"({' or '.join(units)})",
     )
 
 

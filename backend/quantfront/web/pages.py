@@ -16,7 +16,7 @@ from quantfront.web.figure import draw, frontier_plot
 from quantfront.web.login import login_routes
 from quantfront.web.rendering import page, render
 
-_REGIONS = ("summary", "progress", "portfolio", "notes", "jobs")
+_REGIONS = ("summary", "progress", "portfolio", "notes", "jobs", "findings")
 
 Wanted = Annotated[reading.SearchFilter, Query()]
 

@@ -6,6 +6,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from quantfront.core.metrics import UNIT_SIGNS
 from quantfront.core.number_formats import ALGORITHMS
 from quantfront.core.objective import COST_TITLES
 from quantfront.core.units import format_bytes, signed
@@ -38,7 +39,11 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals |= {"ALGORITHMS": ALGORITHMS, "COST_TITLES": COST_TITLES}
+_templates.globals |= {
+    "ALGORITHMS": ALGORITHMS,
+    "COST_TITLES": COST_TITLES,
+    "UNIT_SIGNS": UNIT_SIGNS,
+}
 _templates.filters |= {
     "bytes": format_bytes,
     "signed": signed,

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import torch
 from torch import Tensor, nn
+from transformers import GenerationConfig
 
 from quantfront.core.gates import StoredModule
 from quantfront.core.number_formats import FORMATS
@@ -17,6 +18,7 @@ from quantfront.formats.errors import FormatError
 from quantfront_worker.engine import experts, numerics
 from quantfront_worker.engine.kv_cache import quantize_cache
 from quantfront_worker.engine.models import Model, build, compute_dtype, load_source, read_config
+from quantfront_worker.engine.prefix_tree import enable_sharing
 from quantfront_worker.engine.stored import Matrix, Stored
 
 Quantizer = Callable[[Tensor], Tensor]
@@ -27,7 +29,9 @@ _CALIBRATED = {"e4m3": numerics.fake_quantize_fp8, "e2m1": numerics.fake_quantiz
 def load_checkpoint(folder: Path) -> Model:
     config = read_config(folder)
     if not hasattr(config, "quantization_config"):
-        return load_source(folder)
+        model = load_source(folder)
+        enable_sharing(model)
+        return model
     del config.quantization_config
     dtype, stored = compute_dtype(config), Stored(folder)
     for name, module in stored.describe().items():
@@ -43,6 +47,9 @@ def load_checkpoint(folder: Path) -> Model:
         if quantizer := _input_quantizer(matrices):
             quantizers[name] = quantizer
     model = build(config, dtype, tensors=tensors)
+    if (folder / "generation_config.json").exists():
+        model.generation_config = GenerationConfig.from_pretrained(folder)
+    enable_sharing(model)
     for name, quantizer in quantizers.items():
         parent = name.rpartition(".")[0]
         if stored.is_stack(name):

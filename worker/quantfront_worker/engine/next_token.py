@@ -1,10 +1,11 @@
 """Next-token accuracy: is the model's first choice the token that comes next?"""
 
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import torch
 
 from quantfront.core.evidence import Chunk
+from quantfront_worker.engine.lanes import in_lanes
 from quantfront_worker.engine.models import Config, Model
 from quantfront_worker.engine.tokens import context_length
 
@@ -17,19 +18,9 @@ def token_cap(config: Config) -> int:
 
 
 def score_passages(model: Model, passages: list[list[int]]) -> Chunk:
-    """Never in batches: batching alone changes a few answers, and would read as a drop.
-
-    On a CPU, a passage for each core is faster than all cores on each passage.
-    """
-    threads = torch.get_num_threads()
-    lanes = min(threads, len(passages)) if model.device.type == "cpu" else 1
-    longest_first = sorted(range(len(passages)), key=lambda index: -len(passages[index]))
-    try:
-        with ThreadPoolExecutor(lanes, "", torch.set_num_threads, (threads // lanes,)) as pool:
-            started = {i: pool.submit(_score, model, passages[i]) for i in longest_first}
-    finally:
-        torch.set_num_threads(threads)
-    outcomes, finite = zip(*(started[i].result() for i in range(len(passages))), strict=True)
+    """Never in batches: batching alone changes a few answers, and would read as a drop."""
+    scored = in_lanes(partial(_score, model), passages, len, model.device)
+    outcomes, finite = zip(*scored, strict=True)
     return Chunk(passages=outcomes, finite=all(finite))
 
 

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterator
-from itertools import accumulate, chain, islice, pairwise
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -48,8 +48,7 @@ def _mix(
     tokenizer: Any, documents: list[Document], calibration: Calibration, length: int
 ) -> Iterator[list[int]]:
     """The next document always comes from the source that is furthest behind its share."""
-    bounds = pairwise(accumulate(calibration.sizes or [len(documents)], initial=0))
-    sources = [documents[start:end] for start, end in bounds]
+    sources = calibration.by_source(documents)
     weights = calibration.weights or [1.0] * len(sources)
     if calibration.seed:
         sources = [random.Random(calibration.seed).sample(each, len(each)) for each in sources]

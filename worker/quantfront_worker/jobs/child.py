@@ -5,61 +5,82 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+import time
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import IO
 
 from quantfront.redaction import redact
+from quantfront_worker.attempt import ENDED, LINGER_SECONDS
 from quantfront_worker.jobs import guard
 
 # glibc otherwise returns each large tensor to the system, and CPU scoring is a fifth slower.
-_MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(2**28), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(2**28), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+_POLL_SECONDS = 0.02
 
 
 class Child:
-    def __init__(self, process: subprocess.Popen[bytes]) -> None:
-        self._process = process
+    """It may stay after its job, to run the next without importing torch again."""
+
+    def __init__(
+        self, command: Sequence[str], log_file: Path, visible_devices: str, patience: float
+    ) -> None:
+        # A step has no use for the database's or the broker's password.
+        inherited = {key: value for key, value in os.environ.items() if "QUANTFRONT_" not in key}
+        self._log = log_file.open("wb", buffering=0)
+        self._ended: tuple[int, float] | None = None  # its last job's status and time
+        reading, writing = os.pipe()
+        self._next_jobs = os.fdopen(writing, "wb", buffering=0)
+        with os.fdopen(reading, "rb"):
+            self._process = subprocess.Popen(
+                [sys.executable, "-I", "-S", guard.__file__, str(patience), str(reading), *command],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                pass_fds=[reading],
+                env=MALLOC | inherited | {"CUDA_VISIBLE_DEVICES": visible_devices},
+                start_new_session=True,
+            )
+        self._copier = threading.Thread(target=self._copy, daemon=True)
+        self._copier.start()
+
+    @property
+    def is_waiting(self) -> bool:
+        """For another job, with time to spare before it leaves."""
+        if not self._ended or self._process.poll() is not None:
+            return False
+        status, when = self._ended
+        return status == 0 and time.time() - when < LINGER_SECONDS / 3
+
+    def run_next(self, attempt_folder: Path, log_file: Path) -> None:
+        self._log.close()
+        self._log, self._ended = log_file.open("wb", buffering=0), None
+        with suppress(BrokenPipeError):  # then its status tells
+            self._next_jobs.write(os.fsencode(attempt_folder).hex().encode() + b"\n")
 
     def allow(self, seconds: float) -> int | None:
         """Tell the guard that the worker is alive, and wait. Returns the status once it ends."""
         assert self._process.stdin
         with suppress(BrokenPipeError):
             os.write(self._process.stdin.fileno(), b".")
-        with suppress(subprocess.TimeoutExpired):
-            return self._process.wait(seconds)
-        return None
+        deadline = time.monotonic() + seconds
+        while not self._ended and self._process.poll() is None and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+        return self._ended[0] if self._ended else self._process.returncode
 
-
-@contextmanager
-def guarded(
-    command: Sequence[str], log_file: Path, visible_devices: str, patience: float
-) -> Iterator[Child]:
-    # A step has no use for the database's or the broker's password.
-    inherited = {key: value for key, value in os.environ.items() if "QUANTFRONT_" not in key}
-    with (
-        log_file.open("wb", buffering=0) as log,
-        subprocess.Popen(
-            [sys.executable, "-I", "-S", guard.__file__, str(patience), *command],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env=_MALLOC | inherited | {"CUDA_VISIBLE_DEVICES": visible_devices},
-            start_new_session=True,
-        ) as process,
-    ):
-        copier = threading.Thread(target=_copy, args=(process.stdout, log), daemon=True)
-        copier.start()
-        try:
-            yield Child(process)
-        finally:
-            # Also after a clean exit: the step may have left processes of its own.
+    def close(self) -> None:
+        """Also after a clean exit: the step may have left processes of its own."""
+        with self._process, self._log, self._next_jobs:
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-            copier.join()
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._copier.join()
 
-
-def _copy(output: IO[bytes], log: IO[bytes]) -> None:
-    for line in output:
-        with suppress(OSError):  # on a full disk, keep reading so that the step is not blocked
-            log.write(redact(line.decode(errors="replace")).encode())
+    def _copy(self) -> None:
+        assert self._process.stdout
+        for line in self._process.stdout:
+            text, has_ended, status = line.decode(errors="replace").partition(ENDED)
+            # On a full disk, keep reading so that the step is not blocked.
+            with suppress(OSError, ValueError):
+                self._log.write(redact(text).encode())
+            if has_ended and status.strip().isdigit():
+                self._ended = int(status), time.time()

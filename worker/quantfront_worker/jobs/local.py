@@ -3,12 +3,13 @@
 import os
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 
 from filelock import FileLock, Timeout
 
 from quantfront.services import claims
-from quantfront.services.reconciler import reconciling
+from quantfront.services.reconciler import in_background, reconciling
 from quantfront.services.workspace import Workspace
 from quantfront.store.database import OUTAGE
 from quantfront_worker.jobs.devices import station, visible_gpus
@@ -25,14 +26,14 @@ def local_worker(
     """Run jobs, or those of one search, until the block ends. An unfinished job is handed back."""
     stop, everything = threading.Event(), station(f"{_PREFIX}{os.getpid()}", visible_gpus())
     runner = Runner(workspace, everything, stop, command)
-    thread = threading.Thread(target=_work, args=(workspace, runner, stop, search_id), daemon=True)
-    with reconciling(workspace, [everything.slot]), profiler(workspace, command):
-        thread.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            thread.join()
+    work = partial(_work, workspace, runner, stop, search_id)
+    with (
+        reconciling(workspace, [everything.slot]),
+        profiler(workspace, command),
+        closing(runner),
+        in_background(work, stop),
+    ):
+        yield
 
 
 @contextmanager
@@ -45,13 +46,8 @@ def profiler(workspace: Workspace, command: Sequence[str] = STEP_COMMAND) -> Ite
         while runner.take(kind="structure") or not stop.wait(_POLL_SECONDS):
             pass
 
-    thread = threading.Thread(target=work, daemon=True)
-    thread.start()
-    try:
+    with closing(runner), in_background(work, stop):
         yield
-    finally:
-        stop.set()
-        thread.join()
 
 
 def _work(

@@ -8,12 +8,13 @@ import threading
 from collections.abc import Callable, Sequence
 
 from quantfront.core.steps import StepFailure, StepKind
+from quantfront.formats.errors import FormatError
 from quantfront.services import claims
 from quantfront.services.claims import Claim
 from quantfront.services.workspace import Workspace
 from quantfront.store.database import OUTAGE
 from quantfront_worker.attempt import Attempt
-from quantfront_worker.jobs.child import guarded
+from quantfront_worker.jobs.child import Child
 from quantfront_worker.jobs.devices import Station
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,7 @@ class Runner:
         self._stop = stop
         self._command = command
         self._busy = threading.Lock()
+        self._child: Child | None = None
 
     def take(
         self,
@@ -51,11 +53,22 @@ class Runner:
             ):
                 log.info("%s runs job %d, attempt %d.", slot.name, claim.job_id, claim.attempt)
                 self._run(claim)
+            elif self._child and not self._child.is_waiting:
+                self._dismiss_child()
             return claim is not None
         except OUTAGE:
             return False
         finally:
             self._busy.release()
+
+    def close(self) -> None:
+        with self._busy:
+            self._dismiss_child()
+
+    def _dismiss_child(self) -> None:
+        if child := self._child:
+            self._child = None
+            child.close()
 
     def _run(self, claim: Claim) -> None:
         attempt = Attempt(self._workspace.artifacts.attempt_folder(claim.job_id, claim.attempt))
@@ -66,6 +79,9 @@ class Runner:
             finally:
                 shutil.rmtree(attempt.scratch, ignore_errors=True)
             self._insist(lambda: self._report(attempt, claim, status))
+        except FormatError as error:
+            refusal = StepFailure(message=str(error))
+            self._insist(lambda: claims.fail(self._workspace, claim, refusal))
         except Exception as error:
             log.exception("Job %d could not be run or recorded.", claim.job_id)
             failure = StepFailure(message=f"It could not be run or recorded: {error}")
@@ -83,16 +99,26 @@ class Runner:
     def _supervise(self, attempt: Attempt, claim: Claim) -> int | None:
         """The child's exit status, or None if it was stopped from here."""
         artifacts = self._workspace.artifacts
-        with guarded(
-            [*self._command, str(artifacts.root), str(attempt.folder)],
-            artifacts.log_file(claim.job_id, claim.attempt),
-            self._station.visible_devices,
-            self._workspace.settings.lease_seconds,
-        ) as child:
+        log_file = artifacts.log_file(claim.job_id, claim.attempt)
+        if self._child and self._child.is_waiting:
+            self._child.run_next(attempt.folder, log_file)
+        else:
+            self._dismiss_child()
+            self._child = Child(
+                [*self._command, str(artifacts.root), str(attempt.folder)],
+                log_file,
+                self._station.visible_devices,
+                self._workspace.settings.lease_seconds,
+            )
+        child = self._child
+        try:
             while not self._stop.is_set() and self._still_ours(attempt, claim):
                 if (status := child.allow(_HEARTBEAT_SECONDS)) is not None:
                     return status
-        return None
+            return None
+        finally:
+            if not child.is_waiting:
+                self._dismiss_child()
 
     def _still_ours(self, attempt: Attempt, claim: Claim) -> bool:
         try:

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from quantfront.core.units import format_bytes
@@ -27,7 +27,13 @@ def work(
     stop = threading.Event()
     runners = {each.slot.name: Runner(workspace, each, stop, command) for each in stations}
     slots = [each.slot for each in stations]
-    with suppress(KeyboardInterrupt), reconciling(workspace, slots, alive_file):
+    with (
+        ExitStack() as closing,
+        suppress(KeyboardInterrupt),
+        reconciling(workspace, slots, alive_file),
+    ):
+        for runner in runners.values():
+            closing.callback(runner.close)
         for slot in slots:
             devices = " + ".join(slot.devices) or "CPU"
             log.info("%s is online: %s, %s.", slot.name, devices, format_bytes(slot.memory_bytes))

@@ -1,99 +1,154 @@
-"""Score a checkpoint, read back from disk, and the baseline on the same passages.
+"""Score a checkpoint, read back from disk, and the baseline on the same items.
 
 Both are scored here, so they always share a device and library versions. Outcomes are stored by
 content a chunk at a time, so the baseline is computed once and a crash loses little.
 """
 
 import gc
-from pathlib import Path
+from collections.abc import Iterator
 
-from quantfront.core.base import digest
-from quantfront.core.evidence import Evaluation, Protocol
+from pydantic import TypeAdapter
+
+from quantfront.core.assessment import cannot_pass
+from quantfront.core.base import Finding, digest
+from quantfront.core.benchmark import Benchmark, Standard
+from quantfront.core.evidence import Round, Screen
 from quantfront.core.steps import EvaluateRequest, EvaluateResult, RoundRequest, RoundResult
 from quantfront.formats.model_source import fetch
-from quantfront.store.artifacts import ArtifactError
-from quantfront_worker.engine.loader import load_checkpoint
-from quantfront_worker.engine.models import compute_dtype, device, engine_key, read_config
-from quantfront_worker.engine.next_token import TASK, score_passages, token_cap
-from quantfront_worker.engine.tokens import load_tokenizer
+from quantfront.store.artifacts import ArtifactError, write_once
+from quantfront_worker.engine import screening
 from quantfront_worker.steps.context import Context
+from quantfront_worker.steps.subjects import Sitting, Subject, TextSitting
 
-_CHUNK_PASSAGES = 8
+_GLIMPSE: TypeAdapter[screening.Glimpse | None] = TypeAdapter(screening.Glimpse | None)
 
 
 def run(request: EvaluateRequest, context: Context) -> EvaluateResult:
     context.report(0, "Fetching the model")
-    source = fetch(request.source)
-    baseline = _Subject("the baseline", source, digest(request.source), request.rounds, context)
-    subjects = [baseline]
+    source, artifacts = fetch(request.source), context.artifacts
+    baseline = candidate = Subject("the baseline", source, digest(request.source), artifacts)
     if checkpoint := request.checkpoint:
-        folder = context.artifacts.checkpoint_folder(checkpoint)
-        if not context.artifacts.is_intact(checkpoint):
+        folder = artifacts.checkpoint_folder(checkpoint)
+        if not artifacts.is_intact(checkpoint):
             raise ArtifactError(f"The files in {folder} are missing or changed since the export.")
-        subjects.append(_Subject("the export", folder, checkpoint.digest, request.rounds, context))
+        candidate = Subject("the export", folder, checkpoint.digest, artifacts)
+    before = [_sitting(baseline, asked, may_reuse=True) for asked in request.rounds]
+    after = [_sitting(candidate, asked) for asked in request.rounds] if checkpoint else before
+    work = _Work(context, sum(len(each.missing()) for each in {*before, *after}))
 
-    total, done = sum(len(subject.missing) for subject in subjects), 0
-    for subject in filter(lambda subject: subject.missing, subjects):
-        context.report(done / total, f"Loading {subject.label}")
-        model = load_checkpoint(subject.folder)
-        for key, (benchmark, passages) in subject.missing.items():
-            context.report(done / total, f"Scoring {subject.label} on {benchmark}")
-            context.artifacts.save_chunk(key, score_passages(model, passages))
-            done += 1
-        del model
-        gc.collect()  # its hooks refer back to it
+    for sitting in before:
+        for index in sitting.missing():
+            work.score(sitting, index)
+    glimpse = _glimpse(baseline) if request.stop_by or not checkpoint else None
+    baseline.unload()
+    gc.collect()  # its hooks refer back to it
 
-    pairs = zip(baseline.evaluations(), subjects[-1].evaluations(), strict=True)
-    rounds = tuple(RoundResult(baseline=before, candidate=after) for before, after in pairs)
-    return EvaluateResult(source_folder=str(source), rounds=rounds)
+    screen = _screen(candidate, glimpse, context) if glimpse and checkpoint else None
+    rounds = () if screen and screen.stops else tuple(work.rounds(before, after, request.stop_by))
+    findings = (_about_reuse(asked.benchmark, baseline) for asked in request.rounds)
+    return EvaluateResult(
+        source_folder=str(source),
+        rounds=rounds,
+        screen=screen,
+        findings=() if checkpoint else tuple(filter(None, findings)),
+    )
 
 
-class _Subject:
-    """One checkpoint's share of the work, with text cut by that checkpoint's own tokenizer."""
+class _Work:
+    def __init__(self, context: Context, chunks: int) -> None:
+        self._context = context
+        self._total, self._done = chunks, 0
 
-    def __init__(
-        self,
-        label: str,
-        folder: Path,
-        checkpoint: str,
-        rounds: tuple[RoundRequest, ...],
-        context: Context,
-    ) -> None:
-        self.label = label
-        self.folder = folder
-        self.missing: dict[str, tuple[str, list[list[int]]]] = {}
-        self._checkpoint = checkpoint
-        self._artifacts = context.artifacts
-        self._rounds: list[tuple[Protocol, list[str]]] = []
-        config, tokenizer, engine = read_config(folder), load_tokenizer(folder), engine_key()
-        cap = token_cap(config)
-        for asked in rounds:
-            text = context.artifacts.text(asked.benchmark.text)
-            passages = [text[index] for index in asked.benchmark.span(asked.index)]
-            tokens = [ids[:cap] for ids in tokenizer(passages).input_ids]
-            keys = []
-            for start in range(0, len(tokens), _CHUNK_PASSAGES):
-                chunk = tokens[start : start + _CHUNK_PASSAGES]
-                keys.append(key := digest(checkpoint, engine, TASK, chunk))
-                if not context.artifacts.has_chunk(key):
-                    self.missing[key] = (asked.benchmark.name, chunk)
-            protocol = Protocol(
-                task=TASK,
-                text=asked.benchmark.text,
-                tokens=digest(tokens),
-                token_cap=cap,
-                backend="reference",
-                device=device().type,
-                dtype=str(compute_dtype(config)).removeprefix("torch."),
-            )
-            self._rounds.append((protocol, keys))
+    def score(self, sitting: Sitting, index: int) -> None:
+        doing = f"Scoring {sitting.subject.label} on {sitting.benchmark.name}"
+        self._context.report(
+            self._done / self._total, f"{doing}, part {index + 1} of {len(sitting.keys)}"
+        )
+        self._context.artifacts.save_chunk(sitting.keys[index], sitting.score(index))
+        self._done += 1
 
-    def evaluations(self) -> list[Evaluation]:
-        return [
-            Evaluation(
-                checkpoint=self._checkpoint,
-                protocol=protocol,
-                chunks=tuple(map(self._artifacts.chunk_ref, keys)),
-            )
-            for protocol, keys in self._rounds
-        ]
+    def rounds(
+        self, before: list[Sitting], after: list[Sitting], stop_by: Standard | None
+    ) -> Iterator[RoundResult]:
+        """Stored chunks are looked at too, so that a resumed job stops where it would have."""
+        artifacts = self._context.artifacts
+        for baseline, candidate in zip(before, after, strict=True):
+            total, is_lost = len(candidate.keys), False
+            for count, key in enumerate(candidate.keys, 1):
+                if not artifacts.has_chunk(key):
+                    self.score(candidate, count - 1)
+                if count < total and not (
+                    stop_by and candidate.benchmark.metric.aggregation != "corpus"
+                ):
+                    continue
+                result = RoundResult(
+                    baseline=baseline.evaluation(count), candidate=candidate.evaluation(count)
+                )
+                so_far = Round(
+                    purpose="first",
+                    baseline=artifacts.outcomes(result.baseline),
+                    candidate=artifacts.outcomes(result.candidate),
+                )
+                if is_lost := bool(stop_by and cannot_pass(candidate.benchmark, stop_by, so_far)):
+                    break
+            yield result
+            if is_lost:
+                return
+
+
+def _sitting(subject: Subject, asked: RoundRequest, may_reuse: bool = False) -> Sitting:
+    if not asked.benchmark.task:
+        return TextSitting(subject, asked)
+    from quantfront_worker.steps.task_sitting import TaskSitting  # text needs no lm-eval
+
+    supplied = asked.benchmark.supplied
+    if may_reuse and supplied and not _obstacles(asked.benchmark, subject):
+        return TaskSitting(subject, asked, list(subject.artifacts.items(supplied.chunks)))
+    return TaskSitting(subject, asked, None)
+
+
+def _obstacles(benchmark: Benchmark, baseline: Subject) -> tuple[str, ...]:
+    """The type is checked here, since it depends on the worker."""
+    assert benchmark.supplied
+    theirs = benchmark.supplied.dtype or "not stated"
+    is_moot = theirs == baseline.dtype or benchmark.supplied.obstacles
+    return benchmark.supplied.obstacles + (
+        () if is_moot else (f"dtype ({theirs} against {baseline.dtype})",)
+    )
+
+
+def _about_reuse(benchmark: Benchmark, baseline: Subject) -> Finding | None:
+    if not benchmark.supplied:
+        return None
+    if obstacles := _obstacles(benchmark, baseline):
+        return Finding(
+            code="baseline-not-reused",
+            severity="warning",
+            message=f"The baseline was scored afresh on {benchmark.name}. "
+            f"The supplied results do not fit: {', '.join(obstacles)}.",
+            fix="Supply lm-eval's results and samples from the hf backend, with the same settings.",
+        )
+    return Finding(
+        code="baseline-reused",
+        severity="warning",
+        message=f"The baseline's outcomes on {benchmark.name} are imported from the supplied run.",
+        fix="Leave out baseline_results to score it here.",
+    )
+
+
+def _glimpse(baseline: Subject) -> screening.Glimpse | None:
+    path = baseline.artifacts.screen_file(baseline.key("glimpse"))
+    if not path.exists():
+        seen = screening.glimpse(baseline.model, baseline.tokenizer)
+        write_once(path, _GLIMPSE.dump_json(seen).decode())
+    return _GLIMPSE.validate_json(path.read_bytes())
+
+
+def _screen(candidate: Subject, glimpse: screening.Glimpse, context: Context) -> Screen:
+    path = candidate.artifacts.screen_file(candidate.key("screen", glimpse))
+    if not path.exists():
+        context.report(0, "Screening the export")
+        write_once(
+            path, Screen(kl=screening.divergence(candidate.model, glimpse)).model_dump_json()
+        )
+    return Screen.model_validate_json(path.read_bytes())

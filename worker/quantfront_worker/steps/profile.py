@@ -1,6 +1,6 @@
-"""Describe a model's structure from its config alone, and find ModelOpt's recipes for it."""
+"""Describe a model's structure from its config, find ModelOpt's recipes for it, and read tasks."""
 
-from quantfront.core.steps import ProfileRequest, ProfileResult
+from quantfront.core.steps import ProfileRequest, ProfileResult, ReadTask
 from quantfront.formats.model_source import fetch
 from quantfront.formats.modelopt_reader import shipped_for
 from quantfront_worker.engine.models import read_config
@@ -9,10 +9,15 @@ from quantfront_worker.steps.context import Context
 
 
 def run(request: ProfileRequest, context: Context) -> ProfileResult:
-    context.report(0.5, "Reading the model's structure")
-    folder = fetch(request.source, config_only=True)
+    context.report(0.1, "Reading the model's structure")
+    folder = fetch(request.source, weights=False)
     structure = read_structure(folder)
     model_type = read_config(folder).model_type
     types = [model_type, model_type.removesuffix("_text")]
     shipped = shipped_for(request.source.name, types, structure)
-    return ProfileResult(structure=structure, shipped=shipped)
+    tasks: tuple[ReadTask, ...] = ()
+    if request.tasks:
+        from quantfront_worker.steps.task_reading import read_tasks  # text needs no lm-eval
+
+        tasks = read_tasks(request, folder, context)
+    return ProfileResult(structure=structure, shipped=shipped, tasks=tasks)

@@ -1,0 +1,149 @@
+"""Compare and import results from elsewhere."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import typer
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from quantfront.cli import setup, terminal
+from quantfront.core.base import Finding
+from quantfront.core.verbosity import Verbosity
+from quantfront.core.verdict import Verdict
+from quantfront.formats.results.discovery import TOKENIZER, result_files
+from quantfront.services import comparing, imports, views
+from quantfront.services.actors import local_user
+from quantfront.services.comparing import ResultFiles
+from quantfront.services.requests import CompareOptions, ImportOptions
+from quantfront.services.validation import parse
+
+_EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "undecided": 3, "incomparable": 4}
+
+
+def compare(
+    baseline: Path,
+    candidate: Path,
+    tokenizer: Path | None,
+    options: Mapping[str, Any],
+    as_json: bool,
+) -> None:
+    parsed = parse(CompareOptions, options, "comparison")
+    result = comparing.compare(_files(baseline, candidate, tokenizer), parsed)
+    if as_json:
+        typer.echo(result.model_dump_json(indent=2))
+    else:
+        _print_comparison(result)
+    raise typer.Exit(_EXIT_CODES[result.verdict])
+
+
+def import_results(
+    search_id: int,
+    paths: tuple[Path | None, Path | None, Path | None],
+    options: Mapping[str, Any],
+    as_json: bool,
+    server: str | None,
+    token: str | None,
+) -> None:
+    """`paths` are the baseline's, the candidate's and the tokenizer's."""
+    parsed, files = parse(ImportOptions, options, "import"), _files(*paths)
+    if server:
+        with setup.connect(server, token) as client:
+            done = client.import_results(
+                search_id,
+                paths[1],
+                baseline=paths[0],
+                tokenizer=files.tokenizer,
+                **parsed.model_dump(exclude_defaults=True),
+            )
+    else:
+        done = imports.add(setup.open_workspace(), local_user(), search_id, files, parsed)
+    if as_json:
+        typer.echo(done.model_dump_json(indent=2))
+    else:
+        _print_import(done)
+
+
+def _files(baseline: Path | None, candidate: Path | None, tokenizer: Path | None) -> ResultFiles:
+    return ResultFiles(
+        result_files(baseline) if baseline else [],
+        result_files(candidate) if candidate else [],
+        tokenizer / TOKENIZER if tokenizer and tokenizer.is_dir() else tokenizer,
+    )
+
+
+def _print_comparison(result: views.RunComparison) -> None:
+    stdout = terminal.standard_output()
+    stdout.print(f"{result.candidate} against {result.baseline}", soft_wrap=True)
+    headings = (
+        "Benchmark",
+        "Metric",
+        "Baseline",
+        "Candidate",
+        "Drop (95% interval)",
+        "n",
+        "Lost",
+        "Gained",
+        "Verdict",
+    )
+    table = Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False)
+    for each in result.benchmarks:
+        counts = (
+            "" if count is None else f"{count:,}" for count in (each.n, each.lost, each.gained)
+        )
+        table.add_row(
+            *map(Text, (each.name, each.metric, each.shown(each.baseline), each.shown(each.score))),
+            terminal.drop_cell(each),
+            *counts,
+            terminal.verdict_cell(each.verdict, each.close),
+        )
+    if result.benchmarks:
+        stdout.print(table)
+    for each in result.benchmarks:
+        if each.verbosity:
+            stdout.print(f"{each.name}: {_talk(each.verbosity)}", soft_wrap=True)
+        if each.items_needed and each.verdict == "undecided" and each.items_needed > (each.n or 0):
+            stdout.print(
+                f"{each.name}: at this drop, about {each.items_needed:,} items would decide.",
+                soft_wrap=True,
+            )
+    _print_findings(result.findings)
+    if result.unverified:
+        stdout.print(f"Unverified: {', '.join(result.unverified)}.", soft_wrap=True)
+    stdout.print(f"{result.verdict.capitalize()}. {result.reason}", soft_wrap=True)
+
+
+def _talk(verbosity: Verbosity) -> str:
+    before, after = verbosity.baseline, verbosity.candidate
+    cut_off = "cut off: unknown without --tokenizer"
+    if before.cut_off is not None and after.cut_off is not None:
+        cut_off = f"cut off {before.cut_off:.0%} → {after.cut_off:.0%}"
+    return (
+        f"{verbosity.unit} per answer {before.length:.0f} → {after.length:.0f}; "
+        f"looping {before.loops:.0%} → {after.loops:.0%}; {cut_off}."
+    )
+
+
+def _print_import(done: views.Import) -> None:
+    stdout = terminal.standard_output()
+    if done.baseline:
+        stdout.print(f"The baseline is stored for {', '.join(done.baseline)}.", soft_wrap=True)
+    elif not done.candidates:
+        stdout.print("The baseline was there already.")
+    for each in done.candidates:
+        repeat = " was there already" if each.repeat else ""
+        stdout.print(
+            f"#{each.candidate_id} {each.name}{repeat}: {each.verdict}. {each.reason}",
+            soft_wrap=True,
+        )
+    _print_findings(done.findings)
+
+
+def _print_findings(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        label = "Error" if finding.severity == "error" else "Note"
+        terminal.standard_output().print(
+            f"{label}: {finding.message} {finding.fix}", soft_wrap=True
+        )

@@ -1,0 +1,135 @@
+"""Judge a candidate by the rounds that a search scored, and choose what to score first."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from quantfront.core.benchmark import MAX_ITEMS, Benchmark, Standard
+from quantfront.core.evidence import Protocol, Purpose, Round
+from quantfront.core.pairs import Pairs
+from quantfront.core.stopping import is_clear_loser
+from quantfront.core.verbosity import Talk, Verbosity
+from quantfront.core.verdict import Assessment, BenchmarkResult, judge, limiting, result_of
+
+NOT_FINITE = "the model's outputs were not finite"
+_PARTIAL = "not all of the chosen items were scored"
+
+
+def assess(
+    benchmarks: Sequence[Benchmark], standard: Standard, rounds: Mapping[str, Sequence[Round]]
+) -> Assessment:
+    """By its worst benchmark. Only a failure may leave items or benchmarks unscored."""
+    results, unscored = [], []
+    for benchmark in benchmarks:
+        theirs = rounds.get(benchmark.name, ())
+        if problem := _unpairable(benchmark, theirs):
+            return Assessment(verdict="incomparable", reason=f"On {benchmark.name}, {problem}.")
+        if result := theirs and _result(benchmark, standard, theirs):
+            results.append(result)
+        else:
+            unscored.append(benchmark.name)
+    if unscored and all(result.verdict in ("pass", "undecided") for result in results):
+        return Assessment(verdict="incomparable", reason=f"On {unscored[0]}, {_PARTIAL}.")
+    worst = limiting(results)
+    protocols = [paired.candidate.protocol for part in rounds.values() for paired in part]
+    return Assessment(
+        verdict=worst.verdict,
+        reason=explain(worst),
+        benchmarks=tuple(results),
+        scored_on=tuple(sorted({f"{protocol.device} {protocol.dtype}" for protocol in protocols})),
+        findings=tuple(f for r in results if r.verbosity for f in r.verbosity.findings(r.name)),
+    )
+
+
+def cannot_pass(benchmark: Benchmark, standard: Standard, first: Round) -> bool:
+    """Whether the first round so far makes further scoring pointless."""
+    if _unpairable(benchmark, [first]):
+        return True
+    result = _result(benchmark, standard, [first])
+    return result is not None and result.verdict in ("fail", "incomparable")
+
+
+def judge_pairs(
+    benchmark: Benchmark, standard: Standard, purposes: Sequence[Purpose], parts: Sequence[Pairs]
+) -> BenchmarkResult:
+    return judge(
+        benchmark,
+        standard,
+        purposes,
+        lambda indices, tail: Pairs.pool([parts[index] for index in indices]).compare(tail),
+    )
+
+
+def explain(worst: BenchmarkResult) -> str:
+    if worst.verdict != "pass" and worst.verbosity and worst.verbosity.is_cut_off_more:
+        return f"{worst.reason} More of its answers hit the token cap, so try a higher one first."
+    return worst.reason
+
+
+def next_rounds(benchmarks: Sequence[Benchmark], so_far: Assessment | None) -> dict[str, int]:
+    """What a rerun would score. A first round that was cut short is finished before any other."""
+    whole = {r.name: r for r in (so_far.benchmarks if so_far else ()) if not r.stopped_early}
+    unfinished = {benchmark.name: 0 for benchmark in benchmarks if benchmark.name not in whole}
+    return unfinished or {name: r.reruns + 1 for name, r in whole.items() if r.items_left}
+
+
+def likeliest_to_fail(
+    benchmarks: Sequence[Benchmark], earlier: Iterable[Assessment]
+) -> list[Benchmark]:
+    """By how other candidates fared. Before any has, the slow generative ones go last."""
+    results = [result for assessment in earlier for result in assessment.benchmarks]
+
+    def rank(benchmark: Benchmark) -> tuple[float, ...]:
+        theirs = [result for result in results if result.name == benchmark.name]
+        failures = sum(result.verdict == "fail" for result in theirs)
+        used = sum(result.drop_pp / result.limit_pp for result in theirs) / (len(theirs) or 1)
+        task = benchmark.task
+        return (
+            -failures / (len(theirs) + 1),
+            bool(task and task.generates),
+            -used,
+            benchmark.items,
+        )
+
+    return sorted(benchmarks, key=rank)
+
+
+def _unpairable(benchmark: Benchmark, rounds: Sequence[Round]) -> str | None:
+    for index, paired in enumerate(rounds):
+        before, after = paired.baseline, paired.candidate
+        if fields := [
+            field
+            for field in Protocol.model_fields
+            if getattr(before.protocol, field) != getattr(after.protocol, field)
+        ]:
+            return f"the protocol differs from the baseline's in: {', '.join(fields)}"
+        if not (before.is_finite and after.is_finite):
+            return NOT_FINITE
+        shape, chosen = after.shape, len(benchmark.span(index))
+        is_whole = len(shape) == chosen or (len(rounds) == 1 and len(shape) < chosen)
+        if before.shape != shape or not is_whole or not any(shape):
+            return _PARTIAL
+    return None
+
+
+def _result(
+    benchmark: Benchmark, standard: Standard, rounds: Sequence[Round]
+) -> BenchmarkResult | None:
+    """None for a partial round that has not clearly failed."""
+    parts = [
+        Pairs.of(benchmark.metric, paired.baseline, paired.candidate, index * MAX_ITEMS)
+        for index, paired in enumerate(rounds)
+    ]
+    if (done := len(parts[0])) == (chosen := len(benchmark.span(0))):
+        result = judge_pairs(benchmark, standard, [paired.purpose for paired in rounds], parts)
+    elif is_clear_loser(parts[0], benchmark, standard):
+        unit = "items" if benchmark.task else "passages"
+        remark = f"It was stopped after {done:,} of {chosen:,} {unit}."
+        result = result_of(benchmark, parts[0].compare(), "fail", remark)
+        result = result.but(stopped_early=True, items_left=benchmark.items_left(0) - done)
+    else:
+        return None
+    before, after = Talk(), Talk()
+    for paired in rounds:
+        for was, now in zip(paired.baseline.items, paired.candidate.items, strict=True):
+            before.add(was)
+            after.add(now)
+    return result.but(verbosity=Verbosity.of(before, after))

@@ -1,0 +1,63 @@
+"""What a benchmark's number means."""
+
+import re
+from typing import Literal
+
+from quantfront.core.base import Frozen
+
+Unit = Literal["pp", "%"]  # of a drop: points of a percentage, or a share of the baseline
+UNIT_SIGNS: dict[Unit, str] = {"pp": " pp", "%": "%"}
+Aggregation = Literal["mean", "perplexity", "corpus"]
+
+_NO_PERCENTAGE = re.compile(
+    r"perplexity|bits.per.byte|bleu|chrf|brier|likelihood|rouge"
+    r"|(?<![a-z])(ppl|bpb|mcc|ter|wer|cer|loss|nll|kl|elo|diff)(?![a-z])"
+)
+_LOWER_IS_BETTER = re.compile(
+    r"perplexity|bits.per.byte|brier|(?<![a-z])(ppl|bpb|ter|wer|cer|loss|nll|kl)(?![a-z])"
+)
+_PERCENTAGE = re.compile(r"(?<![a-z])(acc|accuracy|exact|em|f1|pass|mc1|mc2)(?![a-z])")
+
+
+class Metric(Frozen):
+    name: str = "accuracy"
+    filter: str = "none"
+    aggregation: Aggregation = "mean"  # `corpus` is any that is not a mean over items
+    higher_is_better: bool = True
+    is_percentage: bool = True
+
+    @classmethod
+    def named(
+        cls,
+        name: str,
+        filter: str = "none",
+        aggregation: Aggregation = "mean",
+        higher_is_better: bool | None = None,
+    ) -> "Metric":
+        """The name fills in what its source leaves unsaid."""
+        plain = name.lower()
+        is_accuracy = plain.endswith("acc")  # as in bleu_acc
+        if higher_is_better is None:
+            higher_is_better = is_accuracy or not _LOWER_IS_BETTER.search(plain)
+        return cls(
+            name=name,
+            filter=filter,
+            aggregation=aggregation,
+            higher_is_better=higher_is_better,
+            is_percentage=is_accuracy or not _NO_PERCENTAGE.search(plain),
+        )
+
+    @property
+    def label(self) -> str:
+        return self.name if self.filter == "none" else f"{self.name},{self.filter}"
+
+    @property
+    def is_surely_a_percentage(self) -> bool:
+        return self.is_percentage and bool(_PERCENTAGE.search(self.name.lower()))
+
+    @property
+    def unit(self) -> Unit:
+        return "pp" if self.is_percentage else "%"
+
+    def relative(self) -> "Metric":
+        return self.model_copy(update={"is_percentage": False})

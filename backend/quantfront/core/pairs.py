@@ -1,0 +1,197 @@
+"""The baseline's and a candidate's outcomes, side by side."""
+
+import math
+from array import array
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from quantfront.core.comparison import Comparison, Method
+from quantfront.core.evidence import Item, Outcomes
+from quantfront.core.intervals import TAIL, Floats, Interval, clustered, tango
+from quantfront.core.metrics import Metric
+from quantfront.core.verbosity import Talk
+
+Keys = NDArray[np.int64]
+
+_LARGEST_EXPONENT = 300
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One side's items as columns, a few bytes each. The keys hold only within this process."""
+
+    ids: Keys
+    prompts: Keys  # 0 where it is unknown
+    values: Floats
+    weights: Floats
+    talk: Talk
+
+    @classmethod
+    def of(cls, items: Iterable[Item]) -> "Scores":
+        ids, prompts, values, weights, talk = array("q"), array("q"), array("d"), array("d"), Talk()
+        for item in items:
+            ids.append(hash(item.id))
+            prompts.append(hash(item.prompt))
+            values.append(item.value)
+            weights.append(item.weight)
+            talk.add(item)
+        return cls(
+            np.asarray(ids), np.asarray(prompts), np.asarray(values), np.asarray(weights), talk
+        )
+
+    def sorted(self) -> "Scores":
+        order = self.ids.argsort()
+        return Scores(
+            self.ids[order], self.prompts[order], self.values[order], self.weights[order], self.talk
+        )
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """A row for each item or passage, in scoring order."""
+
+    metric: Metric
+    before: Floats
+    after: Floats
+    weights: Floats
+    groups: Keys  # rows with the same one may rise and fall together
+    # Each row's tokens, and those lost and gained. None where a row is one item.
+    tokens: NDArray[np.int64] | None = None
+
+    @classmethod
+    def of_scores(cls, metric: Metric, baseline: Scores, candidate: Scores) -> "Pairs":
+        weights = np.maximum(baseline.weights, candidate.weights)
+        return cls(metric, baseline.values, candidate.values, weights, baseline.ids)
+
+    @classmethod
+    def of(cls, metric: Metric, baseline: Outcomes, candidate: Outcomes, first: int = 0) -> "Pairs":
+        """`first` is the number of the first passage or fold, to keep rounds apart."""
+        if baseline.folds:
+            count, folds = len(baseline.items), len(baseline.folds)
+            turn = np.arange(count) % folds
+            before, after = np.array(baseline.folds)[turn], np.array(candidate.folds)[turn]
+            return cls(metric, before, after, np.ones(count), turn + first)
+        if baseline.items:
+            return cls.of_scores(metric, Scores.of(baseline.items), Scores.of(candidate.items))
+        rows = []
+        for was, now in zip(baseline.passages, candidate.passages, strict=True):
+            flips = [old for old, new in zip(was, now, strict=True) if old != new]
+            rows.append((was.count("1"), len(was), flips.count("1"), flips.count("0")))
+        right, size, lost, gained = (table := np.array(rows)).T
+        before, after = right / size.clip(1), (right - lost + gained) / size.clip(1)
+        return cls(metric, before, after, size * 1.0, np.arange(len(rows)) + first, table[:, 1:])
+
+    @staticmethod
+    def pool(parts: Sequence["Pairs"]) -> "Pairs":
+        names = ["before", "after", "weights", "groups"]
+        names += ["tokens"] * (parts[0].tokens is not None)
+        columns: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in names
+        }
+        return replace(parts[0], **columns)
+
+    def __len__(self) -> int:
+        return len(self.before)
+
+    @cached_property
+    def drops(self) -> Floats:
+        return (
+            self.before - self.after if self.metric.higher_is_better else self.after - self.before
+        )
+
+    @cached_property
+    def is_percentage(self) -> bool:
+        """Values that leave 0 to 1 are on a scale of their own, where a point means nothing."""
+        if self.metric.aggregation == "corpus":
+            values = np.array([self._mean(self.before), self._mean(self.after)])
+        else:
+            values = np.concatenate([self.before, self.after])
+        return self.metric.is_percentage and bool(values.min() >= 0 and values.max() <= 1 + 1e-9)
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether these are independent items of equal weight, each scored from 0 to 1."""
+        return (
+            self.is_percentage
+            and self.tokens is None
+            and self.metric.aggregation == "mean"
+            and self._members.max() + 1 == len(self)
+            and bool(np.ptp(self.weights) == 0)
+        )
+
+    def excess(self, limit: float) -> Floats:
+        """By how much each row's weighted drop exceeds its share of a limit, given in pp or %."""
+        allowed: Floats | float = limit / 100
+        if self.metric.aggregation == "perplexity":
+            allowed = math.log1p(limit / 100)
+        elif not self.is_percentage:
+            allowed = allowed * self.before * np.sign(self._mean(self.before))
+        return self.weights * (self.drops - allowed)
+
+    def compare(self, tail: float = TAIL) -> Comparison:
+        baseline, score, drop = map(self._mean, (self.before, self.after, self.drops))
+        n, lost, gained = len(self), int((self.drops > 0).sum()), int((self.drops < 0).sum())
+        if self.tokens is not None:
+            n, lost, gained = map(int, self.tokens.sum(0))
+        method: Method = "clustered"
+        interval: Interval | None
+        if self.is_plain and np.isin([self.before, self.after], (0, 1)).all():
+            method, drop, interval = "tango", (lost - gained) / n, tango(lost, gained, n, tail)
+        elif self.is_percentage:
+            interval = self._points(drop, n, lost, gained, tail)
+        elif self.metric.aggregation == "perplexity":
+            baseline, score, drop = _exp(baseline), _exp(score), _exp(drop) - 1
+            logs = self._clustered(self.weights, tail)
+            interval = logs and (_exp(logs[0]) - 1, _exp(logs[1]) - 1)
+        elif baseline:
+            drop /= abs(baseline)
+            interval = self._clustered(self.weights * self.before * np.sign(baseline), tail)
+        else:
+            drop, interval = 0, None
+        scale = 100 if self.is_percentage else 1
+        return Comparison(
+            baseline=round(scale * baseline, 10),
+            score=round(scale * score, 10),
+            drop_pp=round(100 * drop, 10),  # so that a drop of exactly the limit is not under it
+            interval_pp=interval and (100 * interval[0], 100 * interval[1]),
+            unit="pp" if self.is_percentage else "%",
+            method=method if interval else "unknown",
+            n=n,
+            lost=None if self.metric.aggregation == "corpus" else lost,
+            gained=None if self.metric.aggregation == "corpus" else gained,
+        )
+
+    def _points(self, drop: float, n: int, lost: float, gained: float, tail: float) -> Interval:
+        """Groups that all agree would give no width, so independent items' interval is a floor."""
+        if self.metric.aggregation == "corpus":
+            lost = gained = 0
+        elif self.tokens is None:
+            n = int(self._members.max()) + 1 if not self.drops.any() else n
+            lost, gained = (np.square(side.clip(0)).sum() for side in (self.drops, -self.drops))
+        low, high = (end - (lost - gained) / n + drop for end in tango(lost, gained, n, tail))
+        wide = self._clustered(self.weights, tail) or (-1, 1)
+        return max(min(low, wide[0]), -1), min(max(high, wide[1]), 1)
+
+    def _clustered(self, sizes: Floats, tail: float) -> Interval | None:
+        sums = [np.bincount(self._members, each) for each in (self.weights * self.drops, sizes)]
+        return (
+            clustered(sums[0].astype(float), sums[1].astype(float), tail)
+            if len(sums[0]) > 1
+            else None
+        )
+
+    @cached_property
+    def _members(self) -> Keys:
+        return np.unique(self.groups, return_inverse=True)[1]
+
+    def _mean(self, values: Floats) -> float:
+        return float(self.weights @ values / (self.weights.sum() or 1))
+
+
+def _exp(value: float) -> float:
+    return math.exp(min(value, _LARGEST_EXPONENT))

@@ -1,0 +1,205 @@
+"""A user's own questions, with choices or answers, from a .jsonl or .csv file."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypedDict
+
+from quantfront.core.base import digest
+from quantfront.formats.errors import FormatError
+from quantfront.formats.tables import column_key, read_json_lines, read_table
+
+SUFFIXES = (".jsonl", ".csv", ".tsv")
+
+_QUESTION = ("question", "query", "prompt", "input", "problem")
+_INDEX = ("gold", "label", "answer_index", "answer_idx")  # these count from 0 by custom
+_ANSWER = (
+    "answer",
+    "answers",
+    "answerkey",
+    "answer_key",
+    "correct_answer",
+    "correct",
+    "target",
+    *_INDEX,
+)
+_CHOICES = ("choices", "options")
+_CHOICE_COLUMN = re.compile(
+    r"(?:(?:choice|option|answer)_?(\d{1,2})|(?:(?:choice|option|answer)_?)?([a-j]))"
+)
+_MOST_CHOICES = 100
+
+
+class Question(TypedDict):
+    question: str
+    choices: list[str]
+    gold: int  # an index into `choices`, if there are any
+    answers: list[str]  # else the answers that count as right
+
+
+@dataclass(frozen=True)
+class _Row:
+    place: str
+    question: str
+    choices: list[str]
+    labels: list[str]
+    answers: list[str]
+    is_index: bool
+
+
+def read_questions(path: Path) -> list[Question]:
+    """Without repeats, which would overstate how sure a result is."""
+    rows = [_row(place, cells) for place, cells in _records(path)]
+    if odd := next((row for row in rows if bool(row.choices) != bool(rows[0].choices)), None):
+        has = "has" if odd.choices else "lacks"
+        raise FormatError(f"{odd.place} {has} choices, unlike the first. Keep one kind to a file.")
+    golds = _golds(rows) if rows and rows[0].choices else [0] * len(rows)
+    questions = (
+        Question(
+            question=row.question,
+            choices=row.choices,
+            gold=gold,
+            answers=[] if row.choices else row.answers,
+        )
+        for row, gold in zip(rows, golds, strict=True)
+    )
+    unique = {digest(question): question for question in questions}
+    return [unique[key] for key in sorted(unique)]
+
+
+def metrics_of(questions: list[Question]) -> tuple[str, ...]:
+    return ("acc", "acc_norm") if questions[0]["choices"] else ("exact_match",)
+
+
+def _records(path: Path) -> Iterator[tuple[str, Any]]:
+    if path.suffix.lower() == ".jsonl":
+        yield from read_json_lines(path)
+        return
+    table = read_table(
+        path,
+        lambda keys: bool(set(keys) & set(_QUESTION) and set(keys) & set(_ANSWER)),
+        "a `question` and an `answer` column",
+    )
+    keys = [column_key(name) for name in table.header if name]
+    if twice := next((key for key in keys if keys.count(key) > 1), None):
+        raise FormatError(f"{path.name} has two columns called {twice}.")
+    for number, cells in table.rows:
+        yield f"Row {number} of {path.name}", dict(zip(table.header, cells, strict=True))
+
+
+def _row(place: str, record: Any) -> _Row:
+    if not isinstance(record, Mapping):
+        raise FormatError(f"{place} is not an object with a `question` and an `answer`.")
+    cells = {column_key(key): value for key, value in record.items()}
+    question_key, answer_key = (
+        next((k for k in keys if k in cells), "") for keys in (_QUESTION, _ANSWER)
+    )
+    question, answer = _text(place, cells.get(question_key)), cells.get(answer_key)
+    if answer_key == "answers":
+        answer = _listed(answer)
+    answers = [_text(place, each) for each in (answer if isinstance(answer, list) else [answer])]
+    if not question or not any(answers):
+        raise FormatError(f"{place} has no `{'answer' if question else 'question'}`.")
+    choices, labels = _choices(place, cells)
+    if choices and len(answers) > 1:
+        raise FormatError(f"{place} has several answers. With choices, give one.")
+    return _Row(place, question, choices, labels, list(filter(None, answers)), answer_key in _INDEX)
+
+
+def _choices(place: str, cells: dict[str, Any]) -> tuple[list[str], list[str]]:
+    given = _listed(next((cells[key] for key in _CHOICES if cells.get(key)), None))
+    labels: Any = []
+    if isinstance(given, Mapping):
+        is_split = isinstance(given.get("text"), list)
+        labels, given = (
+            (given.get("label"), given["text"]) if is_split else (list(given), list(given.values()))
+        )
+    elif given is None:
+        parts = {key: found for key in cells if (found := _CHOICE_COLUMN.fullmatch(key))}
+        order = sorted(parts, key=lambda key: (int(parts[key][1] or 0), parts[key][2] or ""))
+        given = [cells[key] for key in order] if len(order) > 1 else []
+        while given and not _text(place, given[-1]):
+            given.pop()
+    if not isinstance(given, list) or not isinstance(labels, list | None):
+        raise FormatError(f"{place} has choices that are not a list.")
+    choices = [_text(place, each) for each in given]
+    if choices and not (all(choices) and 2 <= len(choices) <= _MOST_CHOICES):
+        raise FormatError(
+            f"{place} needs 2 to {_MOST_CHOICES} choices, none of them empty: in columns A, B, C "
+            "and so on, as a JSON list, or with | between them."
+        )
+    return choices, [_text(place, each).casefold() for each in labels or ()]
+
+
+def _listed(value: Any) -> Any:
+    """A list in one cell is JSON, or has a bar or a line break between its entries."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return json.loads(value) if value.startswith(("[", "{")) else re.split(r"\||\n", value)
+    except (ValueError, RecursionError):
+        return [value]
+
+
+def _text(place: str, value: Any) -> str:
+    if isinstance(value, Mapping | list):
+        raise FormatError(f"{place} has a list or an object where text belongs.")
+    # JSON can hold half of a surrogate pair, which no tokenizer takes.
+    text = "" if value is None else str(value).encode(errors="replace").decode()
+    return "\n".join(text.strip().splitlines())
+
+
+def _position(options: list[str], answer: str) -> int | None:
+    return options.index(answer) if answer in options else None
+
+
+def _by_text(row: _Row) -> int | None:
+    exact = _position(row.choices, row.answers[0])
+    folded = [choice.casefold() for choice in row.choices]
+    return _position(folded, row.answers[0].casefold()) if exact is None else exact
+
+
+def _by_letter(row: _Row) -> int | None:
+    letters = row.labels or [chr(ord("a") + index) for index in range(len(row.choices))]
+    return _position(letters[: len(row.choices)], row.answers[0].strip("().").casefold())
+
+
+def _by_number(first: int) -> Callable[[_Row], int | None]:
+    def read(row: _Row) -> int | None:
+        numbers = [str(first + index) for index in range(len(row.choices))]
+        return _position(numbers, row.answers[0].removesuffix(".0"))
+
+    return read
+
+
+_FROM_ZERO = "numbers from 0"
+_READINGS = {
+    "the choice's text": _by_text,
+    "letters": _by_letter,
+    _FROM_ZERO: _by_number(0),
+    "numbers from 1": _by_number(1),
+}
+
+
+def _golds(rows: list[_Row]) -> list[int]:
+    """One way of naming the right choice must fit every row, and no other may disagree with it."""
+    tried = {name: [read(row) for row in rows] for name, read in _READINGS.items()}
+    fitting = {name: golds for name, golds in tried.items() if None not in golds}
+    if not fitting:
+        nearest, golds = min(tried.items(), key=lambda each: each[1].count(None))
+        row = rows[golds.index(None)]
+        others = f" The others use {nearest}." if golds.count(None) < len(rows) else ""
+        raise FormatError(
+            f"{row.place} has the answer '{row.answers[0]:.60}', "
+            f"which is none of its choices.{others}"
+        )
+    if rows[0].is_index and _FROM_ZERO in fitting:
+        fitting = {_FROM_ZERO: fitting[_FROM_ZERO]}
+    if len(set(map(tuple, fitting.values()))) > 1:
+        raise FormatError(
+            f"The answers could be {' or '.join(fitting)}. "
+            "Use letters, or a `gold` column that counts from 0."
+        )
+    return [gold or 0 for gold in next(iter(fitting.values()))]

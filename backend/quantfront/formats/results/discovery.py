@@ -1,0 +1,155 @@
+"""Find the result files in a folder, and read them into runs."""
+
+import json
+import re
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from quantfront.core.base import Finding
+from quantfront.formats.errors import FormatError
+from quantfront.formats.results.lm_eval_results import read_results
+from quantfront.formats.results.lm_eval_samples import first_readings
+from quantfront.formats.results.nemo import read_nemo
+from quantfront.formats.results.run import Run, mapping
+from quantfront.formats.results.score_table import Scale, read_scores
+from quantfront.formats.spec_file import parse_yaml
+from quantfront.formats.text import read_text
+
+MAX_FILES = 1000
+TOKENIZER = "tokenizer.json"
+
+_TABLES = (".csv", ".tsv")
+_YAML = (".yml", ".yaml")
+_MOST_ENTRIES = 20_000
+_MAX_YAML_BYTES = 2_000_000
+_STAMP = re.compile(r"_?(\d{4}-\d\d-\d\dT[\d.-]+)$")
+_KINDS = "lm-eval's results .json or samples .jsonl, NeMo Evaluator's results.yml, or a .csv"
+
+
+def result_files(path: Path) -> list[Path]:
+    """A results file comes with the samples that its run wrote beside it."""
+    if path.is_file():
+        own = [each for each in path.parent.glob("*.jsonl") if _belongs(each, path)]
+        return [path, *sorted(own)] if _suffix(path) == ".json" else [path]
+    if not path.is_dir():
+        raise FormatError(f"There is no file or folder {path}.")
+    entries = list(islice(path.rglob("*"), _MOST_ENTRIES + 1))
+    if len(entries) > _MOST_ENTRIES:
+        raise FormatError(f"{path} holds over {_MOST_ENTRIES:,} files. Name one run's folder.")
+    visible = (p for p in entries if not any(part[0] == "." for part in p.relative_to(path).parts))
+    files = sorted(each for each in visible if each.is_file() and not each.is_symlink())
+
+    def named(word: str, *suffixes: str) -> list[Path]:
+        return [p for p in files if word in p.name.lower() and _suffix(p) in suffixes]
+
+    # NeMo's folder also holds the files of the harness that it ran.
+    found = named("results", *_YAML) or (named("result", ".json") + named("samples", ".jsonl"))
+    if not (found := found or named("", *_TABLES) or named("", ".json", ".jsonl")):
+        raise FormatError(f"{path} holds no results: {_KINDS}.")
+    if len(found) > MAX_FILES:
+        raise FormatError(f"{path} holds over {MAX_FILES:,} result files. Name one run's folder.")
+    return found
+
+
+def read_runs(files: Sequence[Path], scale: Scale | None = None) -> list[Run]:
+    """A table gives a run for each of its models. Any other files must be of one model."""
+    if tables := [path for path in files if _suffix(path) in _TABLES]:
+        if len(files) > 1:
+            raise FormatError(f"{tables[0].name} is a table of scores, and must be given alone.")
+        runs = read_scores(tables[0], scale)
+    else:
+        runs = [_merged(files)]
+    if not any(run.readings for run in runs):
+        raise FormatError(f"{files[0].name} holds no scores.")
+    return runs
+
+
+def _merged(files: Sequence[Path]) -> Run:
+    samples = [path for path in files if _suffix(path) == ".jsonl"]
+    try:
+        parts = {path: _read(path) for path in files if path not in samples}
+    except (ValidationError, UnicodeError, RecursionError) as error:
+        raise FormatError("The results hold broken text, or are nested too deeply.") from error
+    merged = Run(next((run.name for run in parts.values()), files[0].parent.name))
+    origin: dict[str, Path] = {}
+    for path, run in parts.items():
+        if len(models := {each.model for each in merged.readings + run.readings} - {""}) > 1:
+            raise FormatError(
+                f"The files are of several models: {', '.join(sorted(models))}. Give one's."
+            )
+        for task in {reading.task for reading in run.readings}:
+            if origin.setdefault(task, path) != path:
+                raise FormatError(
+                    f"{origin[task].name} and {path.name} both score {task}. Name the one to use."
+                )
+        merged.readings += run.readings
+    for path in samples:
+        task = _STAMP.sub("", path.stem).removeprefix("samples_")
+        if not parts:
+            task = task if path.stem.startswith("samples_") else "samples"
+            merged.readings += first_readings(path, task)
+        elif (
+            task not in origin
+            and len(origin) == 1
+            and len(samples) == 1
+            and not _STAMP.search(path.stem)
+        ):
+            (task,) = origin
+        elif task not in origin or _stamp(path) not in ("", _stamp(origin[task]) or _stamp(path)):
+            merged.findings.append(_unmatched(path, merged))
+            continue
+        if merged.samples.setdefault(task, path) != path:
+            raise FormatError(
+                f"{merged.samples[task].name} and {path.name} both hold samples of {task}."
+            )
+    return merged
+
+
+def _read(path: Path) -> Run:
+    content: Any
+    if _suffix(path) in _YAML:
+        content = parse_yaml(read_text(path, _MAX_YAML_BYTES), path.name)[0]
+        if "results" in mapping(content):
+            return read_nemo(content, path.stem)
+    elif _suffix(path) == ".json":
+        try:
+            content = json.loads(read_text(path))
+        except (ValueError, RecursionError) as error:
+            raise FormatError(f"{path.name} is not valid JSON: {error}.") from error
+        if mapping(mapping(content).get("results")):
+            return read_results(content, path.stem)
+    raise FormatError(f"{path.name} is none of these: {_KINDS}.")
+
+
+def _unmatched(path: Path, run: Run) -> Finding:
+    with path.open("rb") as lines:
+        held = sum(not line.isspace() for line in lines)
+    fewest = min((reading.n for reading in run.readings if reading.n), default=0)
+    is_partial = held < fewest
+    return Finding(
+        code="partial-samples" if is_partial else "unmatched-samples",
+        severity="warning",
+        message=f"{path.name} is not used: its name matches no task of this run"
+        + (f", and it is partial, with {held:,} of {fewest:,} items." if is_partial else "."),
+        fix="Keep the names that lm-eval gives: samples_TASK_TIME.jsonl.",
+    )
+
+
+def _belongs(samples: Path, results: Path) -> bool:
+    if stamp := _stamp(results):
+        return _stamp(samples) == stamp
+    if results.stem.lower() == "results":
+        return samples.stem.lower().startswith("samples")
+    return samples.stem == results.stem.replace("results", "samples")
+
+
+def _stamp(path: Path) -> str:
+    return found[1] if (found := _STAMP.search(path.stem)) else ""
+
+
+def _suffix(path: Path) -> str:
+    return path.suffix.lower()

@@ -1,0 +1,137 @@
+"""lm-eval's samples files, a line at a time, so that their size costs no memory."""
+
+import json
+import math
+from collections.abc import Callable, Iterator
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from quantfront.core.base import digest
+from quantfront.core.evidence import Item
+from quantfront.core.metrics import Metric
+from quantfront.core.readings import Reading
+from quantfront.core.verbosity import ends_in_a_loop
+from quantfront.formats.errors import FormatError
+from quantfront.formats.results.lm_eval_results import aggregation_of
+from quantfront.formats.results.run import is_number, mapping
+
+TokenCounter = Callable[[str], int]
+
+MAX_LINE_CHARS = 50_000_000
+_DEFAULT_CAP = 256
+_NEARLY = 0.98  # text that is cut into tokens again can come out a little shorter
+
+
+def item_value(metric: Metric, raw: Any) -> tuple[float, float]:
+    """What lm-eval logs for an item, as a value and a weight. Weight 0 says that it is no mean."""
+    if metric.aggregation == "corpus":
+        return 0, 0
+    if isinstance(raw, int | float):
+        return (-raw if metric.aggregation == "perplexity" else float(raw)), 1
+    is_bits = metric.name == "bits_per_byte"
+    if (is_bits or metric.aggregation == "perplexity") and isinstance(raw, list | tuple):
+        likelihood, size = raw
+        return (-likelihood / size / (math.log(2) if is_bits else 1), size) if size else (0, 0)
+    return 0, 0
+
+
+def prompt_key(question: Any, target: Any, requests: list[list[Any]]) -> str:
+    """Of the texts alone: generation settings are part of the protocol."""
+    texts = [[part for part in request if isinstance(part, str)] for request in requests]
+    return digest(question, str(target), texts)[:16]
+
+
+def first_readings(path: Path, task: str) -> list[Reading]:
+    """For samples that come without their results file, whose totals are yet to be added up."""
+    _, sample = next(_samples(path), (0, {}))
+    names = sample.get("metrics")
+    if not isinstance(names, list):
+        names = [
+            key
+            for key, value in sample.items()
+            if key != "doc_id" and isinstance(value, int | float)
+        ]
+    filter_name = str(sample.get("filter", "none"))
+    if not names:
+        raise FormatError(f"{path.name} holds no scored samples.")
+    metrics = [
+        Metric.named(str(name), filter_name, aggregation_of(str(name), None)) for name in names
+    ]
+    return [Reading(task=task, metric=metric, value=0) for metric in metrics]
+
+
+def read_items(
+    path: Path,
+    task: str,
+    metric: Metric,
+    weight: float = 1,
+    count_tokens: TokenCounter | None = None,
+) -> Iterator[Item]:
+    """Each item is logged once for each filter."""
+    for number, sample in _samples(path):
+        if sample.get("filter", metric.filter) != metric.filter:
+            continue
+        try:
+            raw = sample.get(metric.name, 0)
+            value, size = item_value(metric, math.nan if raw is None else raw)
+            requests = _requests(sample.get("arguments"))
+            question = sample.get("doc_hash") or sample.get("doc")
+            texts = requests or [[sample.get("prompt_hash")]]
+            yield Item(
+                id=f"{task}/{sample['doc_id']}",
+                value=value,
+                weight=size * weight * (metric.name in sample),
+                prompt=prompt_key(question, sample.get("target"), texts)
+                if question or any(texts[0])
+                else "",
+                **_answers(sample.get("resps"), requests, count_tokens),
+            )
+        except (TypeError, ValueError, OverflowError) as error:
+            raise FormatError(f"Line {number} of {path.name} is not an lm-eval sample.") from error
+
+
+def _samples(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    with path.open(encoding="utf-8-sig", errors="replace") as lines:
+        for number in count(1):
+            if not (line := lines.readline(MAX_LINE_CHARS)):
+                return
+            if line.isspace():
+                continue
+            try:
+                sample = json.loads(line)
+            except (ValueError, RecursionError) as error:
+                raise FormatError(
+                    f"Line {number} of {path.name} is not JSON, or is cut short."
+                ) from error
+            if not isinstance(sample, dict) or "doc_id" not in sample:
+                raise FormatError(
+                    f"Line {number} of {path.name} has no doc_id, so it is not an lm-eval sample."
+                )
+            yield number, sample
+
+
+def _requests(arguments: Any) -> list[list[Any]]:
+    if isinstance(arguments, dict):
+        return [list(mapping(request).values()) for request in arguments.values()]
+    return [list(request) for request in arguments or ()]
+
+
+def _answers(
+    responses: Any, requests: list[list[Any]], count_tokens: TokenCounter | None
+) -> dict[str, Any]:
+    """A generated answer is text, where a likelihood is a pair or belongs to a lone text."""
+    first = responses[0] if isinstance(responses, list) and responses else None
+    texts = [each for each in first if isinstance(each, str)] if isinstance(first, list) else []
+    if not texts or (requests and len(requests[0]) < 2):
+        return {}
+    outputs = tuple(text.encode(errors="replace").decode() for text in texts)
+    lengths = [count_tokens(text) if count_tokens else len(text.split()) for text in outputs]
+    settings = mapping(requests[0][1]) if requests else {}
+    cap = settings.get("max_gen_toks") or settings.get("max_new_tokens") or _DEFAULT_CAP
+    return {
+        "outputs": outputs,
+        "length": sum(lengths) / len(lengths),
+        "cut_off": lengths[0] >= int(_NEARLY * cap) if count_tokens and is_number(cap) else None,
+        "loops": ends_in_a_loop(outputs[0]),
+    }

@@ -1,0 +1,48 @@
+"""One model's results, whatever wrote them."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from quantfront.core.base import Finding
+from quantfront.core.metrics import Metric
+from quantfront.core.readings import Reading
+
+
+@dataclass
+class Run:
+    name: str  # the model's, or else the file's
+    readings: list[Reading] = field(default_factory=list)
+    samples: dict[str, Path] = field(default_factory=dict)  # by task
+    figures: dict[str, float] = field(default_factory=dict)  # of cost, from a table
+    findings: list[Finding] = field(default_factory=list)
+    problem: str = ""  # why it cannot be used, which matters only if it is chosen
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and not abs(value) > 1e300
+
+
+def count_in(value: Any) -> int | None:
+    return int(value) if is_number(value) and 1 <= value < 1e12 else None
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    """An absent or malformed part of a file reads as empty, and so as unverified."""
+    return {str(key): each for key, each in value.items()} if isinstance(value, dict) else {}
+
+
+def tool_reading(
+    metric: Metric, value: Any, stderr: Any, protocol: dict[str, str], **more: Any
+) -> Reading:
+    """Tools write fractions, but a few tasks give points. Two runs must agree on which."""
+    value = float(value) if is_number(value) and math.isfinite(value) else None
+    stderr = float(stderr) if is_number(stderr) and stderr >= 0 else None
+    if metric.is_percentage and value is not None:
+        protocol = protocol | {"scale": "0 to 1" if 0 <= value <= 1 else "beyond 0 to 1"}
+        if 1 < value <= 100 and metric.is_surely_a_percentage:
+            value, stderr = value / 100, stderr and stderr / 100
+        elif not 0 <= value <= 1:
+            metric = metric.relative()
+    return Reading(metric=metric, value=value, stderr=stderr, protocol=protocol, **more)

@@ -1,0 +1,136 @@
+"""What a run says about one benchmark: the readings to judge by, and their items."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from quantfront.core.base import Finding
+from quantfront.core.evidence import Item
+from quantfront.core.pairs import Pairs, Scores
+from quantfront.core.readings import UNNAMED, Reading, Report, Side
+from quantfront.formats.errors import FormatError
+from quantfront.formats.results.lm_eval_samples import TokenCounter, read_items
+from quantfront.formats.results.run import Run
+from quantfront.formats.tables import column_key
+from quantfront.formats.text import read_text
+
+Tap = Callable[[Iterator[Item]], Iterable[Item]]
+
+_ROUNDING = 1e-3
+_MAX_TOKENIZER_BYTES = 100_000_000
+
+
+def choose_run(runs: Sequence[Run], name: str | None, whose: str) -> Run:
+    """A name is needed, and heeded, only among a table's models."""
+    chosen = [
+        run for run in runs if len(runs) == 1 or run.name.casefold() == (name or "").casefold()
+    ]
+    if not chosen:
+        problem = f"has no model '{name}'" if name else f"holds {len(runs)} models"
+        names = ", ".join(run.name for run in runs)
+        raise FormatError(f"The table {problem}. Give the {whose}'s name, from: {names:.600}.")
+    if chosen[0].problem:
+        raise FormatError(chosen[0].problem)
+    return chosen[0]
+
+
+def main_tasks(run: Run) -> list[str]:
+    """A group stands for its members, so that none counts twice."""
+    return list(dict.fromkeys(each.task for each in run.readings if not each.is_member))
+
+
+def readings_of(
+    run: Run, task: str, metric: str | None = None, filter_name: str | None = None
+) -> list[Reading]:
+    """All of the task's, led by the first that fits. Empty if none does."""
+    readings = [each for each in run.readings if column_key(each.task) == column_key(task)]
+
+    def fits(reading: Reading) -> bool:
+        if reading.metric.name == UNNAMED and not reading.model:
+            return True
+        names = (None, reading.metric.name.lower(), reading.metric.label.lower())
+        is_filter = (filter_name or "").lower() in ("", reading.metric.filter.lower())
+        return (metric and metric.lower()) in names and is_filter
+
+    first = next(filter(fits, readings), None)
+    if first and first.problem:
+        raise FormatError(first.problem)
+    others = [each for each in readings if each is not first and not each.problem]
+    return [first, *others] if first else []
+
+
+def token_counter(path: Path) -> TokenCounter:
+    try:
+        tokenizer = Tokenizer.from_str(read_text(path, _MAX_TOKENIZER_BYTES))
+    except FormatError:
+        raise
+    except Exception as error:  # the library raises no narrower kind
+        raise FormatError(f"{path.name} is not a tokenizer.json.") from error
+    tokenizer.no_truncation()
+    return lambda text: len(tokenizer.encode(text, add_special_tokens=False))
+
+
+def items_of(run: Run, reading: Reading, count_tokens: TokenCounter | None) -> Iterator[Item]:
+    for task, weight in (reading.members or {reading.task: 1}).items():
+        if path := run.samples.get(task):
+            yield from read_items(path, task, reading.metric, weight, count_tokens)
+
+
+def side_of(
+    run: Run, readings: Sequence[Reading], count_tokens: TokenCounter | None = None, tap: Tap = iter
+) -> Side:
+    """`tap` sees each item as it is read."""
+    first, findings = readings[0], []
+    scores = Scores.of(tap(items_of(run, first, count_tokens))).sorted()
+    is_alone = not first.protocol and first.task in run.samples
+    if len(scores.ids) and not np.isfinite(scores.values).all():
+        first = first.model_copy(update={"value": None})
+    elif is_alone:
+        first, readings = _added_up(first, scores), readings[:1]
+    elif len(scores.ids):
+        findings = list(_doubts(run.name, first, scores))
+    report = Report(
+        readings=(first, *readings[1:]),
+        length_unit="tokens" if count_tokens else "words",
+        findings=tuple(findings),
+    )
+    return Side(report, scores if len(scores.ids) and not findings else None)
+
+
+def _added_up(reading: Reading, scores: Scores) -> Reading:
+    if not scores.weights.any() or not np.diff(scores.ids).all():
+        raise FormatError(
+            f"The samples of {reading.task} repeat an item, or give no {reading.metric.label} for "
+            "each. Give their results file too."
+        )
+    total = Pairs.of_scores(reading.metric, scores, scores).compare()
+    metric = reading.metric if total.unit == "pp" else reading.metric.relative()
+    value = total.baseline / (100 if total.unit == "pp" else 1)
+    return reading.model_copy(update={"metric": metric, "value": value, "n": len(scores.ids)})
+
+
+def _doubts(name: str, reading: Reading, scores: Scores) -> Iterator[Finding]:
+    held, subject = len(scores.ids), f"The samples of {name} on {reading.task}"
+    has_repeats = not np.diff(scores.ids).all()
+    if has_repeats or held != (reading.n or held):
+        n = reading.n or held
+        fault = f"are {'partial' if held < n else 'too many'}, with {held:,} of {n:,} items"
+        fault = "repeat items" if has_repeats else fault
+        yield Finding(
+            code="repeated-samples" if has_repeats else "partial-samples",
+            severity="warning",
+            message=f"{subject} {fault}, so only the totals are used.",
+            fix="Give the whole samples file of that run.",
+        )
+    elif scores.weights.any() and reading.value is not None:
+        total = Pairs.of_scores(reading.metric, scores, scores).compare()
+        found = total.baseline / (100 if reading.metric.is_percentage else 1)
+        if not math.isclose(found, reading.value, rel_tol=_ROUNDING, abs_tol=_ROUNDING):
+            yield Finding(
+                code="samples-disagree",
+                message=f"{subject} come to {found:.4g}, but the results say {reading.value:.4g}.",
+                fix="Give the results and the samples of one run.",
+            )

@@ -1,0 +1,79 @@
+"""CSV, as spreadsheets save it, and JSON lines."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from quantfront.formats.errors import FormatError
+from quantfront.formats.text import read_text
+
+_SEPARATORS = ",;\t|"
+_MOST_TITLE_ROWS = 50
+
+csv.field_size_limit(10_000_000)
+
+
+@dataclass(frozen=True)
+class Table:
+    header: list[str]
+    rows: list[tuple[int, list[str]]]  # by number in the file, each as long as the header
+
+
+def column_key(name: object) -> str:
+    return re.sub(r"[\W_]+", "_", str(name).casefold()).strip("_")
+
+
+def read_table(path: Path, is_header: Callable[[list[str]], bool], wanted: str) -> Table:
+    """The header is the first row whose keys `is_header` accepts. Rows above it are a title."""
+    text = read_text(path)
+    found = [(*row, each) for each in _SEPARATORS if (row := _header(text, each, is_header))]
+    if not found:
+        raise FormatError(f"{path.name} has no header row with {wanted}.")
+    start, header, separator = max(found, key=lambda each: sum(map(bool, each[1])))
+    rows = []
+    try:
+        for number, cells in _rows(text, separator, strict=True):
+            if number <= start or not any(cells) or cells == header:
+                continue
+            if any(cells[len(header) :]):
+                raise FormatError(
+                    f"Row {number} of {path.name} has more cells than the header. Quote a cell "
+                    f"that holds '{separator}'."
+                )
+            rows.append((number, (cells + [""] * len(header))[: len(header)]))
+    except csv.Error as error:
+        raise FormatError(f"{path.name} has a quote that is not closed properly.") from error
+    return Table(header, rows)
+
+
+def read_json_lines(path: Path) -> Iterator[tuple[str, Any]]:
+    """Each value with its place, for messages."""
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        try:
+            if line.strip():
+                yield f"Line {number} of {path.name}", json.loads(line)
+        except (ValueError, RecursionError) as error:
+            raise FormatError(f"Line {number} of {path.name} is not JSON.") from error
+
+
+def _rows(text: str, separator: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+    lines = io.StringIO(text, newline="")
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    for number, cells in enumerate(reader, 1):
+        yield number, [cell.strip() for cell in cells]
+
+
+def _header(
+    text: str, separator: str, is_header: Callable[[list[str]], bool]
+) -> tuple[int, list[str]] | None:
+    for number, cells in _rows(text[:1_000_000], separator):
+        if number > _MOST_TITLE_ROWS:
+            break
+        if sum(map(bool, cells)) > 1 and is_header([column_key(cell) for cell in cells]):
+            return number, cells
+    return None

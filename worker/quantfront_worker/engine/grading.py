@@ -1,0 +1,126 @@
+"""Put a chunk of prompts to a model, and grade its answers with the task's own code."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from lm_eval.api.instance import Instance
+
+from quantfront.core.evidence import Chunk, Item
+from quantfront.core.verbosity import ends_in_a_loop
+from quantfront.formats.errors import FormatError
+from quantfront.formats.results.lm_eval_samples import item_value
+from quantfront_worker.engine.prompts import Prompt, question_key, requests_of
+from quantfront_worker.engine.responder import Output, Responder
+from quantfront_worker.engine.suites import Suite
+
+_FOLDS = 20
+
+
+def score_prompts(responder: Responder, suite: Suite, prompts: Sequence[Prompt]) -> Chunk:
+    asked = [_instances(suite, prompt) for prompt in prompts]
+    by_kind: dict[str, list[Instance]] = defaultdict(list)
+    by_task = defaultdict(list)
+    for instance in (instance for instances in asked for instance in instances):
+        by_kind[instance.request_type] += [instance] * instance.repeats
+        by_task[instance.task_name].append(instance)
+    outputs = defaultdict(list)
+    for kind, instances in by_kind.items():
+        for instance, answer in zip(instances, responder.respond(kind, instances), strict=True):
+            if isinstance(answer, Output):
+                outputs[instance.task_name, instance.doc_id].append(answer)
+            instance.resps.append(answer.text if isinstance(answer, Output) else answer)
+    for name, instances in by_task.items():
+        suite.tasks[name]._instances = instances
+        suite.tasks[name].apply_filters()
+    graded = [
+        _grade(suite, prompt, instances, outputs[prompt["task"], prompt["number"]])
+        for prompt, instances in zip(prompts, asked, strict=True)
+    ]
+    items, finite = zip(*graded, strict=True)
+    return Chunk(items=items, finite=all(finite))
+
+
+def jackknife(suite: Suite, items: Sequence[Item]) -> tuple[float, ...]:
+    """A value for each fold, for a metric that is no mean over items.
+
+    Their mean over the items is the score, and their spread is its sampling error.
+    """
+    count = min(_FOLDS, len(items))
+    fold = np.arange(len(items)) % count
+    without = np.array(
+        [
+            _aggregate(suite, [each for i, each in enumerate(items) if fold[i] != k])
+            for k in range(count)
+        ]
+    )
+    values = _aggregate(suite, items) + (count - 1) * (without[fold].mean() - without)
+    if not np.isfinite(values).all():
+        raise FormatError(f"{suite.metric.label} is not finite on {suite.name}.")
+    return tuple(values.tolist())
+
+
+def _aggregate(suite: Suite, items: Sequence[Item]) -> float:
+    by_task = defaultdict(list)
+    for item in items:
+        if item.raw is not None:
+            by_task[item.id.rpartition("/")[0]].append(item.raw)
+    name = suite.metric.name
+    scores = [suite.tasks[task].aggregation()[name](raws) for task, raws in by_task.items()]
+    return float(
+        np.average(scores, weights=[len(raws) if suite.by_size else 1 for raws in by_task.values()])
+    )
+
+
+def _instances(suite: Suite, prompt: Prompt) -> list[Instance]:
+    task = suite.tasks[prompt["task"]]
+    doc = suite.questions[prompt["task"]][prompt["number"]]
+    if question_key(doc) != prompt["question"]:
+        raise FormatError(
+            f"The data of {suite.name} has changed since the search began. Start a new search."
+        )
+    about = (prompt["task"], prompt["number"], task.get_config("repeats") or 1)
+    return [
+        Instance(kind, doc, arguments, index, about)
+        for index, (kind, arguments) in enumerate(requests_of(prompt))
+    ]
+
+
+def _grade(
+    suite: Suite, prompt: Prompt, instances: list[Instance], outputs: list[Output]
+) -> tuple[Item, bool]:
+    metric = suite.metric
+    answers = [instance.filtered_resps[metric.filter] for instance in instances]
+    raw = suite.tasks[prompt["task"]].process_results(instances[0].doc, answers).get(metric.name)
+    raw = json.loads(json.dumps(raw, default=lambda each: each.tolist()))
+    value, weight = item_value(metric, raw)
+    if (
+        not weight
+        and raw is not None
+        and metric.aggregation == "mean"
+        and metric.name != "bits_per_byte"
+    ):
+        raise FormatError(
+            f"{metric.name} is not a number for each item of {suite.name}. Choose another metric."
+        )
+    found: list[Any] = [
+        each.resps[0] for each in instances if each.request_type != "generate_until"
+    ]
+    likelihoods = [each[0] if isinstance(each, tuple) else each for each in found]
+    is_finite = all(map(math.isfinite, [value, *likelihoods]))
+    item = Item(
+        id=f"{prompt['task']}/{prompt['number']}",
+        value=value if is_finite else 0,
+        weight=weight * prompt["weight"],
+        prompt=prompt["key"],
+        likelihoods=tuple(round(each, 6) for each in likelihoods) if is_finite else (),
+        outputs=tuple(output.whole for output in outputs),
+        length=sum(output.tokens for output in outputs) / len(outputs) if outputs else None,
+        cut_off=outputs[0].cut_off if outputs else None,
+        loops=bool(outputs) and ends_in_a_loop(outputs[0].whole),
+        raw=raw if metric.aggregation == "corpus" and is_finite else None,
+    )
+    return item, is_finite

@@ -1,0 +1,97 @@
+"""A checkpoint on a round of an lm-eval task."""
+
+import json
+from contextlib import chdir
+from functools import cached_property, lru_cache
+from importlib.metadata import version
+
+import torch
+from lm_eval.models.utils import resolve_max_length
+
+from quantfront.core.base import digest
+from quantfront.core.benchmark import Task
+from quantfront.core.evidence import Chunk, Item
+from quantfront.core.steps import RoundRequest
+from quantfront.core.stopping import ItemKind, chunks_of
+from quantfront.formats.errors import FormatError
+from quantfront.store.artifacts import Artifacts
+from quantfront_worker.engine import grading, suites
+from quantfront_worker.engine.prompts import Prompt
+from quantfront_worker.engine.responder import Responder
+from quantfront_worker.steps.subjects import Sitting, Subject
+
+
+class TaskSitting(Sitting):
+    def __init__(self, subject: Subject, asked: RoundRequest, supplied: list[Item] | None) -> None:
+        """`supplied` are outcomes from elsewhere for every item, which then stand in for a run."""
+        super().__init__(subject, asked)
+        benchmark, tokenizer = self.benchmark, subject.tokenizer
+        assert benchmark.task
+        self._task = task = benchmark.task
+        span, self._seed = benchmark.span(asked.index), benchmark.seed(asked.index)
+        prompts = _prompts(subject.artifacts, task.prompts)[span.start : span.stop]
+        is_rolling = prompts[0]["requests"][0][0] == "loglikelihood_rolling"
+        kind: ItemKind = "answers" if task.generates else "documents" if is_rolling else "choices"
+        parts = chunks_of(len(prompts), kind)
+        self._chunks = [prompts[part] for part in parts]
+        self._supplied = (
+            [supplied[span.start : span.stop][part] for part in parts]
+            if supplied and not self._seed
+            else []
+        )
+        settings = (
+            version("lm_eval"),
+            task.definition,
+            task.add_bos_token,
+            task.generation,
+            self._seed,
+        )
+        self.keys = [subject.key(*settings, each) for each in self._supplied or self._chunks]
+        defaults = subject.folder / "generation_config.json"
+        self.protocol = subject.protocol(
+            task=f"{benchmark.name} {benchmark.metric.label}",
+            text=digest(task.prompts, settings),
+            tokens=digest(
+                tokenizer([f"{each['requests'][0][1]}" for each in prompts[:64]]).input_ids,
+                len(tokenizer),
+                tokenizer.special_tokens_map,
+            ),
+            token_cap=resolve_max_length(subject.config, tokenizer),
+            chat_template=digest(tokenizer.chat_template) if task.chat_template else "",
+            sampling=digest(json.loads(defaults.read_bytes()))
+            if task.generates and defaults.exists()
+            else "",
+        )
+
+    def score(self, index: int) -> Chunk:
+        if self._supplied:
+            return Chunk(items=tuple(self._supplied[index]), finite=True)
+        prompts = self._chunks[index]
+        responder = Responder(self.subject.model, self.subject.tokenizer, self._task)
+        torch.manual_seed(int(digest(self._seed, prompts[0]["key"])[:8], 16))
+        with chdir(self._task.directory):
+            return grading.score_prompts(responder, self._suite, prompts)
+
+    def folds(self, chunks: list[Chunk]) -> tuple[float, ...]:
+        if not all(chunk.finite for chunk in chunks):
+            return ()
+        return grading.jackknife(self._suite, [item for chunk in chunks for item in chunk.items])
+
+    @cached_property
+    def _suite(self) -> suites.Suite:
+        return _suite(self._task, self.subject.artifacts)
+
+
+@lru_cache(maxsize=4)
+def _prompts(artifacts: Artifacts, key: str) -> list[Prompt]:
+    return artifacts.stored(key)
+
+
+def _suite(task: Task, artifacts: Artifacts) -> suites.Suite:
+    member = suites.load(task, artifacts).members.get(task.member)
+    suite = suites.suite_of(task.member, member, task) if member is not None else None
+    if not suite or suite.definition != task.definition:
+        raise FormatError(
+            f"The task {task.member} has changed since the search began. Start a new search."
+        )
+    return suite
