@@ -168,7 +168,7 @@ def test_an_interrupted_evaluation_keeps_its_chunks(tiny_model, artifacts):
     with pytest.raises(KeyboardInterrupt):
         run_step(request, artifacts, report)
     (scored,) = run_step(request, artifacts, report).rounds
-    assert scoring[5:] == ["Scoring the export on text"] * 2
+    assert scoring[5:] == [f"Scoring the export on text, part {n} of 3" for n in (2, 3)]
     before, after = map(artifacts.outcomes, (scored.baseline, scored.candidate))
     assert before.protocol == after.protocol
     assert before.passages != after.passages

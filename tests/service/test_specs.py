@@ -85,9 +85,9 @@ def test_an_unknown_model_and_benchmark_are_named_together(
         raise error("", response=httpx2.Response(404, request=httpx2.Request("GET", "http://x")))
 
     monkeypatch.setattr(model_source, "hf_hub_download", download)
-    problems = refused(spec | {"model": "some/model", "benchmarks": ["mmlu"]})
+    problems = refused(spec | {"model": "some/model", "benchmarks": ["mmul"]})
     assert words in problems["model"]
-    assert "'mmlu' is unknown" in problems["benchmarks.0"]
+    assert "Did you mean 'mmlu'?" in problems["benchmarks.0"]
 
 
 @pytest.mark.parametrize(

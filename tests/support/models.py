@@ -78,7 +78,9 @@ def save_tiny_model(
     backend = Tokenizer(models.BPE({char: i for i, char in enumerate(alphabet)}, []))
     backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     backend.decoder = decoders.ByteLevel()
-    tokenizer = PreTrainedTokenizerFast(tokenizer_object=backend, chat_template=CHAT_TEMPLATE)
+    tokenizer = PreTrainedTokenizerFast(
+        tokenizer_object=backend, chat_template=CHAT_TEMPLATE, eos_token=alphabet[-1]
+    )
 
     torch.manual_seed(0)
     sizes = {
@@ -91,7 +93,7 @@ def save_tiny_model(
         "max_position_embeddings": 128,
         "tie_word_embeddings": True,
         "bos_token_id": 0,
-        "eos_token_id": 1,
+        "eos_token_id": 255,
         "pad_token_id": None,
     }
     if vision := overrides.pop("vision_config", None):

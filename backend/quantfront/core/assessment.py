@@ -43,7 +43,8 @@ def cannot_pass(benchmark: Benchmark, standard: Standard, first: Round) -> bool:
     """Whether the first round so far makes further scoring pointless."""
     if _unpairable(benchmark, [first]):
         return True
-    result = _result(benchmark, standard, [first])
+    # Finalists may be added while it is scored, and the stop must still stand then.
+    result = _result(benchmark, standard.among(MAX_ITEMS), [first])
     return result is not None and result.verdict in ("fail", "incomparable")
 
 

@@ -20,6 +20,10 @@ class Finding(Frozen):
     fix: str
 
 
+def warning(code: str, message: str, fix: str) -> Finding:
+    return Finding(code=code, severity="warning", message=message, fix=fix)
+
+
 def digest(*parts: object) -> str:
     """SHA-256 of the parts as canonical JSON."""
     text = json.dumps(to_jsonable_python(parts), sort_keys=True, separators=(",", ":"))

@@ -140,6 +140,10 @@ class Standard(Frozen):
     finalists: int = 1  # candidates that share the error rate of `certified`
     benchmarks: int = 1  # that share the error rate of early stopping
 
+    def among(self, candidates: int) -> "Standard":
+        """For a portfolio that people have filled beyond the planner's budget."""
+        return self.model_copy(update={"finalists": max(self.finalists, candidates)})
+
     def looks(self, benchmark: Benchmark) -> int:
         return min(1 + self.reruns, benchmark.rounds)
 

@@ -17,7 +17,7 @@ _MOST = 10**9
 def items_needed(flip_rate: float, gap: float, shares: int = 1) -> int:
     """To decide four times in five. With one share it is 7.85 × flip rate / gap²."""
     factor = (z_score(TAIL / shares) + z_score(_MISS_RATE)) ** 2
-    return math.ceil(min(factor * flip_rate / max(gap**2, 1e-18), _MOST))
+    return math.ceil(min(factor * flip_rate / max(min(abs(gap), _MOST) ** 2, 1e-18), _MOST))
 
 
 def items_to_decide(comparison: Comparison, limit: float, shares: int) -> int | None:
@@ -25,7 +25,7 @@ def items_to_decide(comparison: Comparison, limit: float, shares: int) -> int | 
     if not (comparison.interval_pp and comparison.n):
         return None
     low, high = comparison.interval_pp
-    variance = comparison.n * ((high - low) / 200 / z_score()) ** 2
+    variance = comparison.n * (min(high - low, _MOST) / 200 / z_score()) ** 2
     needed = items_needed(variance, (limit - comparison.drop_pp) / 100, shares)
     return needed if needed < _MOST else None
 

@@ -17,7 +17,7 @@ def z_score(tail: float = TAIL) -> float:
     return float(-ndtri(tail))
 
 
-def tango(lost: float, gained: float, n: int, tail: float = TAIL) -> Interval:
+def tango(lost: float, gained: float, n: float, tail: float = TAIL) -> Interval:
     """Tango's score interval (Statistics in Medicine 17, 1998) for independent items."""
 
     def score(drop: float) -> float:

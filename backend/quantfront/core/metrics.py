@@ -10,13 +10,15 @@ UNIT_SIGNS: dict[Unit, str] = {"pp": " pp", "%": "%"}
 Aggregation = Literal["mean", "perplexity", "corpus"]
 
 _NO_PERCENTAGE = re.compile(
-    r"perplexity|bits.per.byte|bleu|chrf|brier|likelihood|rouge"
-    r"|(?<![a-z])(ppl|bpb|mcc|ter|wer|cer|loss|nll|kl|elo|diff)(?![a-z])"
+    r"perplexity|bits.per.byte|bleu|chrf|brier|likelihood|rouge|pearson|spearman|mt.?bench"
+    r"|(?<![a-z])(ppl|bpb|mcc|ter|wer|cer|loss|nll|kl|elo|diff|r?mse|mae)(?![a-z])"
 )
 _LOWER_IS_BETTER = re.compile(
-    r"perplexity|bits.per.byte|brier|(?<![a-z])(ppl|bpb|ter|wer|cer|loss|nll|kl)(?![a-z])"
+    r"perplexity|bits.per.byte|brier|error"
+    r"|(?<![a-z])(ppl|bpb|ter|wer|cer|loss|nll|kl|r?mse|mae)(?![a-z])"
 )
-_PERCENTAGE = re.compile(r"(?<![a-z])(acc|accuracy|exact|em|f1|pass|mc1|mc2)(?![a-z])")
+_PERCENTAGE = re.compile(r"(?<![a-z])(acc|accuracy|exact|em|f1|pass|correct|mc1|mc2)(?![a-z])")
+_RATE = re.compile(r"(?<![a-z])rate(?![a-z])")
 
 
 class Metric(Frozen):
@@ -39,12 +41,13 @@ class Metric(Frozen):
         is_accuracy = plain.endswith("acc")  # as in bleu_acc
         if higher_is_better is None:
             higher_is_better = is_accuracy or not _LOWER_IS_BETTER.search(plain)
+        is_share = higher_is_better or bool(_RATE.search(plain))
         return cls(
             name=name,
             filter=filter,
             aggregation=aggregation,
             higher_is_better=higher_is_better,
-            is_percentage=is_accuracy or not _NO_PERCENTAGE.search(plain),
+            is_percentage=is_accuracy or (is_share and not _NO_PERCENTAGE.search(plain)),
         )
 
     @property

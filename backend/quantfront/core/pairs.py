@@ -66,7 +66,7 @@ class Pairs:
     @classmethod
     def of_scores(cls, metric: Metric, baseline: Scores, candidate: Scores) -> "Pairs":
         weights = np.maximum(baseline.weights, candidate.weights)
-        return cls(metric, baseline.values, candidate.values, weights, baseline.ids)
+        return cls(metric, baseline.values, candidate.values, weights, baseline.ids)._as_fractions()
 
     @classmethod
     def of(cls, metric: Metric, baseline: Outcomes, candidate: Outcomes, first: int = 0) -> "Pairs":
@@ -75,7 +75,7 @@ class Pairs:
             count, folds = len(baseline.items), len(baseline.folds)
             turn = np.arange(count) % folds
             before, after = np.array(baseline.folds)[turn], np.array(candidate.folds)[turn]
-            return cls(metric, before, after, np.ones(count), turn + first)
+            return cls(metric, before, after, np.ones(count), turn + first)._as_fractions()
         if baseline.items:
             return cls.of_scores(metric, Scores.of(baseline.items), Scores.of(candidate.items))
         rows = []
@@ -107,11 +107,8 @@ class Pairs:
     @cached_property
     def is_percentage(self) -> bool:
         """Values that leave 0 to 1 are on a scale of their own, where a point means nothing."""
-        if self.metric.aggregation == "corpus":
-            values = np.array([self._mean(self.before), self._mean(self.after)])
-        else:
-            values = np.concatenate([self.before, self.after])
-        return self.metric.is_percentage and bool(values.min() >= 0 and values.max() <= 1 + 1e-9)
+        low, high = self._range
+        return self.metric.is_percentage and low >= 0 and high <= 1 + 1e-9
 
     @cached_property
     def is_plain(self) -> bool:
@@ -135,7 +132,11 @@ class Pairs:
 
     def compare(self, tail: float = TAIL) -> Comparison:
         baseline, score, drop = map(self._mean, (self.before, self.after, self.drops))
-        n, lost, gained = len(self), int((self.drops > 0).sum()), int((self.drops < 0).sum())
+        n, lost, gained = (
+            int(np.count_nonzero(self.weights)),
+            int((self.drops > 0).sum()),
+            int((self.drops < 0).sum()),
+        )
         if self.tokens is not None:
             n, lost, gained = map(int, self.tokens.sum(0))
         method: Method = "clustered"
@@ -143,7 +144,8 @@ class Pairs:
         if self.is_plain and np.isin([self.before, self.after], (0, 1)).all():
             method, drop, interval = "tango", (lost - gained) / n, tango(lost, gained, n, tail)
         elif self.is_percentage:
-            interval = self._points(drop, n, lost, gained, tail)
+            low, high = self._widest(drop, self._clustered(self.weights, tail), 1, tail) or (-1, 1)
+            interval = max(low, -1), min(high, 1)
         elif self.metric.aggregation == "perplexity":
             baseline, score, drop = _exp(baseline), _exp(score), _exp(drop) - 1
             logs = self._clustered(self.weights, tail)
@@ -151,6 +153,10 @@ class Pairs:
         elif baseline:
             drop /= abs(baseline)
             interval = self._clustered(self.weights * self.before * np.sign(baseline), tail)
+            # A score that moves on every item, as a likelihood does, hides no rare jumps.
+            if self.metric.aggregation == "corpus" or np.mean(self.drops == 0) > 0.5:
+                span = max(self._range[1], 0) - min(self._range[0], 0)
+                interval = self._widest(drop, interval, span, tail, abs(baseline))
         else:
             drop, interval = 0, None
         scale = 100 if self.is_percentage else 1
@@ -166,16 +172,45 @@ class Pairs:
             gained=None if self.metric.aggregation == "corpus" else gained,
         )
 
-    def _points(self, drop: float, n: int, lost: float, gained: float, tail: float) -> Interval:
-        """Groups that all agree would give no width, so independent items' interval is a floor."""
+    def _widest(
+        self, drop: float, interval: Interval | None, span: float, tail: float, unit: float = 1
+    ) -> Interval | None:
+        """Groups that all agree would give no width, so Tango's interval is a floor.
+
+        It allows for flips not yet seen, each as large as `span` in the heaviest group.
+        """
+        if self.tokens is not None:
+            n, lost, gained = map(float, self.tokens.sum(0))
+        elif self.metric.aggregation == "corpus":
+            n, lost, gained = len(self), 0, 0
+        else:
+            sizes, sums = (
+                np.bincount(self._members, each)
+                for each in (self.weights, self.weights * self.drops)
+            )
+            shares, drops = sizes / sizes.max(), sums / sizes.clip(1e-300) / span
+            n, lost, gained = (
+                float(shares @ each)
+                for each in (sizes > 0, drops.clip(0) ** 2, drops.clip(max=0) ** 2)
+            )
+        low, high = (
+            drop + (end - (lost - gained) / n) * span / unit for end in tango(lost, gained, n, tail)
+        )
+        return interval and (min(low, interval[0]), max(high, interval[1]))
+
+    def _as_fractions(self) -> "Pairs":
+        """A few tasks give their percentages from 0 to 100."""
+        low, high = self._range
+        if self.metric.is_surely_a_percentage and low >= 0 and 1 + 1e-9 < high <= 100 + 1e-7:
+            return replace(self, before=self.before / 100, after=self.after / 100)
+        return self
+
+    @cached_property
+    def _range(self) -> tuple[float, float]:
+        sides = (self.before, self.after)
         if self.metric.aggregation == "corpus":
-            lost = gained = 0
-        elif self.tokens is None:
-            n = int(self._members.max()) + 1 if not self.drops.any() else n
-            lost, gained = (np.square(side.clip(0)).sum() for side in (self.drops, -self.drops))
-        low, high = (end - (lost - gained) / n + drop for end in tango(lost, gained, n, tail))
-        wide = self._clustered(self.weights, tail) or (-1, 1)
-        return max(min(low, wide[0]), -1), min(max(high, wide[1]), 1)
+            return min(map(self._mean, sides)), max(map(self._mean, sides))
+        return float(min(each.min() for each in sides)), float(max(each.max() for each in sides))
 
     def _clustered(self, sizes: Floats, tail: float) -> Interval | None:
         sums = [np.bincount(self._members, each) for each in (self.weights * self.drops, sizes)]

@@ -1,6 +1,6 @@
 """Scores from runs made elsewhere."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from quantfront.core.base import Finding, Frozen
 from quantfront.core.evidence import ChunkRef
@@ -31,6 +31,8 @@ PROTOCOL_FIELDS = (
     "backend",
     "kv_cache_dtype",
 )
+SHARED_CACHE = "response_cache"
+ALLOWABLE = (*PROTOCOL_FIELDS, "extra", "payload", SHARED_CACHE)
 
 
 class Reading(Frozen):
@@ -49,6 +51,7 @@ class Reading(Frozen):
     model: str = ""
     revision: str = ""
     dtype: str = ""
+    time: float | None = None  # when the run began, in seconds since 1970
     cache: str = ""  # where the run looked for answers before it asked the model
     problem: str = ""  # why its cell cannot be read, which matters only if it is used
 
@@ -57,7 +60,7 @@ class Report(Frozen):
     """What one run says about one benchmark."""
 
     readings: tuple[Reading, ...]  # the one that decides comes first
-    chunks: tuple[ChunkRef, ...] = ()  # its items, once a portfolio holds them
+    chunks: dict[str, tuple[ChunkRef, ...]] = {}  # its items by metric, once a portfolio holds them
     length_unit: LengthUnit = "words"
     findings: tuple[Finding, ...] = ()
 
@@ -69,7 +72,11 @@ class Report(Frozen):
 @dataclass(frozen=True)
 class Side:
     report: Report
-    scores: Scores | None = None  # only if they are whole, and give the total
+    by_metric: dict[str, Scores] = field(default_factory=dict)  # if whole, and true to the total
+
+    @property
+    def scores(self) -> Scores | None:
+        return self.by_metric.get(self.reading.metric.label)
 
     @property
     def reading(self) -> Reading:

@@ -117,7 +117,7 @@ def judge(
     verdict, remark = rounds.certified() if is_certified else rounds.measured(pooled)
     if over := [part for part in fresh if part.is_clearly_over(limit)]:
         verdict, remark = "fail", f"Unseen items alone drop {describe_drop(over[0])}."
-    if pooled.is_clearly_under(-_IMPLAUSIBLE_GAIN):
+    if (pooled.interval_pp or (0, pooled.drop_pp))[1] < -_IMPLAUSIBLE_GAIN:
         verdict, remark = "incomparable", "A gain this large points to a fault in the evaluation."
     result = result_of(benchmark, pooled, verdict, remark)
     if fault := published_gap(benchmark, pooled) or weak_baseline(benchmark, pooled):

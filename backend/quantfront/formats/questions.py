@@ -1,8 +1,11 @@
 """A user's own questions, with choices or answers, from a .jsonl or .csv file."""
 
+import ast
 import json
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypedDict
@@ -13,8 +16,9 @@ from quantfront.formats.tables import column_key, read_json_lines, read_table
 
 SUFFIXES = (".jsonl", ".csv", ".tsv")
 
-_QUESTION = ("question", "query", "prompt", "input", "problem")
-_INDEX = ("gold", "label", "answer_index", "answer_idx")  # these count from 0 by custom
+_QUESTION = ("question", "query", "prompt", "input", "problem", "instruction")
+_BEFORE_IT = ("instruction", "context", "passage")
+_INDEX = ("gold", "answer_index", "answer_idx")  # these count from 0 by custom
 _ANSWER = (
     "answer",
     "answers",
@@ -23,11 +27,12 @@ _ANSWER = (
     "correct_answer",
     "correct",
     "target",
+    "label",
     *_INDEX,
 )
 _CHOICES = ("choices", "options")
 _CHOICE_COLUMN = re.compile(
-    r"(?:(?:choice|option|answer)_?(\d{1,2})|(?:(?:choice|option|answer)_?)?([a-j]))"
+    r"(?:(?:choice|option|answer)_?(\d{1,2})|(?:(?:choice|option|answer|op)_?)?([a-z]))"
 )
 _MOST_CHOICES = 100
 
@@ -47,6 +52,7 @@ class _Row:
     labels: list[str]
     answers: list[str]
     is_index: bool
+    has_spare_columns: bool
 
 
 def read_questions(path: Path) -> list[Question]:
@@ -55,6 +61,14 @@ def read_questions(path: Path) -> list[Question]:
     if odd := next((row for row in rows if bool(row.choices) != bool(rows[0].choices)), None):
         has = "has" if odd.choices else "lacks"
         raise FormatError(f"{odd.place} {has} choices, unlike the first. Keep one kind to a file.")
+    lettered = (
+        not r.choices and r.has_spare_columns and re.fullmatch("[A-E]", r.answers[0]) for r in rows
+    )
+    if rows and all(lettered):
+        raise FormatError(
+            f"The answers in {path.name} are letters, but it has no choices. "
+            "Call their columns A, B, C and so on."
+        )
     golds = _golds(rows) if rows and rows[0].choices else [0] * len(rows)
     questions = (
         Question(
@@ -102,10 +116,14 @@ def _row(place: str, record: Any) -> _Row:
     answers = [_text(place, each) for each in (answer if isinstance(answer, list) else [answer])]
     if not question or not any(answers):
         raise FormatError(f"{place} has no `{'answer' if question else 'question'}`.")
+    above = (_text(place, cells.get(key)) for key in _BEFORE_IT if key != question_key)
+    question = "\n\n".join([*filter(None, above), question])
     choices, labels = _choices(place, cells)
     if choices and len(answers) > 1:
         raise FormatError(f"{place} has several answers. With choices, give one.")
-    return _Row(place, question, choices, labels, list(filter(None, answers)), answer_key in _INDEX)
+    has_spare = len(cells.keys() - {question_key, answer_key, *_BEFORE_IT}) > 1
+    answers = list(filter(None, answers))
+    return _Row(place, question, choices, labels, answers, answer_key in _INDEX, has_spare)
 
 
 def _choices(place: str, cells: dict[str, Any]) -> tuple[list[str], list[str]]:
@@ -119,6 +137,8 @@ def _choices(place: str, cells: dict[str, Any]) -> tuple[list[str], list[str]]:
     elif given is None:
         parts = {key: found for key in cells if (found := _CHOICE_COLUMN.fullmatch(key))}
         order = sorted(parts, key=lambda key: (int(parts[key][1] or 0), parts[key][2] or ""))
+        # Letters count only from A on without a gap, since a column such as N is no choice.
+        order = [k for i, k in enumerate(order) if parts[k][2] in (None, chr(ord("a") + i))]
         given = [cells[key] for key in order] if len(order) > 1 else []
         while given and not _text(place, given[-1]):
             given.pop()
@@ -134,20 +154,24 @@ def _choices(place: str, cells: dict[str, Any]) -> tuple[list[str], list[str]]:
 
 
 def _listed(value: Any) -> Any:
-    """A list in one cell is JSON, or has a bar or a line break between its entries."""
+    """A list in one cell is JSON or Python's, or has a bar or a line break between its entries."""
     if not isinstance(value, str):
         return value
-    try:
-        return json.loads(value) if value.startswith(("[", "{")) else re.split(r"\||\n", value)
-    except (ValueError, RecursionError):
+    if value.startswith(("[", "{")):
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                return parse(value)
         return [value]
+    parts = re.split(r"\||\n", value)
+    return parts if all(part.strip() for part in parts) else [value]
 
 
 def _text(place: str, value: Any) -> str:
     if isinstance(value, Mapping | list):
         raise FormatError(f"{place} has a list or an object where text belongs.")
+    is_blank = value is None or (isinstance(value, float) and math.isnan(value))
     # JSON can hold half of a surrogate pair, which no tokenizer takes.
-    text = "" if value is None else str(value).encode(errors="replace").decode()
+    text = "" if is_blank else str(value).encode(errors="replace").decode()
     return "\n".join(text.strip().splitlines())
 
 

@@ -6,11 +6,14 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from quantfront.formats.errors import FormatError
 from quantfront.formats.text import read_text
+
+RowTest = Callable[[list[str]], bool]
 
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_ROWS = 50
@@ -28,26 +31,33 @@ def column_key(name: object) -> str:
     return re.sub(r"[\W_]+", "_", str(name).casefold()).strip("_")
 
 
-def read_table(path: Path, is_header: Callable[[list[str]], bool], wanted: str) -> Table:
-    """The header is the first row whose keys `is_header` accepts. Rows above it are a title."""
+def read_table(
+    path: Path, is_header: RowTest, wanted: str, is_note: RowTest = lambda cells: False
+) -> Table:
+    """The header is the widest row whose keys `is_header` accepts. Rows above it are a title."""
     text = read_text(path)
     found = [(*row, each) for each in _SEPARATORS if (row := _header(text, each, is_header))]
     if not found:
         raise FormatError(f"{path.name} has no header row with {wanted}.")
     start, header, separator = max(found, key=lambda each: sum(map(bool, each[1])))
-    rows = []
+    rows, number = [], 0
     try:
         for number, cells in _rows(text, separator, strict=True):
             if number <= start or not any(cells) or cells == header:
                 continue
             if any(cells[len(header) :]):
+                if is_note(cells):
+                    continue
                 raise FormatError(
                     f"Row {number} of {path.name} has more cells than the header. Quote a cell "
                     f"that holds '{separator}'."
                 )
             rows.append((number, (cells + [""] * len(header))[: len(header)]))
     except csv.Error as error:
-        raise FormatError(f"{path.name} has a quote that is not closed properly.") from error
+        raise FormatError(
+            f"Row {number + 1} of {path.name} has a stray quote. Put quotes round its whole cell, "
+            "and double those inside."
+        ) from error
     return Table(header, rows)
 
 
@@ -68,12 +78,10 @@ def _rows(text: str, separator: str, strict: bool = False) -> Iterator[tuple[int
         yield number, [cell.strip() for cell in cells]
 
 
-def _header(
-    text: str, separator: str, is_header: Callable[[list[str]], bool]
-) -> tuple[int, list[str]] | None:
-    for number, cells in _rows(text[:1_000_000], separator):
-        if number > _MOST_TITLE_ROWS:
-            break
+def _header(text: str, separator: str, is_header: RowTest) -> tuple[int, list[str]] | None:
+    found: dict[tuple[str, ...], tuple[int, list[str]]] = {}
+    for number, cells in islice(_rows(text[:1_000_000], separator), _MOST_TITLE_ROWS):
         if sum(map(bool, cells)) > 1 and is_header([column_key(cell) for cell in cells]):
-            return number, cells
-    return None
+            found.setdefault(tuple(cells), (number, cells))
+    # A title can look like a header too, but then it comes first.
+    return max(reversed(found.values()), key=lambda each: sum(map(bool, each[1])), default=None)

@@ -42,7 +42,7 @@ class ResultFiles:
             read_runs(self.baseline, options.scale), options.baseline_name, "baseline"
         )
 
-    def baseline_side(self, run: Run, benchmark: Benchmark, tap: Tap = iter) -> Side | None:
+    def baseline_side(self, run: Run, benchmark: Benchmark, tap: Tap | None = None) -> Side | None:
         """None if the run lacks the benchmark."""
         metric, filter_name = _wanted(benchmark)
         if readings := readings_of(run, benchmark.name, metric, filter_name):
@@ -54,7 +54,7 @@ class ResultFiles:
             )
         return None
 
-    def candidate_side(self, run: Run, lead: Reading, tap: Tap = iter) -> Side | None:
+    def candidate_side(self, run: Run, lead: Reading, tap: Tap | None = None) -> Side | None:
         """With the baseline's metric if it has that. Another one is then found incomparable."""
         name, filter_name = lead.metric.name, lead.metric.filter
         tries = (
@@ -70,6 +70,8 @@ def compare(files: ResultFiles, options: CompareOptions) -> views.RunComparison:
     if options.name is None and list(files.candidate) == list(files.baseline) and len(runs) == 2:
         runs = [run for run in runs if run.name != baseline.name]
     candidate = choose_run(runs, options.name, "candidate")
+    if candidate.is_row and candidate == baseline and files.candidate == files.baseline:
+        raise FormatError(f"The table's {baseline.name} cannot be its own candidate.")
     terms = Terms(rule=options.rule, decides_close_calls=False, allowed=options.allow)
     benchmarks = _benchmarks(baseline, options)
     matches = list(_matches(files, benchmarks, terms, baseline, candidate))

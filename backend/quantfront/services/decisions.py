@@ -109,7 +109,7 @@ def obstacles(
     if portfolio.search.state == "cancelled":
         return ["The search is cancelled. Resume it first."]
     if candidate.is_imported:
-        return ["It was evaluated elsewhere. Run it again there, and import the results."]
+        return ["It was evaluated elsewhere. Run it again there, and import that under a new name."]
     if not _has_scores(candidate):
         return ["It has no scores to add to."]
     if not rerun_items(portfolio, candidate):

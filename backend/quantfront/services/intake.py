@@ -12,12 +12,12 @@ from quantfront.core.spec import ModelSource, Spec, Target
 from quantfront.core.states import SearchMode
 from quantfront.formats.errors import FormatError
 from quantfront.formats.results.discovery import read_runs, result_files
-from quantfront.services import imports
 from quantfront.services.benchmarks import Benchmarks
 from quantfront.services.comparing import ResultFiles
 from quantfront.services.drafting import Drafter
 from quantfront.services.inputs import Inputs
 from quantfront.services.mixing import Mixer
+from quantfront.services.parcels import Parcel, read_parcel
 from quantfront.services.requests import ImportOptions
 from quantfront.services.workspace import Workspace
 
@@ -28,7 +28,7 @@ class Pinned:
     target: Target
     mode: SearchMode
     drafts: list[Draft]
-    baseline: imports.Parcel | None = None  # for a search that only tracks
+    baseline: Parcel | None = None  # for a search that only tracks
 
     @property
     def fingerprint(self) -> str:
@@ -77,7 +77,7 @@ def _pin_tracking(
     with inputs.checking("baseline_results"):
         if spec.baseline_results:
             files = ResultFiles(result_files(inputs.path(spec.baseline_results)), [])
-            baseline = imports.read(workspace.artifacts, source, target, files, ImportOptions(), {})
+            baseline = read_parcel(workspace.artifacts, source, target, files, ImportOptions(), {})
     inputs.finish("spec")
     return Pinned(source, target, spec.mode, [], baseline)
 

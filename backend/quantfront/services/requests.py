@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 from quantfront.core.base import Frozen
 from quantfront.core.benchmark import Limit, Published, Rule
 from quantfront.core.objective import FigureName
-from quantfront.core.readings import PROTOCOL_FIELDS
+from quantfront.core.readings import ALLOWABLE
 from quantfront.core.recipe_spec import NamedRecipe
 from quantfront.core.sections import Choice, Listed, Name, Section
 from quantfront.core.states import (
@@ -59,8 +59,8 @@ def _pairs(value: object) -> object:
 
 
 def _protocol_field(name: str) -> str:
-    if (field := name.lower().replace("-", "_")) not in PROTOCOL_FIELDS:
-        raise ValueError(f"choose from: {', '.join(PROTOCOL_FIELDS)}")
+    if (field := name.lower().replace("-", "_")) not in ALLOWABLE:
+        raise ValueError(f"choose from: {', '.join(ALLOWABLE)}")
     return field
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session
 
 from quantfront.core import steps
@@ -101,7 +101,9 @@ def _reassess(
         before, after = artifacts.outcomes(row.baseline), artifacts.outcomes(row.evaluation)
         rounds[row.benchmark].append(Round(purpose=row.purpose, baseline=before, candidate=after))
     target = search.target
-    candidate.assessment = assess(target.benchmarks, target.standard, rounds) if rounds else None
+    rows = select(func.count()).where(CandidateRow.search_id == search.id)
+    standard = target.standard.among(session.scalars(rows).one() - 1 + len(search.drafts))
+    candidate.assessment = assess(target.benchmarks, standard, rounds) if rounds else None
     if candidate.screen and candidate.screen.kl is None:
         candidate.assessment = Assessment(
             verdict="incomparable", reason=f"In the screen, {NOT_FINITE}."

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from lm_eval.api.instance import Instance
 
+from quantfront.core.benchmark import MIN_ITEMS
 from quantfront.core.evidence import Chunk, Item
 from quantfront.core.verbosity import ends_in_a_loop
 from quantfront.formats.errors import FormatError
 from quantfront.formats.results.lm_eval_samples import item_value
-from quantfront_worker.engine.prompts import Prompt, question_key, requests_of
+from quantfront_worker.engine.prompts import Prompt, requests_of
 from quantfront_worker.engine.responder import Output, Responder
-from quantfront_worker.engine.suites import Suite
+from quantfront_worker.engine.suites import Suite, aggregators
 
 _FOLDS = 20
 
@@ -41,6 +42,14 @@ def score_prompts(responder: Responder, suite: Suite, prompts: Sequence[Prompt])
         for prompt, instances in zip(prompts, asked, strict=True)
     ]
     items, finite = zip(*graded, strict=True)
+    if (
+        all(finite)
+        and len(items) >= MIN_ITEMS // 2
+        and not any(item.weight or item.raw is not None for item in items)
+    ):
+        raise FormatError(
+            f"{suite.name} gives no {suite.metric.name} for its items. Choose another metric."
+        )
     return Chunk(items=items, finite=all(finite))
 
 
@@ -49,7 +58,8 @@ def jackknife(suite: Suite, items: Sequence[Item]) -> tuple[float, ...]:
 
     Their mean over the items is the score, and their spread is its sampling error.
     """
-    count = min(_FOLDS, len(items))
+    if (count := min(_FOLDS, len(items))) == 1:
+        return (_aggregate(suite, items),)
     fold = np.arange(len(items)) % count
     without = np.array(
         [
@@ -65,26 +75,26 @@ def jackknife(suite: Suite, items: Sequence[Item]) -> tuple[float, ...]:
 
 def _aggregate(suite: Suite, items: Sequence[Item]) -> float:
     by_task = defaultdict(list)
-    for item in items:
+    for item in sorted(items, key=lambda item: int(item.id.rpartition("/")[2])):
         if item.raw is not None:
             by_task[item.id.rpartition("/")[0]].append(item.raw)
     name = suite.metric.name
-    scores = [suite.tasks[task].aggregation()[name](raws) for task, raws in by_task.items()]
-    return float(
-        np.average(scores, weights=[len(raws) if suite.by_size else 1 for raws in by_task.values()])
-    )
+    sizes = [len(raws) if suite.by_size else 1 for raws in by_task.values()]
+    try:
+        scores = [aggregators(suite.tasks[task])[name](raws) for task, raws in by_task.items()]
+        return float(np.average(scores, weights=sizes))
+    except Exception as error:  # a task's own code may raise any kind
+        raise FormatError(
+            f"{name} cannot be computed on a part of {suite.name}, so it has no interval: "
+            f"{error!r:.200}. Choose another metric."
+        ) from error
 
 
 def _instances(suite: Suite, prompt: Prompt) -> list[Instance]:
     task = suite.tasks[prompt["task"]]
-    doc = suite.questions[prompt["task"]][prompt["number"]]
-    if question_key(doc) != prompt["question"]:
-        raise FormatError(
-            f"The data of {suite.name} has changed since the search began. Start a new search."
-        )
     about = (prompt["task"], prompt["number"], task.get_config("repeats") or 1)
     return [
-        Instance(kind, doc, arguments, index, about)
+        Instance(kind, prompt["question"], arguments, index, about)
         for index, (kind, arguments) in enumerate(requests_of(prompt))
     ]
 

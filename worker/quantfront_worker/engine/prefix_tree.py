@@ -28,6 +28,8 @@ _ATTENTION = "quantfront-tree"
 _PASS_TOKENS = {"cpu": 512, "cuda": 4096}
 _MOST_PASS_TOKENS = 8192
 _BLOCK_STEP = 32
+_LANE_BYTES = 1_000_000_000  # of logits; larger passes run one at a time
+_TOLD_THEIR_WINDOW: set[type] = set()  # others have it only in the mask, which is replaced here
 _PROBE: list[Request] = [
     ([5, 9, 14, 20, *branch[:-1]], branch)
     for branch in ([31, 32, 33, 34, 35, 36], [41, 42, 43, 44], [41, 52, 53, 54, 55])
@@ -102,6 +104,8 @@ def _attend(
     if not (blocks := tree_blocks):
         return sdpa_attention_forward(module, query, key, value, attention_mask, **kwargs)[0], None
     blocks.layers_seen += 1
+    if "sliding_window" in kwargs:
+        _TOLD_THEIR_WINDOW.add(type(module))
 
     def gathered(states: Tensor, index: Tensor) -> Tensor:
         rows = states[0].transpose(0, 1).index_select(0, index.flatten().to(states.device))
@@ -147,15 +151,25 @@ def enable_sharing(model: Model) -> None:
         config._attn_implementation = "sdpa"
 
 
-def shares_prefixes(model: Model) -> bool:
-    return bool(model.config.get_text_config()._attn_implementation == _ATTENTION)
+def shares_prefixes(model: Model, longest: int) -> bool:
+    config = model.config.get_text_config()
+    # Past the first, rotary frequencies depend on the longest sequence in a pass.
+    limits = [getattr(config, "original_max_position_embeddings", None)]
+    if _TOLD_THEIR_WINDOW.isdisjoint(map(type, model.modules())):
+        limits.append(getattr(config, "sliding_window", None))
+    return config._attn_implementation == _ATTENTION and all(longest <= n for n in limits if n)
 
 
 def likelihoods(model: Model, requests: Sequence[Request]) -> list[Likelihood]:
     """The passes depend on the requests alone, so baseline and candidate get the same ones."""
     trees = _plant(requests, _PASS_TOKENS[model.device.type])
     found: dict[int, Likelihood] = {}
-    for part in in_lanes(partial(_run, model), trees, lambda t: len(t.tokens), model.device):
+    reads = max(sum(len(path) for path, _ in tree.reads.values()) for tree in trees)
+    run, vocabulary = partial(_run, model), model.config.get_text_config().vocab_size
+    is_large = 4 * reads * vocabulary > _LANE_BYTES
+    for part in (
+        map(run, trees) if is_large else in_lanes(run, trees, lambda t: len(t.tokens), model.device)
+    ):
         found |= part
     return [found[index] for index in range(len(requests))]
 
@@ -208,11 +222,11 @@ def _run(model: Model, tree: _Tree) -> dict[int, Likelihood]:
     rows, logits = rows.to(logits.device), logits.float()
     wanted = rows.new_tensor([token for _, tokens in tree.reads.values() for token in tokens])
     chosen = logits[rows, wanted]
-    best = logits.amax(-1, keepdim=True)
+    best, first_choice = logits.max(-1, keepdim=True)
     normaliser = logits.sub_(best).exp_().sum(-1).log_() + best[:, 0]
     lengths = [len(path) for path, _ in tree.reads.values()]
     totals = (chosen - normaliser[rows]).cpu().split(lengths)
-    greedy = (chosen == best[rows, 0]).cpu().split(lengths)
+    greedy = (wanted == first_choice[rows, 0]).cpu().split(lengths)
     return {
         index: (float(total.sum()), bool(hits.all()))
         for index, total, hits in zip(tree.reads, totals, greedy, strict=True)

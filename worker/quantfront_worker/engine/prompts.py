@@ -17,9 +17,8 @@ from quantfront.core.base import digest
 from quantfront.core.benchmark import Generation, Task
 from quantfront.formats.errors import FormatError
 from quantfront.formats.results.lm_eval_samples import prompt_key
-from quantfront_worker.engine.suites import LmTask, Suite
+from quantfront_worker.engine.suites import STOCK_SEED, LmTask, Suite
 
-_STOCK_SEED = 1234
 _SPARE_DOCUMENTS = 512
 
 # lm-eval compiles a template anew for every question, which takes longer than the rest together.
@@ -30,7 +29,7 @@ class Prompt(TypedDict):
     task: str
     number: int
     weight: float
-    question: str  # digest of its row in the data set
+    question: Any  # its row in the data set
     key: str
     requests: list[list[Any]]  # each a kind and its arguments; None repeats the context before
 
@@ -42,7 +41,7 @@ def build_prompts(suite: Suite, settings: Task, tokenizer: Any) -> list[Prompt]:
             f"The model has no chat template. Set chat_template to false for {suite.name}."
         )
     random.seed(0)
-    np.random.seed(_STOCK_SEED)
+    np.random.seed(STOCK_SEED)
     total = sum(map(len, suite.questions.values()))
     prompts = []
     for name, task in suite.tasks.items():
@@ -51,7 +50,9 @@ def build_prompts(suite: Suite, settings: Task, tokenizer: Any) -> list[Prompt]:
             system_instruction=settings.system,
             apply_chat_template=settings.chat_template,
             fewshot_as_multiturn=settings.fewshot_as_multiturn and settings.chat_template,
-            chat_template=partial(_as_chat, tokenizer) if settings.chat_template else None,
+            chat_template=partial(_as_chat, tokenizer, settings)
+            if settings.chat_template
+            else None,
         )
         by_number = defaultdict(list)
         for instance in sorted(task.instances, key=lambda instance: instance.idx):
@@ -66,12 +67,6 @@ def requests_of(prompt: Prompt) -> Iterator[tuple[str, tuple[Any, ...]]]:
     for kind, first, *rest in prompt["requests"]:
         context = context if first is None else first
         yield kind, (context, *rest)
-
-
-def question_key(question: Any) -> str:
-    """lm-eval's doc_hash."""
-    text = json.dumps(question, indent=2, default=utils.handle_non_serializable, ensure_ascii=False)
-    return str(utils.hash_string(text))
 
 
 def generation_settings(prompts: list[Prompt]) -> list[dict[str, Any]]:
@@ -119,7 +114,7 @@ def _configure(task: LmTask, settings: Task) -> None:
     if own == 0 and settings.fewshot:
         raise FormatError(f"{task.task_name} is defined without examples. Remove `fewshot`.")
     task.set_config("num_fewshot", (own or 0) if settings.fewshot is None else settings.fewshot)
-    task.set_fewshot_seed(_STOCK_SEED)
+    task.set_fewshot_seed(STOCK_SEED)
     if task.get_config("output_type") == "generate_until":
         task.set_config("generation_kwargs", _overrides(settings.generation), update=True)
 
@@ -131,7 +126,9 @@ def _overrides(generation: Generation) -> dict[str, Any]:
     return given | ({"do_sample": given["temperature"] > 0} if "temperature" in given else {})
 
 
-def _as_chat(tokenizer: Any, messages: list[Any], add_generation_prompt: bool = True) -> str:
+def _as_chat(
+    tokenizer: Any, settings: Task, messages: list[Any], add_generation_prompt: bool = True
+) -> str:
     try:
         text: str = tokenizer.apply_chat_template(
             messages,
@@ -140,19 +137,24 @@ def _as_chat(tokenizer: Any, messages: list[Any], add_generation_prompt: bool = 
             continue_final_message=not add_generation_prompt,
         )
     except TemplateError as error:
+        # As in lm-eval, a task's own description is left out where there is no system role.
+        if messages[0]["role"] == "system" and not settings.system:
+            return _as_chat(tokenizer, settings, messages[1:], add_generation_prompt)
         raise FormatError(f"The model's chat template refuses a prompt: {error}") from error
     return text
 
 
 def _prompt(name: str, task: LmTask, instances: list[Any], weight: float) -> Prompt:
     doc, arguments = instances[0].doc, [list(instance.args) for instance in instances]
+    # As lm-eval writes it for its doc_hash.
+    text = json.dumps(doc, indent=2, default=utils.handle_non_serializable, ensure_ascii=False)
     contexts = [None, *(each[0] for each in arguments)]
     return Prompt(
         task=name,
         number=instances[0].doc_id,
         weight=weight,
-        question=(question := question_key(doc)),
-        key=prompt_key(question, task.doc_to_target(doc), arguments),
+        question=json.loads(text),
+        key=prompt_key(utils.hash_string(text), task.doc_to_target(doc), arguments),
         requests=[
             [instance.request_type, None if first == before else first, *rest]
             for instance, (first, *rest), before in zip(

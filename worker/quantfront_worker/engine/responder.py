@@ -58,11 +58,8 @@ class Responder(HFLM):  # type: ignore[misc]
             ((given + wanted)[-(self.max_length + 1) : -1], wanted) for _, given, wanted in requests
         ]
         longest = max(len(row) for row, _ in rows)
-        config = self.config.get_text_config()
-        # Past this length, rotary frequencies depend on the longest sequence in a pass.
-        steady = getattr(config, "original_max_position_embeddings", None) or longest
         is_sound = all(0 < len(wanted) <= len(row) for row, wanted in rows)
-        if shares_prefixes(self.model) and longest <= steady and is_sound:
+        if shares_prefixes(self.model, longest) and is_sound:
             return likelihoods(self.model, rows)
         self.batch_size_per_gpu = min(max(_BATCH_TOKENS // longest, 1), _MOST_ROWS)
         return list(super()._loglikelihood_tokens(requests, disable_tqdm=True))

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from quantfront.core.benchmark import Benchmark, Supplied
+from quantfront.core.comparability import differences
 from quantfront.core.evidence import Item
-from quantfront.core.matching import differences
 from quantfront.core.readings import Reading
 from quantfront.core.spec import ModelSource
 from quantfront.formats.results.lm_eval_results import read_results
@@ -45,11 +45,11 @@ def supplied_baseline(
         return Supplied(obstacles=(f"they have no {suite.metric.label} on it",))
     items: dict[str, Item] = {}
 
-    def keep(stream: Iterator[Item]) -> Iterator[Item]:
+    def keep(_: str, stream: Iterator[Item]) -> Iterator[Item]:
         return (items.setdefault(item.id, item) for item in stream)
 
     side = side_of(
-        run, readings, lambda text: len(tokenizer.encode(text, add_special_tokens=False)), keep
+        run, readings[:1], lambda text: len(tokenizer.encode(text, add_special_tokens=False)), keep
     )
     theirs, ours = side.reading, _own_protocol(benchmark, suite, window)
     obstacles = list(_about_the_model(theirs, source))
@@ -79,6 +79,10 @@ def _about_the_model(reading: Reading, source: ModelSource) -> Iterator[str]:
         yield f"model ({reading.model or 'not stated'} against {source.name})"
     elif not source.local and reading.revision != source.revision:
         yield f"revision ({reading.revision or 'not stated'} against {source.revision})"
+    elif source.local and max(
+        p.stat().st_mtime for p in Path(source.name).glob("*.safetensors")
+    ) > (reading.time or 0):
+        yield "the weights were written after that run"
     if reading.cache:
         yield "they used a response cache"
     if reading.value is None:

@@ -23,6 +23,8 @@ from quantfront_worker.steps.supplied import supplied_baseline
 
 def read_tasks(request: ProfileRequest, folder: Path, context: Context) -> tuple[ReadTask, ...]:
     artifacts, tokenizer = context.artifacts, load_tokenizer(folder)
+    if tokenizer.eos_token_id is None:
+        raise FormatError("The tokenizer has no end-of-text token, which lm-eval needs.")
     window = resolve_max_length(read_config(folder), tokenizer)
     supplied = (
         request.baseline_results and read_runs(result_files(Path(request.baseline_results)))[0]

@@ -15,7 +15,8 @@ from quantfront.formats.results.lm_eval_results import read_results
 from quantfront.formats.results.lm_eval_samples import first_readings
 from quantfront.formats.results.nemo import read_nemo
 from quantfront.formats.results.run import Run, mapping
-from quantfront.formats.results.score_table import Scale, read_scores
+from quantfront.formats.results.score_cells import Scale
+from quantfront.formats.results.score_table import read_scores
 from quantfront.formats.spec_file import parse_yaml
 from quantfront.formats.text import read_text
 
@@ -27,6 +28,7 @@ _YAML = (".yml", ".yaml")
 _MOST_ENTRIES = 20_000
 _MAX_YAML_BYTES = 2_000_000
 _STAMP = re.compile(r"_?(\d{4}-\d\d-\d\dT[\d.-]+)$")
+_HIDDEN = re.compile(r"\.(?!\.?__)")  # lm-eval writes ./model as .__model
 _KINDS = "lm-eval's results .json or samples .jsonl, NeMo Evaluator's results.yml, or a .csv"
 
 
@@ -40,14 +42,15 @@ def result_files(path: Path) -> list[Path]:
     entries = list(islice(path.rglob("*"), _MOST_ENTRIES + 1))
     if len(entries) > _MOST_ENTRIES:
         raise FormatError(f"{path} holds over {_MOST_ENTRIES:,} files. Name one run's folder.")
-    visible = (p for p in entries if not any(part[0] == "." for part in p.relative_to(path).parts))
+    visible = (p for p in entries if not any(map(_HIDDEN.match, p.relative_to(path).parts)))
     files = sorted(each for each in visible if each.is_file() and not each.is_symlink())
 
     def named(word: str, *suffixes: str) -> list[Path]:
         return [p for p in files if word in p.name.lower() and _suffix(p) in suffixes]
 
     # NeMo's folder also holds the files of the harness that it ran.
-    found = named("results", *_YAML) or (named("result", ".json") + named("samples", ".jsonl"))
+    results = [p for p in named("", ".json") if "result" in p.name.lower() or _stamp(p)]
+    found = named("results", *_YAML) or results + named("samples", ".jsonl")
     if not (found := found or named("", *_TABLES) or named("", ".json", ".jsonl")):
         raise FormatError(f"{path} holds no results: {_KINDS}.")
     if len(found) > MAX_FILES:
@@ -117,7 +120,9 @@ def _read(path: Path) -> Run:
             return read_nemo(content, path.stem)
     elif _suffix(path) == ".json":
         try:
-            content = json.loads(read_text(path))
+            # Half of a surrogate pair is valid JSON, but could not be stored or shown.
+            text = json.dumps(json.loads(read_text(path)), ensure_ascii=False)
+            content = json.loads(text.encode(errors="replace"))
         except (ValueError, RecursionError) as error:
             raise FormatError(f"{path.name} is not valid JSON: {error}.") from error
         if mapping(mapping(content).get("results")):

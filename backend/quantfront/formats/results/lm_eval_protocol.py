@@ -81,8 +81,11 @@ def protocol_of(results: dict[str, Any], name: str, metric: Metric) -> dict[str,
     fields = {key: value for key, value in given.items() if value is not None}
     fields |= {k: results[k] for k in ("chat_template", "system_instruction") if k in results}
     if "fewshot_as_multiturn" in results:
-        is_used = results["fewshot_as_multiturn"] and results.get("chat_template") is not None
-        fields["fewshot_as_multiturn"] = bool(is_used and shots)
+        # Later versions log it as true by default, even where no chat template gives it effect.
+        has_effect = results.get("chat_template") is not None or "lm_eval_version" not in results
+        fields["fewshot_as_multiturn"] = bool(
+            results["fewshot_as_multiturn"] and has_effect and shots
+        )
     model = arguments(run.get("model_args"))
     if "model_args" in run:
         fields["add_bos_token"] = model.get("add_bos_token")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from posixpath import normpath
 from typing import Any
 
 from quantfront.core.base import digest
@@ -48,7 +49,8 @@ def read_results(results: dict[str, Any], fallback_name: str) -> Run:
         "model": name + "".join(f" with {key}" for key in altered),
         "revision": str(run.get("model_sha") or ""),
         "dtype": str(run.get("model_dtype") or model.get("dtype") or "").removeprefix("torch."),
-        "cache": str(run.get("use_cache") or ""),
+        "cache": normpath(str(run["use_cache"])) if run.get("use_cache") else "",
+        "time": count_in(results.get("date")),
     }
     scores = mapping(results.get("groups")) | mapping(results.get("results"))
     tree = {
@@ -63,14 +65,16 @@ def read_results(results: dict[str, Any], fallback_name: str) -> Run:
     }
     readings, covered = [], set()
     for task, entry in scores.items():
-        for reading in leaves.get(task) or _readings(results, task, mapping(entry), common):
-            if task in tree:
-                below = _descendants(tree, task)
-                reading = _as_group(
-                    reading, [each for name in below for each in leaves.get(name, ())]
-                )
-                covered |= {name for name in below if name in tree or name in reading.members}
-            readings.append(reading)
+        if task not in tree:
+            readings += leaves[task]
+            continue
+        names = _descendants(tree, task)
+        below = [each for name in names for each in leaves.get(name, ())]
+        own = [_as_group(each, below) for each in _readings(results, task, mapping(entry), common)]
+        # A group whose score leaves some of its tasks out does not stand for them.
+        is_whole = own and own[0].members.keys() == {each.task for each in below}
+        covered |= names if is_whole else {task}
+        readings += own
     return Run(
         name or fallback_name,
         [each.model_copy(update={"is_member": each.task in covered}) for each in readings],
@@ -78,7 +82,7 @@ def read_results(results: dict[str, Any], fallback_name: str) -> Run:
 
 
 def _readings(
-    results: dict[str, Any], task: str, entry: dict[str, Any], common: dict[str, str]
+    results: dict[str, Any], task: str, entry: dict[str, Any], common: dict[str, Any]
 ) -> Iterator[Reading]:
     config = mapping(mapping(results.get("configs")).get(task))
     directions = mapping(mapping(results.get("higher_is_better")).get(task))

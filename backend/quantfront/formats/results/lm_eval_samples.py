@@ -67,6 +67,7 @@ def read_items(
     metric: Metric,
     weight: float = 1,
     count_tokens: TokenCounter | None = None,
+    with_answers: bool = True,
 ) -> Iterator[Item]:
     """Each item is logged once for each filter."""
     for number, sample in _samples(path):
@@ -85,7 +86,7 @@ def read_items(
                 prompt=prompt_key(question, sample.get("target"), texts)
                 if question or any(texts[0])
                 else "",
-                **_answers(sample.get("resps"), requests, count_tokens),
+                **_answers(with_answers and sample.get("resps"), requests, count_tokens),
             )
         except (TypeError, ValueError, OverflowError) as error:
             raise FormatError(f"Line {number} of {path.name} is not an lm-eval sample.") from error

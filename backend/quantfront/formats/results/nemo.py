@@ -1,11 +1,14 @@
 """NeMo Evaluator's results.yml. The command and the address in it are never used."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from quantfront.core.metrics import Metric
 from quantfront.formats.results.lm_eval_protocol import stated
 from quantfront.formats.results.run import Run, count_in, mapping, tool_reading
+
+_STATISTIC = re.compile(r"tokens|seconds|_time|latency|length|num_|count|entries|no_answer")
 
 
 def read_nemo(content: dict[str, Any], fallback_name: str) -> Run:
@@ -20,7 +23,11 @@ def read_nemo(content: dict[str, Any], fallback_name: str) -> Run:
     run = Run(model or fallback_name)
     # A task is often listed as its own group too.
     for task, entry in (mapping(results.get("groups")) | mapping(results.get("tasks"))).items():
-        for name, score in _scores(entry):
+        # Keys are sorted in the file, so its order says nothing.
+        scores = sorted(
+            _scores(entry), key=lambda each: not Metric.named(each[0]).is_surely_a_percentage
+        )
+        for name, score in scores:
             stats = mapping(score.get("stats"))
             n = stats.get("count") or params.get("limit_samples")
             reading = tool_reading(
@@ -42,7 +49,7 @@ def read_nemo(content: dict[str, Any], fallback_name: str) -> Run:
 def _scores(entry: Any) -> Iterator[tuple[str, dict[str, Any]]]:
     for metric, scores in mapping(mapping(entry).get("metrics")).items():
         for name, score in mapping(mapping(scores).get("scores")).items():
-            if "value" in mapping(score):
+            if "value" in mapping(score) and not _STATISTIC.search(f"{metric}/{name}".lower()):
                 yield (name if name == metric else f"{metric}/{name}"), score
 
 

@@ -17,11 +17,12 @@ class Run:
     samples: dict[str, Path] = field(default_factory=dict)  # by task
     figures: dict[str, float] = field(default_factory=dict)  # of cost, from a table
     findings: list[Finding] = field(default_factory=list)
+    is_row: bool = False  # of a table that names its models
     problem: str = ""  # why it cannot be used, which matters only if it is chosen
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and not abs(value) > 1e300
+    return isinstance(value, int | float) and not isinstance(value, bool) and not abs(value) > 1e150
 
 
 def count_in(value: Any) -> int | None:
@@ -38,7 +39,7 @@ def tool_reading(
 ) -> Reading:
     """Tools write fractions, but a few tasks give points. Two runs must agree on which."""
     value = float(value) if is_number(value) and math.isfinite(value) else None
-    stderr = float(stderr) if is_number(stderr) and stderr >= 0 else None
+    stderr = float(stderr) if is_number(stderr) and 0 <= stderr < 1e12 else None
     if metric.is_percentage and value is not None:
         protocol = protocol | {"scale": "0 to 1" if 0 <= value <= 1 else "beyond 0 to 1"}
         if 1 < value <= 100 and metric.is_surely_a_percentage:

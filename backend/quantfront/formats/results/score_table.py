@@ -1,243 +1,183 @@
-"""A spreadsheet of scores: a row for each model, for each benchmark, or for each score."""
+"""A spreadsheet of scores: a row for each model, for each benchmark, or for each of both."""
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
-from quantfront.core.base import Finding
-from quantfront.core.metrics import Metric
-from quantfront.core.readings import UNNAMED, Reading
+from quantfront.core.base import Finding, warning
+from quantfront.core.readings import Reading
 from quantfront.formats.errors import FormatError
 from quantfront.formats.results.run import Run
-from quantfront.formats.tables import Table, column_key, read_table
-
-Scale = Literal["fraction", "percent"]
-
-_MODEL = (
-    "recipe",
-    "candidate",
-    "checkpoint",
-    "model",
-    "model_name",
-    "model_id",
-    "variant",
-    "run",
-    "name",
+from quantfront.formats.results.score_cells import (
+    MISSING,
+    Cell,
+    Scale,
+    is_numeric,
+    number_in,
+    read_cell,
 )
-_BENCHMARK = (
-    "benchmark",
-    "benchmark_name",
-    "benchmarks",
-    "task",
-    "task_name",
-    "tasks",
-    "eval",
-    "dataset",
+from quantfront.formats.tables import column_key, read_table
+
+# Columns, by their keys. Of several that name a model, the earlier here tells rows apart better.
+_MODEL = re.compile(
+    r"recipe|candidate|quantization|precision|format|variant|checkpoint|model|model_name|model_id|run|name"
 )
-_SCORE = ("score", "value", "result", "accuracy", "acc")
-_COUNT = ("n", "samples", "n_samples", "num_samples", "items", "count")
-_STDERR = ("stderr", "std_err", "se", "standard_error")
-_NO_SCORES = (
-    "date",
-    "year",
-    "notes",
-    "id",
-    "rank",
-    "bits",
-    "fewshot",
-    "num_fewshot",
-    "n_shot",
-    "shots",
-    "version",
+_BENCHMARK = re.compile(r"(benchmark|task)(s|_name)?|eval|dataset")
+_SCORE = re.compile(r"score|value|result")
+_COUNT = "n|(n_|num_)?samples|items|count"
+_STDERR = "stderr|std_err|se|standard_error"
+_SETTINGS = {"num_fewshot": "(num_)?fewshot|n_shot|shots", "version": "version"}
+_FIGURE = re.compile(r".+_gb|(.+_)?(token|prefill|decode|latency|ttft|tpot)(_.+)?_ms")
+_NO_SCORES = re.compile(
+    rf"|date|year|notes?|id|rank|bits|metric|filter|{'|'.join(_SETTINGS.values())}"
+    rf"|(.+_)?({_COUNT}|{_STDERR}|recovery|delta|change|diff|gap)"
 )
-_MISSING = ("", "n/a", "na", "-", "–", "—", "#n/a", "none", "null")
-_NOT_FINITE = ("nan", "inf", "infinity", "#num!", "#div/0!", "#value!")
-_LEAST_PLAIN_POINTS = 0.15
-_FIGURE = re.compile(r".+_(gb|ms)")
-_PERCENT_MARK = re.compile(r"\s*[(\[]?\s*%\s*[)\]]?")
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?")
-
-
-@dataclass(frozen=True)
-class _Cell:
-    place: str
-    model: str
-    benchmark: str
-    heading: str  # it may say that the scores are in percent
-    score: str
-    metric: str = ""
-    n: str = ""
-    stderr: str = ""
-
-    @property
-    def subject(self) -> tuple[str, str]:
-        return column_key(self.benchmark), self.metric.lower()
+_PERCENT_MARK = re.compile(r"[(\[]? ?% ?[)\]]?")
 
 
 def read_scores(path: Path, scale: Scale | None) -> list[Run]:
-    table = read_table(
-        path,
-        lambda keys: bool(set(keys) & {*_MODEL, *_BENCHMARK}),
-        "a `model` or a `benchmark` column",
-    )
-    found: dict[str, list[_Cell]] = defaultdict(list)
-    for cell in _cells(table, path):
-        if cell.score.lower() not in _MISSING:
-            if not (cell.model and cell.benchmark):
-                raise FormatError(
-                    f"{cell.place} has a score, but no {'benchmark' if cell.model else 'model'}."
-                )
-            found[cell.model.casefold()].append(cell)
-    runs = [_run(cells, scale) for cells in found.values()]
-    if repeated := [cells[0].model for cells in found.values() if _has_repeats(cells)]:
-        warning = Finding(
-            code="repeated-names",
-            severity="warning",
-            message=f"{path.name} lists {len(repeated)} of its models more than once: "
-            f"{', '.join(repeated):.600}.",
-            fix="Give each a name of its own.",
-        )
-        for run in runs:
-            run.findings = [warning]
+    sheet = _Sheet(path)
+    by_model: dict[str, list[Cell]] = defaultdict(list)
+    highest: dict[tuple[str, str], float] = defaultdict(float)
+    for cell in sheet.cells():
+        if cell.score.lower() not in MISSING and not (cell.model and cell.benchmark):
+            raise FormatError(
+                f"{cell.place} has a score, but no {'benchmark' if cell.model else 'model'}."
+            )
+        if cell.model:
+            by_model[cell.model.casefold()].append(cell)
+            highest[cell.subject] = max(highest[cell.subject], number_in(cell.score) or 0)
+    findings = sheet.ignored()
+    if repeated := [cells[0].model for cells in by_model.values() if _has_repeats(cells)]:
+        message = f"{path.name} lists {len(repeated)} of its models more than once: "
+        message += f"{', '.join(repeated):.600}."
+        findings.append(warning("repeated-names", message, "Give each a name of its own."))
+    runs = [_run(cells, scale, highest) for cells in by_model.values()]
+    for run in runs:
+        run.findings, run.is_row = findings, sheet.names_models
     return runs
 
 
-def _cells(table: Table, path: Path) -> Iterator[_Cell]:
-    keys = [column_key(name) for name in table.header]
+class _Sheet:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        table = read_table(
+            path,
+            _is_header,
+            "a `model` or a `benchmark` column",
+            is_note=lambda cells: not any(map(is_numeric, cells)),
+        )
+        self._header, self._rows = table.header, table.rows
+        self._keys = keys = [column_key(name) for name in table.header]
+        numeric = [i for i in range(len(keys)) if any(is_numeric(row[i]) for _, row in self._rows)]
+        naming = (i for pattern in _MODEL.pattern.split("|") for i in self._all(pattern))
+        self._model = next((i for i in naming if i not in numeric), None)
+        self._benchmark = self._first(_BENCHMARK.pattern)
+        if self._model is None and self._benchmark is None:
+            self._model = self._first(_MODEL.pattern) or 0
+        self._scored = [
+            i for i in numeric if i != self._model and not _NO_SCORES.fullmatch(keys[i])
+        ]
+        # Then each column of numbers is a metric.
+        self._is_long = self._benchmark is not None and any(
+            _is_metric(keys[i]) for i in self._scored
+        )
+        self.names_models = self._model is not None or not self._is_long
 
-    def column(*names: str) -> int | None:
-        return next((keys.index(name) for name in names if name in keys), None)
-
-    model, benchmark, score = column(*_MODEL), column(*_BENCHMARK), column(*_SCORE)
-    apart = {*_MODEL, *_BENCHMARK, *_COUNT, *_STDERR, *_NO_SCORES, "metric", "filter", ""}
-    apart |= {f"{key}_{suffix}" for key in keys for suffix in (*_COUNT, *_STDERR)}
-    scored = [
-        index
-        for index, key in enumerate(keys)
-        if key not in apart and any(_is_numeric(cells[index]) for _, cells in table.rows)
-    ]
-    is_long = benchmark is not None and score is not None
-    for number, cells in table.rows:
-
-        def at(*names: str, cells: list[str] = cells) -> str:
-            return "" if (index := column(*names)) is None else cells[index]
-
-        for index in scored:
-            heading, key = table.header[index], keys[index]
-            label = _PERCENT_MARK.sub("", heading)
-            if is_long:
-                if index != score and not _FIGURE.fullmatch(key):
-                    continue
-                names = (
-                    path.stem if model is None else cells[model],
-                    at(*_BENCHMARK) if index == score else label,
+    def cells(self) -> Iterator[Cell]:
+        about = {key: self._first(pattern) for key, pattern in _SETTINGS.items()}
+        metric = [self._first("metric"), self._first("filter")]
+        for index in self._scored:
+            heading, key = self._header[index], self._keys[index]
+            label = _PERCENT_MARK.sub("", heading).strip()
+            beside = [
+                self._first(f"{key}_({each})") or self._first(each) for each in (_COUNT, _STDERR)
+            ]
+            for number, row in self._rows:
+                model, benchmark, n, stderr, *named = (
+                    "" if i is None else row[i]
+                    for i in (self._model, self._benchmark, *beside, *metric)
                 )
-            else:
-                names = (label, at(*_BENCHMARK)) if model is None else (cells[model], label)
-            yield _Cell(
-                f"Row {number} of {path.name}, under {heading},",
-                names[0],
-                _PERCENT_MARK.sub("", names[1]),
-                heading + names[1] + at("metric"),
-                cells[index],
-                ",".join(filter(None, [at("metric"), at("filter")])),
-                at(*(f"{key}_{suffix}" for suffix in _COUNT), *_COUNT),
-                at(*(f"{key}_{suffix}" for suffix in _STDERR), *_STDERR),
-            )
+                metric_name = ",".join(filter(None, named))
+                if self._is_long:
+                    model = self._path.stem if self._model is None else model
+                    benchmark = label if _FIGURE.fullmatch(key) else benchmark
+                    metric_name = metric_name or ("" if _SCORE.fullmatch(key) else key)
+                else:
+                    model, benchmark = (label, benchmark) if self._model is None else (model, label)
+                yield Cell(
+                    place=f"Row {number} of {self._path.name}, under {heading},",
+                    model=model,
+                    benchmark=_PERCENT_MARK.sub("", benchmark).strip(),
+                    score=row[index],
+                    is_marked="%" in heading + benchmark + metric_name,
+                    metric=metric_name,
+                    n=n,
+                    stderr=stderr,
+                    settings={
+                        name: row[i].removesuffix(".0")
+                        for name, i in about.items()
+                        if i is not None and row[i]
+                    },
+                )
+
+    def ignored(self) -> list[Finding]:
+        """Columns that look as if they held scores, though none can be read."""
+        names = [
+            name
+            for index, (name, key) in enumerate(zip(self._header, self._keys, strict=True))
+            if index not in (self._model, self._benchmark, *self._scored)
+            and not _NO_SCORES.fullmatch(key)
+            and any(row[index][:1].isdigit() for _, row in self._rows)
+        ]
+        message = (
+            f"These columns of {self._path.name} are not read as scores: {', '.join(names):.300}."
+        )
+        return [warning("ignored-columns", message, "Keep a score's cell to its number.")] * bool(
+            names
+        )
+
+    def _all(self, pattern: str) -> list[int]:
+        return [index for index, key in enumerate(self._keys) if re.fullmatch(pattern, key)]
+
+    def _first(self, pattern: str) -> int | None:
+        return next(iter(self._all(pattern)), None)
 
 
-def _has_repeats(cells: list[_Cell]) -> bool:
+def _is_header(keys: list[str]) -> bool:
+    """pandas and people leave the corner above the models' names blank."""
+    has_corner = not keys[0] and all(key[:1].isalpha() for key in keys[1:] if key)
+    return has_corner or any(_MODEL.fullmatch(key) or _BENCHMARK.fullmatch(key) for key in keys)
+
+
+def _is_metric(key: str) -> bool:
+    return bool(
+        _SCORE.fullmatch(key)
+        or re.fullmatch(r"acc(uracy|_norm)?|exact_match|em|f1|perplexity|ppl", key)
+    )
+
+
+def _has_repeats(cells: list[Cell]) -> bool:
     subjects = [cell.subject for cell in cells if not _FIGURE.fullmatch(cell.subject[0])]
     return len(set(subjects)) < len(subjects)
 
 
-def _run(cells: list[_Cell], scale: Scale | None) -> Run:
+def _run(cells: list[Cell], scale: Scale | None, highest: dict[tuple[str, str], float]) -> Run:
     run = Run(cells[0].model)
     readings: dict[tuple[str, str], Reading] = {}
-    for cell in cells:
-        if _FIGURE.fullmatch(key := column_key(cell.benchmark)):
-            if (figure := _number(cell.score)) is None or not 0 <= figure < 1e15:
+    for cell in (cell for cell in cells if cell.score.lower() not in MISSING):
+        if _FIGURE.fullmatch(key := cell.subject[0]):
+            if (figure := number_in(cell.score)) is None or figure < 0:
                 run.problem = f"{cell.place} '{cell.score:.40}' is not a number."
             else:
                 run.figures[key] = figure
             continue
-        reading = _reading(cell, scale)
+        reading = read_cell(cell, scale, highest[cell.subject])
         earlier = readings.setdefault(cell.subject, reading)
-        if (earlier.value, earlier.n) != (reading.value, reading.n):
+        if (earlier.value, earlier.protocol) != (reading.value, reading.protocol):
             run.problem = (
                 f"{cell.place} {run.name} has a second, different score on {cell.benchmark}."
             )
     run.readings = list(readings.values())
     return run
-
-
-def _reading(cell: _Cell, scale: Scale | None) -> Reading:
-    name, _, filter_name = cell.metric.lower().partition(",")
-    metric = Metric.named(name or cell.benchmark, filter_name.strip() or "none")
-    metric = metric.model_copy(update={"name": name.strip() or UNNAMED})
-    try:
-        value, stderr = _score(cell, metric, scale)
-        n = _count(cell)
-    except FormatError as error:
-        return Reading(task=cell.benchmark, metric=metric, value=None, problem=str(error))
-    protocol = {"items": str(n)} if n else {}
-    return Reading(
-        task=cell.benchmark, metric=metric, value=value, stderr=stderr, n=n, protocol=protocol
-    )
-
-
-def _score(cell: _Cell, metric: Metric, scale: Scale | None) -> tuple[float | None, float | None]:
-    if cell.score.lower().lstrip("-") in _NOT_FINITE:
-        return None, None
-    text, _, spread = (part.strip() for part in cell.score.partition("±"))
-    error = spread or cell.stderr
-    value, stderr = _number(text), _number(error)
-    if value is None or (error.lower() not in _MISSING and (stderr is None or stderr < 0)):
-        raise FormatError(f"{cell.place} '{text if value is None else error:.40}' is not a number.")
-    if not metric.is_percentage:
-        return value, stderr
-    is_signed = "%" in cell.score
-    if not (is_signed or scale or "%" in cell.heading) and 0 < value <= 1:
-        raise _ambiguous(cell, text, value)
-    top = 1 if scale == "fraction" and not is_signed else 100
-    if not 0 <= value <= top:
-        raise FormatError(
-            f"{cell.place} {text} is not a score from 0 to {top}. If that is no benchmark, name "
-            "those to use."
-        )
-    if not stderr or spread or "%" in error:
-        return value / top, stderr and stderr / (top if spread else 100)
-    # Read as points, a fraction would make the interval a hundred times too narrow.
-    if not scale and stderr < _LEAST_PLAIN_POINTS:
-        raise _ambiguous(cell, f"the standard error {error}", stderr)
-    return value / top, stderr / (1 if scale == "fraction" else 100)
-
-
-def _ambiguous(cell: _Cell, what: str, value: float) -> FormatError:
-    return FormatError(
-        f"{cell.place} {what} could be {100 * value:g}% or {value:g}%. Write it with a % sign, or "
-        "set the scale to fraction or percent."
-    )
-
-
-def _count(cell: _Cell) -> int | None:
-    if cell.n.lower() in _MISSING:
-        return None
-    digits = re.sub(r"[.,'\s](?=\d{3}(\D|$))|[.,]0{1,2}$", "", cell.n)
-    if not re.fullmatch(r"0*[1-9]\d{0,11}", digits, re.ASCII):
-        raise FormatError(f"{cell.place} the count '{cell.n:.40}' is not a whole number above 0.")
-    return int(digits)
-
-
-def _number(text: str) -> float | None:
-    plain = text.replace("%", "").replace("−", "-").strip().lower()
-    value = float(plain.replace(",", ".")) if _NUMBER.fullmatch(plain) else math.nan
-    return value if math.isfinite(value) else None
-
-
-def _is_numeric(text: str) -> bool:
-    return text.lower() in _NOT_FINITE or _number(text.partition("±")[0]) is not None

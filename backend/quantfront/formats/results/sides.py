@@ -11,13 +11,14 @@ from quantfront.core.base import Finding
 from quantfront.core.evidence import Item
 from quantfront.core.pairs import Pairs, Scores
 from quantfront.core.readings import UNNAMED, Reading, Report, Side
+from quantfront.core.verbosity import LengthUnit
 from quantfront.formats.errors import FormatError
 from quantfront.formats.results.lm_eval_samples import TokenCounter, read_items
 from quantfront.formats.results.run import Run
 from quantfront.formats.tables import column_key
 from quantfront.formats.text import read_text
 
-Tap = Callable[[Iterator[Item]], Iterable[Item]]
+Tap = Callable[[str, Iterator[Item]], Iterable[Item]]  # sees a metric's items as they are read
 
 _ROUNDING = 1e-3
 _MAX_TOKENIZER_BYTES = 100_000_000
@@ -25,15 +26,15 @@ _MAX_TOKENIZER_BYTES = 100_000_000
 
 def choose_run(runs: Sequence[Run], name: str | None, whose: str) -> Run:
     """A name is needed, and heeded, only among a table's models."""
-    chosen = [
-        run for run in runs if len(runs) == 1 or run.name.casefold() == (name or "").casefold()
-    ]
+    chosen = [run for run in runs if run.name.casefold() == (name or "").casefold()]
+    if len(runs) == 1 and not (name and runs[0].is_row):
+        chosen = list(runs)
     if not chosen:
         problem = f"has no model '{name}'" if name else f"holds {len(runs)} models"
         names = ", ".join(run.name for run in runs)
         raise FormatError(f"The table {problem}. Give the {whose}'s name, from: {names:.600}.")
-    if chosen[0].problem:
-        raise FormatError(chosen[0].problem)
+    if chosen[0].problem or not chosen[0].readings:
+        raise FormatError(chosen[0].problem or f"{chosen[0].name} has no scores.")
     return chosen[0]
 
 
@@ -56,10 +57,9 @@ def readings_of(
         return (metric and metric.lower()) in names and is_filter
 
     first = next(filter(fits, readings), None)
-    if first and first.problem:
-        raise FormatError(first.problem)
-    others = [each for each in readings if each is not first and not each.problem]
-    return [first, *others] if first else []
+    if first and (problems := [each.problem for each in readings if each.problem]):
+        raise FormatError(first.problem or problems[0])
+    return [first, *(each for each in readings if each is not first)] if first else []
 
 
 def token_counter(path: Path) -> TokenCounter:
@@ -73,31 +73,43 @@ def token_counter(path: Path) -> TokenCounter:
     return lambda text: len(tokenizer.encode(text, add_special_tokens=False))
 
 
-def items_of(run: Run, reading: Reading, count_tokens: TokenCounter | None) -> Iterator[Item]:
+def _items(
+    run: Run, reading: Reading, count_tokens: TokenCounter | None, with_answers: bool
+) -> Iterator[Item]:
     for task, weight in (reading.members or {reading.task: 1}).items():
         if path := run.samples.get(task):
-            yield from read_items(path, task, reading.metric, weight, count_tokens)
+            yield from read_items(path, task, reading.metric, weight, count_tokens, with_answers)
 
 
 def side_of(
-    run: Run, readings: Sequence[Reading], count_tokens: TokenCounter | None = None, tap: Tap = iter
+    run: Run,
+    readings: Sequence[Reading],
+    count_tokens: TokenCounter | None = None,
+    tap: Tap | None = None,
 ) -> Side:
-    """`tap` sees each item as it is read."""
-    first, findings = readings[0], []
-    scores = Scores.of(tap(items_of(run, first, count_tokens))).sorted()
-    is_alone = not first.protocol and first.task in run.samples
-    if len(scores.ids) and not np.isfinite(scores.values).all():
-        first = first.model_copy(update={"value": None})
-    elif is_alone:
-        first, readings = _added_up(first, scores), readings[:1]
-    elif len(scores.ids):
-        findings = list(_doubts(run.name, first, scores))
-    report = Report(
-        readings=(first, *readings[1:]),
-        length_unit="tokens" if count_tokens else "words",
-        findings=tuple(findings),
+    checked: list[Reading] = []
+    by_metric = {}
+    findings: list[Finding] = []
+    for reading in readings:
+        is_first, label = not checked, reading.metric.label
+        items = _items(run, reading, count_tokens, with_answers=is_first)
+        scores, doubts = Scores.of(tap(label, items) if tap else items).sorted(), []
+        if not np.isfinite(scores.values).all():
+            reading = reading.model_copy(update={"value": None})
+        elif not reading.protocol and reading.task in run.samples:
+            if not (is_first or scores.weights.any()):
+                continue
+            reading = _added_up(reading, scores)
+        elif len(scores.ids):
+            doubts = list(_doubts(run.name, reading, scores))
+        if len(scores.ids) and not doubts and reading.value is not None:
+            by_metric[label] = scores
+        findings += doubts if is_first else ()
+        checked.append(reading)
+    unit: LengthUnit = "tokens" if count_tokens else "words"
+    return Side(
+        Report(readings=tuple(checked), length_unit=unit, findings=tuple(findings)), by_metric
     )
-    return Side(report, scores if len(scores.ids) and not findings else None)
 
 
 def _added_up(reading: Reading, scores: Scores) -> Reading:
@@ -127,7 +139,7 @@ def _doubts(name: str, reading: Reading, scores: Scores) -> Iterator[Finding]:
         )
     elif scores.weights.any() and reading.value is not None:
         total = Pairs.of_scores(reading.metric, scores, scores).compare()
-        found = total.baseline / (100 if reading.metric.is_percentage else 1)
+        found = total.baseline / (100 if total.unit == "pp" else 1)
         if not math.isclose(found, reading.value, rel_tol=_ROUNDING, abs_tol=_ROUNDING):
             yield Finding(
                 code="samples-disagree",

@@ -1,0 +1,119 @@
+"""One score in a spreadsheet, with its scale and its uncertainty."""
+
+import math
+import re
+from dataclasses import dataclass, field
+from typing import Literal
+
+from quantfront.core.metrics import Metric
+from quantfront.core.readings import UNNAMED, Reading
+from quantfront.formats.errors import FormatError
+from quantfront.formats.tables import column_key
+
+Scale = Literal["fraction", "percent"]
+
+MISSING = ("", "n/a", "na", "-", "–", "—", "#n/a", "none", "null")
+
+_NOT_FINITE = ("nan", "inf", "infinity", "#num!", "#div/0!", "#value!")
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?")
+_SPREAD = re.compile(r"\(?(?:±|\+/?-)")
+_CORPORA = re.compile(r"(wikitext|wiki|c4|ptb|pg19|pile)(_?\d+)?(_raw)?")
+_LEAST_PLAIN_POINTS = 0.15  # a smaller standard error is likelier a fraction
+_LOW_MARKS = 15  # scores that all lie under this may be perplexities, or marks out of 10
+
+
+@dataclass(frozen=True)
+class Cell:
+    place: str
+    model: str
+    benchmark: str
+    score: str
+    is_marked: bool  # as percent, by a heading
+    metric: str = ""
+    n: str = ""
+    stderr: str = ""
+    settings: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def subject(self) -> tuple[str, str]:
+        return column_key(self.benchmark), self.metric.lower()
+
+
+def number_in(text: str) -> float | None:
+    plain = _SPREAD.split(text)[0].replace("%", "").replace("−", "-").strip().lower()
+    value = float(plain.replace(",", ".")) if _NUMBER.fullmatch(plain) else math.nan
+    return value if abs(value) < 1e15 else None
+
+
+def is_numeric(text: str) -> bool:
+    return text.lower() in _NOT_FINITE or number_in(text) is not None
+
+
+def read_cell(cell: Cell, scale: Scale | None, highest: float) -> Reading:
+    """`highest` is the table's largest number for this benchmark."""
+    name, _, filter_name = (part.strip() for part in cell.metric.lower().partition(","))
+    is_text = _CORPORA.fullmatch(column_key(cell.benchmark)) and "%" not in cell.score
+    metric = Metric.named(
+        name or ("perplexity" if is_text else cell.benchmark), filter_name or "none"
+    )
+    is_unclear = highest < _LOW_MARKS and not metric.is_surely_a_percentage
+    metric = metric.model_copy(update={"name": name or UNNAMED})
+    try:
+        value, stderr = _score(cell, metric, scale, is_unclear)
+        n = _count(cell)
+    except FormatError as error:
+        return Reading(task=cell.benchmark, metric=metric, value=None, problem=str(error))
+    protocol = cell.settings | ({"items": str(n)} if n else {})
+    return Reading(
+        task=cell.benchmark, metric=metric, value=value, stderr=stderr, n=n, protocol=protocol
+    )
+
+
+def _score(
+    cell: Cell, metric: Metric, scale: Scale | None, is_unclear: bool
+) -> tuple[float | None, float | None]:
+    if cell.score.lower().lstrip("-") in _NOT_FINITE:
+        return None, None
+    text, *spread = (part.strip(" )") for part in _SPREAD.split(cell.score, maxsplit=1))
+    error = spread[0] if spread else cell.stderr
+    value, stderr = number_in(text), number_in(error)
+    if value is None or (error.lower() not in MISSING and (stderr is None or stderr < 0)):
+        raise FormatError(f"{cell.place} '{text if value is None else error:.40}' is not a number.")
+    if not metric.is_percentage:
+        return value, stderr
+    is_signed = "%" in cell.score
+    if value > 0 and not (is_signed or scale or cell.is_marked):
+        if value <= 1:
+            raise FormatError(
+                f"{cell.place} {text} could be {100 * value:g}% or {value:g}%. Write it with a % "
+                "sign, or set the scale to fraction or percent."
+            )
+        if is_unclear:
+            raise FormatError(
+                f"{cell.place} {text} may be no percentage. If it is one, write it with a % sign "
+                "or set the scale to percent. If it is a perplexity, say so in its heading."
+            )
+    top = 1 if scale == "fraction" and not is_signed else 100
+    if not 0 <= value <= top:
+        raise FormatError(
+            f"{cell.place} {text} is not a score from 0 to {top}. If that is no benchmark, name "
+            "those to use."
+        )
+    if stderr and "%" not in error:
+        if scale == "fraction":
+            return value / top, stderr
+        if stderr < _LEAST_PLAIN_POINTS:
+            raise FormatError(
+                f"{cell.place} the standard error {error} could be {100 * stderr:g}% or "
+                f"{stderr:g}%. Write it with a % sign."
+            )
+    return value / top, stderr and stderr / 100
+
+
+def _count(cell: Cell) -> int | None:
+    if cell.n.lower() in MISSING:
+        return None
+    digits = re.sub(r"[.,'\s](?=\d{3}(\D|$))|[.,]0{1,2}$", "", cell.n)
+    if not re.fullmatch(r"0{0,9}[1-9]\d{0,11}", digits, re.ASCII):
+        raise FormatError(f"{cell.place} the count '{cell.n:.40}' is not a whole number above 0.")
+    return int(digits)
