@@ -8,9 +8,11 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from quantfront.cli.server import serving
+from quantfront.client import Client
 from quantfront.formats.text import BUILT_IN
 from quantfront.services import accounts
 from tests.support.needs import unavailable
+from tests.support.runs import outcomes, write_run
 from tests.support.scripted import Scripted
 from tests.support.workers import drain
 
@@ -150,6 +152,24 @@ def test_review_proposals_and_pause(page, address, workspace, spec):
     expect(page.locator("#summary")).to_contain_text("Searching.")
     drain(workspace, Scripted())
     expect(page.locator("#candidate-4")).to_contain_text("#3 has no usable score, so")
+
+
+def test_an_import_is_promoted_with_an_acknowledgement(page, address, tmp_path):
+    spec = {"model": "org/bf16", "objective": "memory", "family": "fp8", "benchmarks": ["quiz"]}
+    with Client(address) as client:
+        search = client.create_search(spec | {"mode": "track"})
+        page.goto(f"{address}/searches/{search.id}")
+        client.import_results(
+            search.id,
+            write_run(tmp_path / "fp8", outcomes(5, 5)),
+            baseline=write_run(tmp_path / "bf16", outcomes()),
+            figures={"active_gb": 9},
+        )
+        page.locator("#summary").get_by_role("button", name="Promote").click()
+        expect(page.get_by_role("dialog")).to_contain_text("unverified: checkpoint")
+        page.get_by_role("button", name="Acknowledge and promote").click()
+        expect(page.locator("tr.recommended")).to_contain_text("promoted")
+        assert client.promoted("org/bf16").decision.acknowledged == ("checkpoint",)
 
 
 def test_the_api_docs_work_without_another_host(page, address):

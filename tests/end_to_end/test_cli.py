@@ -16,6 +16,7 @@ from quantfront.cli.main import DEMO_SPEC
 from quantfront.formats.text import BUILT_IN
 from tests.support.models import save_tiny_model
 from tests.support.needs import shared_file, unavailable
+from tests.support.runs import outcomes, write_run
 
 QUANTFRONT = str(Path(sys.executable).with_name("quantfront"))
 
@@ -170,3 +171,22 @@ def test_users_and_tokens(tmp_path):
     assert run("token", "first", "--list").stdout.endswith("\tactive\tnightly\n")
     run("user", "set", "first", "--role", "admin", "--disable")
     assert run("user", "list").stdout == "first\tadmin\tdisabled\n"
+
+
+def test_results_are_compared_and_imported_here_and_through_a_server(start, tmp_path):
+    baseline, good, bad = (
+        str(write_run(tmp_path / name, outcomes(lost, 5) if lost else outcomes()))
+        for name, lost in (("bf16", 0), ("fp8", 6), ("int4", 90))
+    )
+    code, out, _ = finish(start("compare", baseline, bad))
+    assert (code, "4.25" in out) == (1, True)
+    spec = write_spec(tmp_path, model="org/bf16", benchmarks=["quiz"], mode="track")
+    assert finish(start("search", spec))[0] == 3
+    code, out, _ = finish(start("import", "1", bad, "--baseline", baseline))
+    assert (code, "#2 org/int4: fail" in out) == (0, True)
+    server = start("serve", "--port", "0")
+    address = re.search(r"http://[\d.:]+", server.stderr.readline())[0]
+    asked = ("import", "1", good, "--figure", "active_gb=9", "--server", address, "--json")
+    (added,) = json.loads(finish(start(*asked))[1])["candidates"]
+    search = httpx2.get(f"{address}/api/v1/searches/1", trust_env=False).json()
+    assert (added["verdict"], search["recommended"]) == ("pass", added["candidate_id"])

@@ -256,6 +256,22 @@ def checkpoint_of(tiny_model, artifacts, recipe):
     )
 
 
+def damaged(model_folder, artifacts, factor):
+    """A checkpoint whose logits are scaled."""
+    model = load_checkpoint(model_folder)
+    model.model.norm.weight.data *= factor
+    folder = shutil.copytree(model_folder, artifacts.checkpoints / str(factor))
+    model.save_pretrained(folder)
+    files = describe_files(folder)
+    return Checkpoint(folder=folder.name, files=files, findings=(), calibration_tokens=0)
+
+
+def test_an_export_keeps_its_generation_settings(tiny_model, artifacts):
+    checkpoint = checkpoint_of(tiny_model, artifacts, Recipe(format="nvfp4"))
+    model = load_checkpoint(artifacts.checkpoint_folder(checkpoint))
+    assert model.generation_config.temperature == 0.3
+
+
 def test_a_loser_is_stopped_early_even_when_its_job_is_resumed(
     tiny_model, source, artifacts, tmp_path
 ):
@@ -264,12 +280,7 @@ def test_a_loser_is_stopped_early_even_when_its_job_is_resumed(
         read_task(source, artifacts, each)[0]
         for each in (text, write_task(tmp_path, "arc", arc_rows(20)))
     ]
-    benchmarks[0] = benchmarks[0].model_copy(update={"limit": 0.1})
-    checkpoint = checkpoint_of(tiny_model, artifacts, Recipe(format="nvfp4"))
-    assert (
-        load_checkpoint(artifacts.checkpoint_folder(checkpoint)).generation_config.temperature
-        == 0.3
-    )
+    checkpoint = damaged(tiny_model, artifacts, 1.6)
     request, reports = (
         request_for(source, *benchmarks, checkpoint=checkpoint, stop_by=Standard()),
         [],
@@ -301,15 +312,8 @@ def test_a_loser_is_stopped_early_even_when_its_job_is_resumed(
 
 def test_a_collapse_is_screened_out(tiny_model, source, artifacts, tmp_path):
     (benchmark,) = read_task(source, artifacts, write_task(tmp_path, "arc", arc_rows(20)))
-    model = load_checkpoint(tiny_model)
     for factor, is_finite in ((-1, True), (torch.nan, False)):
-        model.model.norm.weight.data *= factor
-        model.save_pretrained(
-            folder := shutil.copytree(tiny_model, artifacts.checkpoints / str(factor))
-        )
-        broken = Checkpoint(
-            folder=folder.name, files=describe_files(folder), findings=(), calibration_tokens=0
-        )
+        broken = damaged(tiny_model, artifacts, factor)
         result = run_step(
             request_for(source, benchmark, checkpoint=broken, stop_by=Standard()), artifacts
         )

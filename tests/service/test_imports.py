@@ -160,12 +160,10 @@ def test_imports_are_held_to_the_target(client, run, setting, verdict):
 
 
 def test_an_import_joins_a_search_without_steering_it(client, workspace, started, run):
-    files = run("theirs", 1, task="python-docs"), run("model", task="python-docs")
+    files = run("theirs", 1, task="python-docs"), run("bf16", task="python-docs")
     assert send(client, started, *files).status_code == 409
     drain(workspace, Scripted(), most=2)
-    r = send(client, started, *files, figures="active_gb=0")
-    assert r.status_code == 201, r.text
-    (added,) = r.json()["candidates"]
+    (added,) = send(client, started, *files, figures="active_gb=0").json()["candidates"]
     drain(workspace, Scripted())
     search = client.get(started).json()
     assert (added["verdict"], len(search["candidates"])) == ("pass", 12)

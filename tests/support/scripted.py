@@ -3,7 +3,7 @@
 import uuid
 
 from quantfront.core import steps
-from quantfront.core.evidence import Evaluation
+from quantfront.core.evidence import Evaluation, Screen
 from quantfront.core.number_formats import FORMATS
 from quantfront.store.artifacts import describe_files
 from tests.support import build
@@ -26,7 +26,14 @@ def scripted_spec(parent):
 class Scripted:
     """Answers without a model. `flips(bits, round)` gives the tokens lost and gained of 4,000."""
 
-    def __init__(self, flips=lambda bits, index: (0, 0) if bits >= 6 else (300, 100), findings=()):
+    def __init__(
+        self,
+        flips=lambda bits, index: (0, 0) if bits >= 6 else (300, 100),
+        findings=(),
+        kl=None,
+        stops_after=None,
+    ):
+        self.kl, self.stops_after = kl, stops_after
         self.flips = flips
         self.findings = findings
         self.structure = build.structure()
@@ -60,9 +67,14 @@ class Scripted:
     def evaluate(self, request, artifacts):
         checkpoint = request.checkpoint.digest if request.checkpoint else "source"
 
+        if request.checkpoint and request.stop_by and self.kl:
+            return steps.EvaluateResult(source_folder="", rounds=(), screen=Screen(kl=self.kl))
+
         def evaluation(asked, flips):
             key = uuid.uuid4().hex
             passages = len(asked.benchmark.span(asked.index))
+            if request.checkpoint and request.stop_by and self.stops_after:
+                passages = self.stops_after
             artifacts.save_chunk(key, build.chunk(*flips, passages=passages))
             chunks = (artifacts.chunk_ref(key),)
             return Evaluation(checkpoint=checkpoint, protocol=build.PROTOCOL, chunks=chunks)
