@@ -10,11 +10,13 @@ x-quantfront: &quantfront
     QUANTFRONT_DATABASE_URL: postgresql://quantfront:${POSTGRES_PASSWORD:?set it in .env}@postgres:5432/quantfront
     QUANTFRONT_BROKER_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
     QUANTFRONT_ALLOWED_PATHS: /inputs
+    QUANTFRONT_TASK_FOLDERS: /tasks
     HF_TOKEN: ${HF_TOKEN:-}
     FORWARDED_ALLOW_IPS: ${PROXY_ADDRESS:-127.0.0.1}
   volumes:
     - data:/data
     - ${INPUTS:-./inputs}:/inputs:ro
+    - ${TASKS:-./tasks}:/tasks:ro
   depends_on:
     migrate: {condition: service_completed_successfully}
     redis: {condition: service_healthy}
