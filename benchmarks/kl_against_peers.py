@@ -31,7 +31,7 @@ from quantfront.core.layout import Layout, layout_of
 from quantfront.core.recipe import Recipe
 from quantfront.formats.model_source import fetch, pin_hub_model
 from quantfront_worker.engine.exporter import export
-from quantfront_worker.engine.loader import describe_modules, load_checkpoint
+from quantfront_worker.engine.loader import load_checkpoint
 from quantfront_worker.engine.models import Model, load_source
 from quantfront_worker.engine.quantizer import quantize
 from quantfront_worker.engine.structure import read_structure
@@ -95,8 +95,7 @@ class Bench:
             self.folder, self.structure, list(self.samples.split(BATCH)), 6
         )
         export(model, Layout(formats={}), out)
-        stored = describe_modules(out)
-        formats = {m.name: stored[m.name].stored or "bf16" for m in self.structure.decoder}
+        formats = {m.name: "bf16" for m in self.structure.decoder} | stock.stored_formats(out)
         self.allocation = Recipe(format="bf16", modules=formats)
         return cost_of(Layout(formats=formats), self.structure, Deployment()).bits
 

@@ -10,15 +10,15 @@ from pathlib import Path
 
 import torch
 
+from quantfront.core.checkpoints.inspection import sort_tensors, unsound
 from quantfront.core.cost import cost_of
 from quantfront.core.deployment import Deployment
-from quantfront.core.gates import gate_checkpoint
 from quantfront.core.layout import layout_of
 from quantfront.core.number_formats import FORMATS
 from quantfront.core.recipe import Recipe
+from quantfront.formats.artifact import read_artifact
 from quantfront.formats.model_source import fetch, pin_hub_model
 from quantfront_worker.engine.exporter import export
-from quantfront_worker.engine.loader import describe_modules
 from quantfront_worker.engine.models import device, load_source
 from quantfront_worker.engine.quantizer import quantize
 from quantfront_worker.engine.structure import read_structure
@@ -31,7 +31,7 @@ def predicted_and_real(folder: Path, recipe: Recipe) -> tuple[int, int]:
     with tempfile.TemporaryDirectory() as out, redirect_stdout(sys.stderr):
         quantize(model, layout, [tokens] * layout.needs_text, lambda *_: None)
         export(model, layout, Path(out))
-        if findings := gate_checkpoint(layout, describe_modules(Path(out))):
+        if findings := unsound(sort_tensors(read_artifact(Path(out)))):
             sys.exit(findings[0].message)
         real = sum(path.stat().st_size for path in Path(out).glob("*.safetensors"))
     return cost_of(layout, structure, Deployment()).checkpoint_bytes, real

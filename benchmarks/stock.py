@@ -1,17 +1,22 @@
 """ModelOpt as it ships, with nothing added but the NVFP4 arithmetic that a CPU needs."""
 
 import copy
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import modelopt.torch.quantization as mtq
 from torch import Tensor
+from transformers import AutoModelForCausalLM
 
+from quantfront.core.checkpoints.inspection import sort_tensors
 from quantfront.core.number_formats import FormatName
 from quantfront.core.recipe import Recipe
 from quantfront.core.structure import Structure
+from quantfront.formats.artifact import read_artifact
 from quantfront_worker.engine.models import Model, load_source
 from quantfront_worker.engine.quantizer import portable
+from quantfront_worker.engine.stored import Stored
 
 
 def autoquantize(
@@ -53,3 +58,17 @@ def _constraint(structure: Structure, bits: float) -> dict[str, float]:
     linear = sum(module.parameters for module in structure.decoder)
     head = sum(module.parameters for module in structure.modules if module.family == "head")
     return {"effective_bits": (bits * linear + 16 * head) / (linear + head) + 1e-9}
+
+
+def stored_formats(folder: Path) -> dict[str, FormatName]:
+    """Of each quantized module of an export."""
+    schemes = Stored(folder, sort_tensors(read_artifact(folder))).schemes()
+    return {name: scheme.format for name, scheme in schemes.items() if scheme.format}
+
+
+def in_stock_transformers(folder: Path) -> Model:
+    """In float32. compressed-tensors unpacks FP4 to BF16 on the first pass, whatever is asked."""
+    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    with torch.no_grad(), suppress(RuntimeError):
+        model(torch.zeros(1, 2, dtype=torch.long))
+    return model.float()

@@ -12,6 +12,7 @@ import httpx2
 from pydantic import BaseModel, ValidationError
 
 from quantfront.core.allocation import Sensitivity
+from quantfront.core.checkpoints.integration import Outcome
 from quantfront.core.number_formats import FormatName
 from quantfront.core.states import Action, JobState, Mode, SearchState, Selection, Stage, Standing
 from quantfront.core.steps import StepKind
@@ -102,6 +103,13 @@ class Client:
     ) -> views.Admission:
         body = {"recipe": recipe, "reason": reason}
         return self._call(views.Admission, "POST", f"/searches/{search_id}/candidates", json=body)
+
+    def add_checkpoint(
+        self, search_id: int, path: str, *, name: str | None = None, reason: str = ""
+    ) -> views.Admission:
+        """For one that was made elsewhere. `path` is a folder that the server may read."""
+        body = {"path": path, "name": name, "reason": reason}
+        return self._call(views.Admission, "POST", f"/searches/{search_id}/checkpoints", json=body)
 
     def sweep(self, search_id: int, sweep: Mapping[str, Any]) -> list[views.Admission]:
         path = f"/searches/{search_id}/sweeps"
@@ -214,12 +222,52 @@ class Client:
         sides = {"baseline": baseline, "candidate": candidate}
         paths = [(key, p) for key, each in sides.items() if each for p in result_files(Path(each))]
         paths += [("tokenizer", Path(tokenizer))] if tokenizer else []
-        with ExitStack() as opened:
-            files = [(key, (p.name, opened.enter_context(p.open("rb")))) for key, p in paths]
-            data = {key: value for key, value in options.items() if value}
-            return self._call(
-                views.Import, "POST", f"/searches/{search_id}/imports", data=data, files=files
-            )
+        data = {key: value for key, value in options.items() if value}
+        return self._upload(views.Import, f"/searches/{search_id}/imports", paths, data)
+
+    def check(self, candidate_id: int, options: Mapping[str, Any] | None = None) -> views.Job:
+        """Queue a check in a real server."""
+        path = f"/candidates/{candidate_id}/checks"
+        return self._call(views.Job, "POST", path, json=dict(options or {}))
+
+    def checks(self, candidate_id: int) -> Iterator[views.Check]:
+        return self._pages(views.Page[views.Check], f"/candidates/{candidate_id}/checks", {})
+
+    def import_speeds(
+        self,
+        candidate_id: int,
+        candidate: Path | str | None = None,
+        *,
+        baseline: Path | str | None = None,
+        current: Path | str | None = None,
+    ) -> views.Candidate:
+        """Upload results of `vllm bench serve` or guidellm."""
+        sides = {"candidate": candidate, "baseline": baseline, "current": current}
+        paths = [(key, Path(each)) for key, each in sides.items() if each]
+        return self._upload(views.Candidate, f"/candidates/{candidate_id}/speeds", paths, {})
+
+    def inspect(self, request: Mapping[str, Any]) -> views.Inspected:
+        return self._call(views.Inspected, "POST", "/inspections", json=dict(request))
+
+    def adapt(self, request: Mapping[str, Any], *, key: str | None = None) -> views.Integration:
+        return self._create(views.Integration, "/integrations", dict(request), key)
+
+    def integration(self, integration_id: int) -> views.Integration:
+        return self._call(views.Integration, "GET", f"/integrations/{integration_id}")
+
+    def integrations(self) -> Iterator[views.Integration]:
+        return self._pages(views.Page[views.Integration], "/integrations", {})
+
+    def integration_plan(self, integration_id: int) -> str:
+        return self._send("GET", f"/integrations/{integration_id}/plan").text
+
+    def verify(self, integration_id: int, options: Mapping[str, Any] | None = None) -> views.Job:
+        path = f"/integrations/{integration_id}/verify"
+        return self._call(views.Job, "POST", path, json=dict(options or {}))
+
+    def choose(self, integration_id: int, outcome: Outcome, note: str = "") -> views.Integration:
+        path, body = f"/integrations/{integration_id}/choice", {"outcome": outcome, "note": note}
+        return self._call(views.Integration, "POST", path, json=body)
 
     def rebuild(self, candidate_id: int) -> views.Candidate:
         return self._call(views.Candidate, "POST", f"/candidates/{candidate_id}/rebuild")
@@ -254,6 +302,17 @@ class Client:
 
     def me(self) -> views.User:
         return self._call(views.User, "GET", "/me")
+
+    def _upload(
+        self,
+        model: type[Model],
+        path: str,
+        paths: Sequence[tuple[str, Path]],
+        data: Mapping[str, Any],
+    ) -> Model:
+        with ExitStack() as opened:
+            files = [(key, (p.name, opened.enter_context(p.open("rb")))) for key, p in paths]
+            return self._call(model, "POST", path, data=data, files=files)
 
     def _create(self, model: type[Model], path: str, body: object, key: str | None) -> Model:
         """The key makes it safe to send again when the first answer is lost."""

@@ -1,14 +1,21 @@
-"""Keep hub tokens out of logs, the database and pages."""
+"""Keep hub tokens and endpoints' keys out of logs, the database and pages."""
 
 import os
 import re
+
+ENDPOINT_KEY = "QUANTFRONT_ENDPOINT_KEY_"
 
 _HUB_TOKEN = re.compile(r"hf_(?:oauth_[\w.-]{20,}|[A-Za-z0-9]{30,})")
 _SHORTEST_SECRET = 8
 
 
+def endpoint_key_variable(name: str) -> str:
+    return ENDPOINT_KEY + name.upper().replace("-", "_")
+
+
 def redact(text: str) -> str:
-    """Hide whatever looks like a hub token, and HF_TOKEN whatever it looks like."""
-    if len(own := os.environ.get("HF_TOKEN", "").strip()) >= _SHORTEST_SECRET:
-        text = text.replace(own, "[hidden]")
+    """Hide whatever looks like a hub token, and this process's secrets whatever they look like."""
+    for name in ("HF_TOKEN", *(name for name in os.environ if name.startswith(ENDPOINT_KEY))):
+        if len(own := os.environ.get(name, "").strip()) >= _SHORTEST_SECRET:
+            text = text.replace(own, "[hidden]")
     return _HUB_TOKEN.sub("[hidden]", text)

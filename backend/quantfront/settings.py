@@ -1,11 +1,17 @@
 """The operator's settings, read from QUANTFRONT_* environment variables."""
 
 import os
+import re
+import shlex
+import shutil
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import AfterValidator, Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+VLLM_COMMAND = "QUANTFRONT_VLLM_COMMAND"
+ENDPOINT_URL = r"https?://(?:[\w.-]+|\[[\da-fA-F:]+\])(?::\d{1,5})?(?:/[\w./~%-]*)?"
 
 AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 
@@ -20,8 +26,13 @@ class Settings(BaseSettings):
     # Apart from the allowed paths, since a task file can run any code.
     task_folders: Annotated[tuple[AbsolutePath, ...], NoDecode] = ()
     run_generated_code: bool = False
+    endpoints: Annotated[dict[str, str], NoDecode] = {}
     # Minutes, so that a database outage or a sleeping laptop does not restart healthy jobs.
     lease_seconds: float = Field(default=300, ge=3)
+
+    @property
+    def embedded_database(self) -> Path:
+        return self.home / "quantfront.db"
 
     @property
     def patience_seconds(self) -> float:
@@ -33,12 +44,32 @@ class Settings(BaseSettings):
     def _split_paths(cls, value: object) -> object:
         return list(filter(None, value.split(os.pathsep))) if isinstance(value, str) else value
 
+    @field_validator("endpoints", mode="before")
+    @classmethod
+    def _named_urls(cls, value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        entries = value.replace(",", " ").split()
+        pairs = [re.fullmatch(rf"([\w-]+)=({ENDPOINT_URL})", each, re.ASCII) for each in entries]
+        if not all(pairs):
+            raise ValueError("give NAME=URL for each, with no password in the URL")
+        return {pair[1].lower(): pair[2] for pair in pairs if pair}
+
     @field_validator("broker_url")
     @classmethod
     def _is_redis(cls, url: SecretStr | None) -> SecretStr | None:
         if url and not url.get_secret_value().startswith(("redis://", "rediss://")):
             raise ValueError("it must start with redis:// or rediss://")
         return url
+
+
+def vllm_command() -> list[str]:
+    """A worker's own setting, which its steps read too. The model's folder is put after it."""
+    return shlex.split(os.environ.get(VLLM_COMMAND) or "vllm serve")
+
+
+def has_vllm() -> bool:
+    return bool(shutil.which(next(iter(vllm_command()), "")))
 
 
 def resource_folder(name: str) -> Path:

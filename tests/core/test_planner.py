@@ -71,7 +71,14 @@ class Search:
         recipe, estimate = proposal.recipe, self.known.estimate(proposal.recipe)
         cost = self.target.total(estimate, {})
         self.entries.append(
-            Entry(len(self.entries), self.known.identity(recipe), recipe, estimate, cost, **state)
+            Entry(
+                id=len(self.entries),
+                identity=self.known.identity(recipe),
+                recipe=recipe,
+                estimate=estimate,
+                cost=cost,
+                **state,
+            )
         )
         self.proposals.append(proposal)
         self.rounds.append({benchmark.name: [] for benchmark in self.target.benchmarks})

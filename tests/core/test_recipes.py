@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from quantfront.core.allocation import Menu
-from quantfront.core.gates import KV_CACHE, StoredModule, gate_checkpoint
+from quantfront.core.checkpoints.schemes import scheme_of
+from quantfront.core.gates import check_coverage, check_size
 from quantfront.core.knowledge import Known
 from quantfront.core.layout import Layout, layout_of
 from quantfront.core.number_formats import FORMATS
@@ -144,25 +145,25 @@ def test_a_width_that_does_not_fit_is_refused_before_calibration():
 
 
 @pytest.mark.parametrize(
-    ("module", "codes"),
+    ("stored", "cache", "blocked"),
     [
-        (StoredModule(stored="fp8", declared="fp8", scales_valid=True), []),
-        (StoredModule(stored="bf16", declared="bf16", scales_valid=True), ["coverage"]),
-        (StoredModule(stored="fp8", declared="bf16", scales_valid=True), ["declared-format"]),
-        (StoredModule(stored="fp8", declared="fp8", scales_valid=False), ["scale"]),
-        (None, ["coverage"]),
+        (scheme_of("int4", 32), "fp8", False),
+        (scheme_of("int4", 64), "fp8", True),
+        (scheme_of("fp8"), "fp8", True),
+        (None, "fp8", True),
+        (scheme_of("int4", 32), "bf16", True),
     ],
 )
-@pytest.mark.parametrize("name", ["a", KV_CACHE])
-def test_the_checkpoint_gate(name, module, codes):
-    layout = (
-        Layout(formats={}, kv_cache="fp8") if name == KV_CACHE else Layout(formats={name: "fp8"})
-    )
-    findings = gate_checkpoint(layout, {name: module} if module else {})
-    assert [finding.code for finding in findings] == codes
+def test_what_is_stored_must_be_what_was_planned(stored, cache, blocked):
+    name = MODEL.decoder[0].name
+    layout = Layout(formats={name: "int4"}, group_size=32, kv_cache="fp8")
+    findings = check_coverage(layout, MODEL, {name: stored} if stored else {}, cache)
+    assert [finding.code for finding in findings] == ["coverage"] * blocked
 
 
-def test_another_group_size_than_planned_is_blocked():
-    module = StoredModule(stored="int4", declared="int4", scales_valid=True, group_size=64)
-    (finding,) = gate_checkpoint(Layout(formats={"a": "int4"}, group_size=32), {"a": module})
-    assert finding.code == "coverage"
+@pytest.mark.parametrize(
+    ("stored", "predicted", "blocked"),
+    [(50, 50, False), (52, 50, True), (48, 50, True), (99, None, False), (100, None, True)],
+)
+def test_the_size_gate(stored, predicted, blocked):
+    assert [finding.code for finding in check_size(stored, 100, predicted)] == ["size"] * blocked

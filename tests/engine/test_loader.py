@@ -1,27 +1,25 @@
 """Exports, read back by the reference loader and compared with ModelOpt's in-memory model."""
 
 import copy
-import json
 from functools import partial
 
 import modelopt.torch.quantization as mtq
 import pytest
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM
 
 from quantfront.core.cost import cost_of
-from quantfront.core.gates import gate_checkpoint
 from quantfront.core.layout import Layout
 from quantfront.core.recipe import Recipe
-from quantfront.formats.errors import FormatError
+from quantfront.formats.errors import FormatError, Irreproducible
 from quantfront_worker.engine import exporter, models
 from quantfront_worker.engine.exporter import export
-from quantfront_worker.engine.loader import describe_modules, load_checkpoint
+from quantfront_worker.engine.loader import load_checkpoint
 from quantfront_worker.engine.models import load_source
 from quantfront_worker.engine.quantizer import PORTABLE_BACKEND
 from quantfront_worker.engine.structure import read_structure
-from tests.support.engine import VLLM, batches, exported, kl, log_probs, quantized
+from tests.support.engine import VLLM, batches, edit_tensors, exported, kl, log_probs, quantized
 
 pytestmark = pytest.mark.usefixtures("on_cpu")
 
@@ -102,7 +100,7 @@ def test_a_sharded_export_loads_through_a_device_map(tiny_model, tmp_path, monke
     sharding = partial(exporter.export_hf_checkpoint, max_shard_size="30KB")
     monkeypatch.setattr(exporter, "export_hf_checkpoint", sharding)
     exported(tiny_model, RECIPES["mixed"], tmp_path)
-    assert (tmp_path / "model.safetensors.index.json").exists()
+    assert len(list(tmp_path.glob("*.safetensors"))) > 1
     assert torch.equal(log_probs(load_checkpoint(tmp_path), tiny_model), expected)
 
 
@@ -117,48 +115,23 @@ def test_plain_transformers_makes_garbage_of_the_same_files(tiny_model, tmp_path
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({f"{Q_PROJ}.input_scale": None}, "do not fit"),
-        ({f"{Q_PROJ}.weight_scale": torch.tensor(0.0)}, "do not fit"),
-        ({f"{Q_PROJ}.input_scale": torch.tensor(torch.nan)}, "do not fit"),
+        ({f"{Q_PROJ}.input_scale": None}, "has no input_scale"),
+        ({f"{Q_PROJ}.weight_scale": torch.tensor(0.0)}, "not finite and above zero"),
+        ({f"{Q_PROJ}.input_scale": torch.tensor(torch.nan)}, "not finite and above zero"),
         ({f"{Q_PROJ}.pre_quant_scale": torch.ones(64)}, "unknown meaning"),
         ({"model.norm.weight": None}, "lacks 1 weights"),
     ],
 )
 def test_a_damaged_export_is_refused(tiny_model, tmp_path, changes, message):
     exported(tiny_model, RECIPES["fp8"], tmp_path)
-    tensors = {k: v.clone() for k, v in load_file(tmp_path / "model.safetensors").items()} | changes
-    save_file({k: v for k, v in tensors.items() if v is not None}, tmp_path / "model.safetensors")
+    edit_tensors(tmp_path, changes)
     with pytest.raises(FormatError, match=message):
         load_checkpoint(tmp_path)
 
 
-def test_a_config_that_misstates_the_tensors_is_blocked(tiny_model, tmp_path):
-    recipe = RECIPES["w4a16-nvfp4"]
-    planned = exported(tiny_model, recipe, tmp_path)
-    config = json.loads((tmp_path / "config.json").read_text())
-    config["quantization_config"]["quant_algo"] = "NVFP4"
-    (tmp_path / "config.json").write_text(json.dumps(config))
-    (finding,) = gate_checkpoint(planned, describe_modules(tmp_path))
-    assert (finding.code, len(finding.modules)) == ("declared-format", 14)
-
-
-@pytest.mark.parametrize(
-    ("part", "change", "codes"),
-    [
-        ("input_scale", None, ["coverage", "declared-format"]),
-        ("weight_scale_2", torch.tensor(torch.inf), ["scale"]),
-        ("", None, ["coverage", "declared-format"]),
-    ],
-)
-def test_one_faulty_expert_blocks_its_stack(model_of, tmp_path, part, change, codes):
-    layout = exported(model_of("granitemoe"), RECIPES["nvfp4"], tmp_path)
-    stack = "model.layers.1.block_sparse_moe.experts"
-    tensors = {k: v.clone() for k, v in load_file(tmp_path / "model.safetensors").items()}
-    tensors |= {key: change for key in tensors if key.startswith(f"{stack}.2.up_proj.{part}")}
-    save_file({k: v for k, v in tensors.items() if v is not None}, tmp_path / "model.safetensors")
-    findings = gate_checkpoint(layout, describe_modules(tmp_path))
-    assert [(f.code, f.modules) for f in findings] == [
-        (code, (f"{stack}.gate_up_proj",)) for code in codes
-    ]
-    with pytest.raises(FormatError, match="do not fit"):
+def test_a_tensor_that_only_the_document_explains_is_not_left_out_of_a_score(tiny_model, tmp_path):
+    exported(tiny_model, RECIPES["fp8"], tmp_path)
+    edit_tensors(tmp_path, {f"{Q_PROJ}.clip_alpha": torch.ones(1)})
+    (tmp_path / "deploy_quantization.md").write_text("FP8 linear layers. clip_alpha clips inputs.")
+    with pytest.raises(Irreproducible, match="clip_alpha"):
         load_checkpoint(tmp_path)

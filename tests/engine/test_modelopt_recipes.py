@@ -9,6 +9,7 @@ import pytest
 import torch
 from modelopt.recipe import load_recipe
 
+from benchmarks.stock import stored_formats
 from quantfront.core.base import errors_in
 from quantfront.core.layout import layout_of
 from quantfront.core.modelopt_rules import to_recipe
@@ -18,7 +19,6 @@ from quantfront.formats.errors import FormatError
 from quantfront.formats.modelopt_reader import parse_recipe, read_shipped, shipped_for
 from quantfront.formats.modelopt_writer import write_recipe
 from quantfront_worker.engine.exporter import export
-from quantfront_worker.engine.loader import describe_modules
 from quantfront_worker.engine.models import load_source
 from quantfront_worker.engine.quantizer import has_nvfp4_kernels
 from quantfront_worker.engine.structure import read_structure
@@ -134,7 +134,7 @@ def test_stock_modelopt_runs_a_written_recipe(
     else:
         assert any(words in written for words in ("pre_quant_scale", "plain GPTQ"))
     if recipe.algorithm != "smoothquant":  # whose fixed input scale is no format of ours
-        stored = describe_modules(tmp_path / "stock")
-        assert {name: stored[name].stored for name in layout.formats} == layout.formats
+        planned = {name: each for name, each in layout.formats.items() if each != "bf16"}
+        assert stored_formats(tmp_path / "stock") == planned
     read_back = to_recipe(parse_recipe(written, "written"), read_structure(folder))[0]
     assert layout_of(read_back, read_structure(folder), VLLM).formats == layout.formats

@@ -3,9 +3,16 @@
 import pytest
 import torch
 from modelopt.torch.quantization.qtensor import NVFP4QTensor
-from modelopt.torch.quantization.tensor_quant import dynamic_block_quant, fp8_eager
+from modelopt.torch.quantization.tensor_quant import (
+    dynamic_block_quant,
+    fake_tensor_quant,
+    fp8_eager,
+    scaled_e4m3,
+)
 
+from quantfront.core.checkpoints.schemes import scheme_of
 from quantfront_worker.engine import numerics
+from quantfront_worker.engine.unpacking import dequantize
 
 EVERY_BF16 = torch.arange(-(2**15), 2**15).to(torch.int16).view(torch.bfloat16).float()
 FINITE = EVERY_BF16[EVERY_BF16.isfinite()]
@@ -44,7 +51,12 @@ def test_fp8_matches_modelopt_and_saturates(weight):
 def test_nvfp4_matches_modelopts_packer_and_dequantizer(weight):
     packed, scale, global_scale = NVFP4QTensor.quantize(weight.clone(), 16)
     expected = packed.dequantize(scale=scale, double_scale=global_scale, block_sizes={-1: 16})
-    unpacked = numerics.dequantize_nvfp4(packed._quantized_data, scale, global_scale)
+    parts = {
+        "weight": packed._quantized_data,
+        "weight_scale": scale,
+        "weight_scale_2": global_scale,
+    }
+    unpacked = dequantize(scheme_of("nvfp4"), parts, weight.shape)
     assert torch.equal(unpacked, expected)
     assert torch.equal(numerics.fake_quantize_nvfp4(weight, global_scale), expected)
 
@@ -56,3 +68,19 @@ def test_nvfp4_matches_modelopts_cuda_kernel(weight):
     amax = weight.abs().max()
     expected = dynamic_block_quant(weight, 16, amax, None, (2, 1), (4, 3), None, None, True)
     torch.testing.assert_close(numerics.fake_quantize_nvfp4(weight, amax / 2688), expected)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("element", ["e4m3", "int8", "int4"])
+def test_fp8_and_integers_match_modelopts_kernels(weight, device, element):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("There is no CUDA device.")
+    weight = weight.to(device)
+    amax = weight.abs().amax(1, keepdim=True)
+    if element == "e4m3":
+        expected = scaled_e4m3(weight, amax, None, 4, 3)
+    else:
+        expected = fake_tensor_quant(weight, amax, None, int(element[3:]), False, False)
+    scale = amax / numerics.LARGEST[element]
+    ours = numerics.ROUNDERS[element](weight / scale) * scale
+    assert (~torch.isclose(ours, expected)).float().mean() < 1e-3  # a tie may tip

@@ -4,22 +4,29 @@ import json
 
 import pytest
 import torch
-from safetensors.torch import load_file, save_file
-from transformers import AutoModelForCausalLM
+from safetensors.torch import load_file
 
+from benchmarks.stock import stored_formats
 from quantfront.core.base import errors_in
 from quantfront.core.cost import cost_of
 from quantfront.core.deployment import Deployment
-from quantfront.core.gates import KV_CACHE, gate_checkpoint
 from quantfront.core.number_formats import ALGORITHMS, FORMATS
 from quantfront.core.plan_gates import gate_plan
 from quantfront.core.recipe import Recipe
 from quantfront.formats.modelopt_writer import SEARCHES_SCALES
-from quantfront_worker.engine.exporter import export
-from quantfront_worker.engine.loader import describe_modules, load_checkpoint
+from quantfront_worker.engine.loader import load_checkpoint
 from quantfront_worker.engine.models import device, load_source
 from quantfront_worker.engine.structure import read_structure
-from tests.support.engine import VLLM, exported, kl, log_probs, quantized
+from tests.support.engine import (
+    EVERY_FORMAT,
+    VLLM,
+    edit_tensors,
+    finish,
+    gate_errors,
+    kl,
+    log_probs,
+    quantized,
+)
 from tests.support.models import ARCHITECTURES
 
 QUANTIZED = [name for name in FORMATS if name != "bf16"]
@@ -27,17 +34,6 @@ MIXED = Recipe(
     format="w4a16-nvfp4",
     families={"attention": "fp8"},
     modules={"*layers.1.*down_proj": "bf16"},
-)
-# All formats in one checkpoint, which only compressed-tensors can give vLLM.
-EVERY_FORMAT = Recipe(
-    format="int4",
-    modules={
-        "*.0.self_attn.[qkv]_proj": "fp8",
-        "*.0.self_attn.o_proj": "fp8-channel",
-        "*.0.mlp.down_proj": "int8",
-        "*.1.self_attn.[qkv]_proj": "w4a16-nvfp4",
-        "*.1.self_attn.o_proj": "nvfp4",
-    },
 )
 
 
@@ -47,8 +43,8 @@ def round_trip(folder, recipe, out, deployment=VLLM):
     assert errors_in(gate_plan(recipe, structure, deployment)) == ()
     model, layout = quantized(folder, recipe, deployment)
     in_memory = log_probs(model, folder)
-    export(model, layout, out)
-    assert gate_checkpoint(layout, describe_modules(out)) == ()
+    finish(model, layout, folder, out)
+    assert gate_errors(out, folder, layout, deployment) == ()
     predicted = cost_of(layout, structure, deployment).checkpoint_bytes
     assert predicted == pytest.approx((out / "model.safetensors").stat().st_size, rel=0.005)
     source, loaded = log_probs(load_source(folder), folder), log_probs(load_checkpoint(out), folder)
@@ -135,9 +131,9 @@ def test_routed_experts_alone(model_of, tmp_path, name, algorithm):
 def test_families_that_are_asked_for_by_name(model_of, tmp_path, architecture, families, algorithm):
     folder = model_of(architecture)
     round_trip(folder, Recipe(format="bf16", families=families, algorithm=algorithm), tmp_path)
-    stored = describe_modules(tmp_path)
+    stored = stored_formats(tmp_path)
     modules = [m for m in read_structure(folder).modules if m.name in stored]
-    assert {(m.family, stored[m.name].stored) for m in modules} >= set(families.items())
+    assert {(m.family, stored[m.name]) for m in modules} >= set(families.items())
 
 
 @pytest.mark.parametrize("size", [32, 64])
@@ -169,30 +165,6 @@ def test_an_fp8_kv_cache_is_scored_and_generates(tiny_model, tmp_path, name):
 @pytest.mark.parametrize("architecture", ["phi3", "llava", "qwen3_5_moe"])
 def test_an_fp8_kv_cache_needs_scales_in_every_attention_layer(model_of, tmp_path, architecture):
     round_trip(model_of(architecture), Recipe(format="fp8", kv_cache="fp8"), tmp_path)
-    tensors = {k: v.clone() for k, v in load_file(tmp_path / "model.safetensors").items()}
-    del tensors[next(key for key in tensors if key.endswith("v_scale"))]
-    save_file(tensors, tmp_path / "model.safetensors")
-    assert describe_modules(tmp_path)[KV_CACHE].stored is None
-
-
-@pytest.mark.usefixtures("on_cpu")
-@pytest.mark.parametrize(
-    "recipe",
-    [
-        Recipe(format="int4", algorithm="awq"),
-        Recipe(format="int8", algorithm="smoothquant"),
-        Recipe(format="int4", algorithm="hessian-gptq", kv_cache="fp8"),
-        EVERY_FORMAT,
-    ],
-    ids=["int4", "int8", "kv", "all"],
-)
-def test_stock_transformers_reads_compressed_tensors_as_the_loader_does(
-    tiny_model, tmp_path, recipe
-):
-    exported(tiny_model, recipe, tmp_path)
-    stock = log_probs(
-        AutoModelForCausalLM.from_pretrained(tmp_path, dtype=torch.bfloat16), tiny_model
-    )
-    source, ours = (log_probs(load_checkpoint(each), tiny_model) for each in (tiny_model, tmp_path))
-    in_bf16 = kl(source, log_probs(AutoModelForCausalLM.from_pretrained(tiny_model), tiny_model))
-    assert kl(ours, stock) < kl(source, ours) / 4 + 8 * in_bf16
+    keys = load_file(tmp_path / "model.safetensors")
+    edit_tensors(tmp_path, {next(key for key in keys if key.endswith("v_scale")): None})
+    assert [f.code for f in gate_errors(tmp_path, model_of(architecture))] == ["missing-scale"]

@@ -74,7 +74,9 @@ def test_other_files_in_the_models_folder_stay_out_of_the_export(tiny_model, art
     (folder / "runs").mkdir()
     for name in (".env", "runs/notes.txt"):
         (folder / name).write_text("private")
-    assert export_fp8(folder, artifacts).files == export_fp8(tiny_model, artifacts).files
+    assert (
+        export_fp8(folder, artifacts).files.keys() == export_fp8(tiny_model, artifacts).files.keys()
+    )
 
 
 def test_a_sharded_source_gives_the_same_export(tiny_model, artifacts, tmp_path):

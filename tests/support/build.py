@@ -5,6 +5,7 @@ from quantfront.core.benchmark import Benchmark, Task
 from quantfront.core.evidence import Chunk, Item, Outcomes, Protocol, Round
 from quantfront.core.recipe import Calibration
 from quantfront.core.spec import Budget, Target
+from quantfront.core.speed import Speed
 from quantfront.core.structure import CacheLayer, Structure, classify
 
 PROTOCOL = Protocol(
@@ -97,3 +98,16 @@ def flipped(lost, gained, n=1000, purpose="first", start=0):
     same = [i % 2 for i in range(n - lost - gained)]
     before, after = [1] * lost + [0] * gained + same, [0] * lost + [1] * gained + same
     return Round(purpose=purpose, baseline=answers(before, start), candidate=answers(after, start))
+
+
+def speed(rate, **changes):
+    fields = {"source": "quantfront", "input_tokens": 1024, "output_tokens": 256, "concurrency": 1}
+    return Speed(
+        server="vLLM",
+        statistic="median",
+        prefill_ms=10,
+        decode_ms=1000 / rate,
+        output_tokens_per_second=rate,
+        requests=5,
+        **fields | changes,
+    )

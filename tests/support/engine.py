@@ -1,11 +1,19 @@
 """Build a recipe with the real engine, and measure what came out."""
 
 import torch
+from safetensors.torch import load_file, save_file
 
+from quantfront.core.base import errors_in
+from quantfront.core.checkpoints.destination import Destination
 from quantfront.core.deployment import Deployment
 from quantfront.core.layout import layout_of
+from quantfront.core.recipe import Recipe
+from quantfront.formats.artifact import write_index
+from quantfront.formats.model_source import pin_folder
+from quantfront.formats.papers import add_papers
 from quantfront.formats.text import built_in_passages
 from quantfront_worker.engine.exporter import export
+from quantfront_worker.engine.gating import gate
 from quantfront_worker.engine.models import load_source
 from quantfront_worker.engine.quantizer import quantize
 from quantfront_worker.engine.structure import read_structure
@@ -13,6 +21,17 @@ from quantfront_worker.engine.tokens import calibration_batches
 from tests.support.build import CALIBRATION
 
 VLLM = Deployment()
+# All formats in one checkpoint, which only compressed-tensors can give vLLM.
+EVERY_FORMAT = Recipe(
+    format="int4",
+    modules={
+        "*.0.self_attn.[qkv]_proj": "fp8",
+        "*.0.self_attn.o_proj": "fp8-channel",
+        "*.0.mlp.down_proj": "int8",
+        "*.1.self_attn.[qkv]_proj": "w4a16-nvfp4",
+        "*.1.self_attn.o_proj": "nvfp4",
+    },
+)
 
 
 def batches(folder, samples=16):
@@ -45,5 +64,21 @@ def quantized(folder, recipe, deployment=VLLM):
 
 def exported(folder, recipe, out, deployment=VLLM):
     model, layout = quantized(folder, recipe, deployment)
-    export(model, layout, out)
+    finish(model, layout, folder, out)
     return layout
+
+
+def finish(model, layout, folder, out):
+    export(model, layout, out)
+    add_papers(out, folder, layout, pin_folder(folder), CALIBRATION if layout.needs_text else None)
+
+
+def gate_errors(out, folder, layout=None, deployment=VLLM):
+    return errors_in(gate(out, folder, Destination.of(deployment), layout).findings)
+
+
+def edit_tensors(folder, changes):
+    """None removes a tensor."""
+    tensors = {k: v.clone() for k, v in load_file(folder / "model.safetensors").items()} | changes
+    save_file({k: v for k, v in tensors.items() if v is not None}, folder / "model.safetensors")
+    write_index(folder)

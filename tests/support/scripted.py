@@ -3,10 +3,15 @@
 import uuid
 
 from quantfront.core import steps
+from quantfront.core.cost import cost_of
 from quantfront.core.evidence import Evaluation, Screen
+from quantfront.core.layout import Layout
 from quantfront.core.number_formats import FORMATS
+from quantfront.core.serving import Served, ServedRound
 from quantfront.store.artifacts import describe_files
 from tests.support import build
+
+SERVED = Served(server="vLLM 1", identified=True, answered=True)
 
 
 def scripted_spec(parent):
@@ -32,9 +37,10 @@ class Scripted:
         findings=(),
         kl=None,
         stops_after=None,
+        served=SERVED,
     ):
         self.kl, self.stops_after = kl, stops_after
-        self.flips = flips
+        self.flips, self.served = flips, served
         self.findings = findings
         self.structure = build.structure()
 
@@ -52,41 +58,61 @@ class Scripted:
     def quantize(self, request, artifacts):
         sizes = {m.name: m.parameters for m in self.structure.decoder}
         bits = sum(FORMATS[request.formats[name]].bits * size for name, size in sizes.items())
-        folder = artifacts.checkpoints / uuid.uuid4().hex
-        folder.mkdir(parents=True)
-        (folder / "model.safetensors").write_text(str(bits / sum(sizes.values())))
         return steps.QuantizeResult(
-            checkpoint=steps.Checkpoint(
-                folder=folder.name,
-                files=describe_files(folder),
-                findings=self.findings,
-                calibration_tokens=256,
-            )
+            checkpoint=self._checkpoint(bits / sum(sizes.values()), artifacts)
         )
 
+    def admit(self, request, artifacts):
+        """The folder's name gives its bits."""
+        bits = float(request.origin.folder.rpartition("-")[2])
+        layout = Layout(formats={module.name: "fp8" for module in self.structure.decoder})
+        sizes = {m.name: round(m.parameters * bits / 8) for m in self.structure.decoder}
+        cost = cost_of(layout, self.structure, request.deployment, sizes)
+        admitted = None if self.findings else steps.Admitted(cost=cost, coverage={"INT8 W8A8": 1})
+        return steps.AdmitResult(checkpoint=self._checkpoint(bits, artifacts), admitted=admitted)
+
+    def serve(self, request, artifacts):
+        served = self.served.model_copy(update={"flags": request.servers.flags})
+        rounds, protocol = [], build.PROTOCOL.model_copy(update={"backend": "vLLM 1"})
+        for asked in request.rounds if served.answered else ():
+            scores = self._rounds(request.checkpoint, [asked], artifacts, protocol)[0]
+            name, purpose = asked.benchmark.name, asked.purpose
+            rounds.append(ServedRound(benchmark=name, purpose=purpose, **dict(scores)))
+        return steps.ServeResult(served=served, rounds=rounds)
+
     def evaluate(self, request, artifacts):
-        checkpoint = request.checkpoint.digest if request.checkpoint else "source"
 
         if request.checkpoint and request.stop_by and self.kl:
             return steps.EvaluateResult(source_folder="", rounds=(), screen=Screen(kl=self.kl))
+        most = self.stops_after if request.checkpoint and request.stop_by else None
+        rounds = self._rounds(request.checkpoint, request.rounds, artifacts, build.PROTOCOL, most)
+        return steps.EvaluateResult(source_folder="/models/source", rounds=rounds)
 
+    def _checkpoint(self, bits, artifacts):
+        folder = artifacts.checkpoints / uuid.uuid4().hex
+        folder.mkdir(parents=True)
+        (folder / "model.safetensors").write_text(str(bits))
+        files = describe_files(folder)
+        return steps.Checkpoint(
+            folder=folder.name, files=files, findings=self.findings, calibration_tokens=256
+        )
+
+    def _rounds(self, checkpoint, rounds, artifacts, protocol, most=None):
         def evaluation(asked, flips):
             key = uuid.uuid4().hex
-            passages = len(asked.benchmark.span(asked.index))
-            if request.checkpoint and request.stop_by and self.stops_after:
-                passages = self.stops_after
+            passages = most or len(asked.benchmark.span(asked.index))
             artifacts.save_chunk(key, build.chunk(*flips, passages=passages))
             chunks = (artifacts.chunk_ref(key),)
-            return Evaluation(checkpoint=checkpoint, protocol=build.PROTOCOL, chunks=chunks)
+            digest = checkpoint.digest if checkpoint else "source"
+            return Evaluation(checkpoint=digest, protocol=protocol, chunks=chunks)
 
         def flips(asked):
-            if not request.checkpoint:
+            if not checkpoint:
                 return 0, 0
-            weights = artifacts.checkpoint_folder(request.checkpoint) / "model.safetensors"
+            weights = artifacts.checkpoint_folder(checkpoint) / "model.safetensors"
             return self.flips(float(weights.read_text()), asked.index)
 
-        rounds = [
+        return [
             steps.RoundResult(baseline=evaluation(a, (0, 0)), candidate=evaluation(a, flips(a)))
-            for a in request.rounds
+            for a in rounds
         ]
-        return steps.EvaluateResult(source_folder="/models/source", rounds=rounds)

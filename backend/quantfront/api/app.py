@@ -11,7 +11,16 @@ from quantfront.api.access import Access
 from quantfront.api.errors import handle_errors
 from quantfront.api.limits import BodyLimits
 from quantfront.api.operations import add_operations
-from quantfront.api.routes import accounts, candidates, jobs, plans, results, searches
+from quantfront.api.routes import (
+    accounts,
+    candidates,
+    integrations,
+    jobs,
+    plans,
+    results,
+    searches,
+    serving,
+)
 from quantfront.api.routes.common import PREFIX
 from quantfront.services.errors import ErrorResponse
 from quantfront.services.workspace import Workspace
@@ -26,7 +35,7 @@ def create_app(workspace: Workspace) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},
     )
     app.state.workspace = workspace
-    for routes in (searches, candidates, results, plans, jobs, accounts):
+    for routes in (searches, candidates, serving, results, plans, integrations, jobs, accounts):
         app.include_router(
             routes.router,
             prefix=PREFIX,

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from quantfront.cli import accounts
+from quantfront.cli import accounts, deploying
+from quantfront.cli.options import CandidateId, Gpu, Json, Ranks, SearchId, Server, Token
 
 app = typer.Typer(
     help="Find the cheapest quantization recipe that stays within an accuracy limit.",
@@ -22,11 +23,6 @@ DEMO_SPEC = {
     "benchmarks": ["python-code", "python-docs"],
 }
 
-Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON document.")]
-Server = Annotated[str | None, typer.Option(envvar="QUANTFRONT_SERVER", help="Use this server.")]
-Token = Annotated[
-    str | None, typer.Option(envvar="QUANTFRONT_TOKEN", help="Your token for that server.")
-]
 Host = Annotated[str, typer.Option(help="Where to listen. Loopback only, without accounts.")]
 BaselineName = Annotated[str | None, typer.Option(help="The baseline's row in a table.")]
 Scale = Annotated[
@@ -90,8 +86,8 @@ def plan(
         ),
     ],
     runtime: Annotated[str, typer.Option(help="vllm, sglang or trtllm.")] = "vllm",
-    gpu: Annotated[str, typer.Option(help="A100, L40S, H100, H200, B200 or RTX5090.")] = "H100",
-    tp: Annotated[int, typer.Option(help="The tensor-parallel size.")] = 1,
+    gpu: Gpu = "H100",
+    tp: Ranks = 1,
     context_length: Annotated[
         int | None, typer.Option(help="Count a KV cache of this many tokens as active.")
     ] = None,
@@ -125,7 +121,7 @@ def plan(
 
 @app.command()
 def recipe(
-    candidate: Annotated[int, typer.Argument(help="A candidate's id.")],
+    candidate: CandidateId,
     server: Server = None,
     token: Token = None,
 ) -> None:
@@ -176,7 +172,7 @@ def compare(
 
 @app.command("import")
 def import_results(
-    search: Annotated[int, typer.Argument(help="A search's id.")],
+    search: SearchId,
     candidate: Annotated[Path | None, typer.Argument(help=_RESULTS)] = None,
     baseline: Annotated[
         Path | None, typer.Option(help="The baseline's results. They are kept for later imports.")
@@ -257,5 +253,6 @@ def migrate() -> None:
         typer.echo("The database is up to date.", err=True)
 
 
+app.add_typer(deploying.app)
 app.command()(accounts.token)
 app.add_typer(accounts.user_app, name="user")

@@ -36,10 +36,7 @@ def plan(asked: dict[str, Any], as_json: bool, server: str | None, token: str | 
             result = client.plan(_with_local_files(spec))
     else:
         result = _plan_here(open_workspace(), spec)
-    if as_json:
-        typer.echo(result.model_dump_json(indent=2))
-    else:
-        _print(result)
+    terminal.report(result, as_json, _print)
     raise typer.Exit(0 if result.ok else 1)
 
 

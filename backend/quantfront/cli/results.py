@@ -1,6 +1,6 @@
 """Compare and import results from elsewhere."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +10,13 @@ from rich.table import Table
 from rich.text import Text
 
 from quantfront.cli import setup, terminal
-from quantfront.core.base import Finding
 from quantfront.core.verbosity import Verbosity
-from quantfront.core.verdict import Verdict
 from quantfront.formats.results.discovery import TOKENIZER, result_files
 from quantfront.services import comparing, imports, views
 from quantfront.services.actors import local_user
 from quantfront.services.comparing import ResultFiles
 from quantfront.services.requests import CompareOptions, ImportOptions
 from quantfront.services.validation import parse
-
-_EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "undecided": 3, "incomparable": 4}
 
 
 def compare(
@@ -32,11 +28,8 @@ def compare(
 ) -> None:
     parsed = parse(CompareOptions, options, "comparison")
     result = comparing.compare(_files(baseline, candidate, tokenizer), parsed)
-    if as_json:
-        typer.echo(result.model_dump_json(indent=2))
-    else:
-        _print_comparison(result)
-    raise typer.Exit(_EXIT_CODES[result.verdict])
+    terminal.report(result, as_json, _print_comparison)
+    raise typer.Exit(terminal.EXIT_CODES[result.verdict])
 
 
 def import_results(
@@ -60,10 +53,7 @@ def import_results(
             )
     else:
         done = imports.add(setup.open_workspace(), local_user(), search_id, files, parsed)
-    if as_json:
-        typer.echo(done.model_dump_json(indent=2))
-    else:
-        _print_import(done)
+    terminal.report(done, as_json, _print_import)
 
 
 def _files(baseline: Path | None, candidate: Path | None, tokenizer: Path | None) -> ResultFiles:
@@ -109,7 +99,7 @@ def _print_comparison(result: views.RunComparison) -> None:
                 f"{each.name}: at this drop, about {each.items_needed:,} items would decide.",
                 soft_wrap=True,
             )
-    _print_findings(result.findings)
+    terminal.write_findings(result.findings)
     if result.unverified:
         stdout.print(f"Unverified: {', '.join(result.unverified)}.", soft_wrap=True)
     stdout.print(f"{result.verdict.capitalize()}. {result.reason}", soft_wrap=True)
@@ -138,12 +128,4 @@ def _print_import(done: views.Import) -> None:
             f"#{each.candidate_id} {each.name}{repeat}: {each.verdict}. {each.reason}",
             soft_wrap=True,
         )
-    _print_findings(done.findings)
-
-
-def _print_findings(findings: Iterable[Finding]) -> None:
-    for finding in findings:
-        label = "Error" if finding.severity == "error" else "Note"
-        terminal.standard_output().print(
-            f"{label}: {finding.message} {finding.fix}", soft_wrap=True
-        )
+    terminal.write_findings(done.findings)

@@ -33,12 +33,12 @@ def serve(host: str, port: int, with_worker: bool) -> None:
 
 
 def background_work(
-    workspace: Workspace, search_id: int | None = None
+    workspace: Workspace, search_id: int | None = None, job_id: int | None = None
 ) -> AbstractContextManager[object]:
     """Alone, run jobs in this process. In a team, hand them to the workers."""
     if workspace.is_team or not can_run_jobs():
         return reconciling(workspace)
-    return local_worker(workspace, search_id)
+    return local_worker(workspace, search_id, job_id=job_id)
 
 
 def wait_for_interrupt() -> None:

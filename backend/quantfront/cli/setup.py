@@ -3,7 +3,7 @@
 import logging
 import signal
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 
 import typer
@@ -15,9 +15,11 @@ from quantfront.cli import terminal
 from quantfront.client import ApiError, Client
 from quantfront.formats.errors import FormatError
 from quantfront.redaction import redact
-from quantfront.services.errors import InvalidInput, ServiceError
+from quantfront.services import jobs
+from quantfront.services.actors import local_user
+from quantfront.services.errors import Conflict, InvalidInput, ServiceError
 from quantfront.services.workspace import Workspace
-from quantfront.settings import Settings
+from quantfront.settings import Settings, has_vllm
 from quantfront.store.database import OUTAGE
 
 NO_WORKER = "Running jobs needs the worker extra: in the checkout, run pip install '.[worker]'."
@@ -54,13 +56,22 @@ def command() -> Iterator[None]:
         raise typer.Exit(130) from None
 
 
-def open_workspace() -> Workspace:
+def _settings() -> Settings:
     try:
-        settings = Settings()
+        return Settings()
     except ValidationError as error:
         fault = error.errors()[0]
         cause = fault["msg"].removeprefix("Value error, ")
         raise InvalidInput(f"QUANTFRONT_{str(fault['loc'][0]).upper()}: {cause}.") from None
+
+
+def has_workspace() -> bool:
+    settings = _settings()
+    return bool(settings.database_url) or settings.embedded_database.exists()
+
+
+def open_workspace() -> Workspace:
+    settings = _settings()
     try:
         return Workspace(settings)
     except OSError as error:
@@ -72,6 +83,30 @@ def open_workspace() -> Workspace:
     except CommandError:
         message = "The database was made by a newer Quantfront. Upgrade this one."
     raise InvalidInput(message)
+
+
+def open_workspace_for_jobs(starts_vllm: bool = False) -> Workspace:
+    """Alone, no other worker will come, so a job that cannot run here is not queued."""
+    if not (workspace := open_workspace()).is_team:
+        if not can_run_jobs():
+            raise InvalidInput(NO_WORKER)
+        if starts_vllm and not has_vllm():
+            raise InvalidInput(
+                "vLLM is not on the PATH. Install it, set QUANTFRONT_VLLM_COMMAND, or start a "
+                "server yourself and give --endpoint URL."
+            )
+    return workspace
+
+
+@contextmanager
+def cancelling(workspace: Workspace, job_id: int) -> Iterator[None]:
+    """Alone, a job that is left unfinished would only stand in the way of the next command."""
+    try:
+        yield
+    finally:
+        if not workspace.is_team:
+            with suppress(Conflict):
+                jobs.cancel(workspace, local_user(), job_id)
 
 
 def connect(server: str, token: str | None) -> Client:

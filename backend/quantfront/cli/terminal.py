@@ -1,21 +1,26 @@
 """Progress on standard error, and the result on standard output."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
+from pydantic import BaseModel
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
-from quantfront.core.base import Finding, errors_in
+from quantfront.core.base import Finding
 from quantfront.core.metrics import UNIT_SIGNS
 from quantfront.core.objective import COST_TITLES
 from quantfront.core.states import ACTIVE
 from quantfront.core.units import signed
-from quantfront.core.verdict import BenchmarkResult
+from quantfront.core.verdict import BenchmarkResult, Verdict
 from quantfront.services import views
+
+Result = TypeVar("Result", bound=BaseModel)
+EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "undecided": 3, "incomparable": 4}
 
 # Names of users' files and models must never be read as markup.
 _PLAIN = {"markup": False, "highlight": False, "emoji": False}
@@ -72,6 +77,45 @@ def follow(read: Callable[[], views.Search], wait_if_stuck: bool = True) -> view
             bar.update(task, description=doing, completed=min(job.progress, 0.99))
             time.sleep(1)
             search = read()
+
+
+def follow_job(read: Callable[[], views.Job], wait_if_stuck: bool = True) -> views.Job:
+    told = ""
+    while (job := read()).state in ACTIVE and (wait_if_stuck or not job.stuck):
+        if (news := job.stuck or job.message) and news != told:
+            say(told := news)
+        time.sleep(0.5)
+    return job
+
+
+def report(result: Result, as_json: bool, in_words: Callable[[Result], None]) -> None:
+    if as_json:
+        print(result.model_dump_json(indent=2))
+    else:
+        in_words(result)
+
+
+def write(text: str) -> None:
+    standard_output().print(_without_controls(text), soft_wrap=True)
+
+
+def write_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    table = Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(_without_controls(cell), overflow="fold") for cell in row))
+    if rows:
+        standard_output().print(table)
+
+
+def write_findings(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        label = "Error" if finding.severity == "error" else "Note"
+        write(f"{label}: {finding.message} {finding.fix}")
+
+
+def _without_controls(text: str) -> str:
+    """A checkpoint's names must not be able to steer the terminal."""
+    return "".join(char if char.isprintable() or char == "\n" else "?" for char in text)
 
 
 def standard_output() -> Console:
@@ -138,7 +182,7 @@ def _outcome(search: views.Search, job: views.Job) -> str:
     if job.state != "succeeded":
         return f"{job.title}: {job.state}. {job.message}"
     candidate = next((c for c in search.candidates if c.id == job.candidate_id), None)
-    if candidate and errors_in(candidate.findings):
+    if candidate and candidate.fault in ("checkpoint", "recipe"):
         return f"{job.title}: {candidate.verdict_reason}"
     if job.kind == "evaluate" and candidate and candidate.verdict:
         return f"{job.title}: {candidate.verdict}. {candidate.verdict_reason}"

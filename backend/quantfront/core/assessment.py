@@ -3,11 +3,18 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from quantfront.core.benchmark import MAX_ITEMS, Benchmark, Standard
-from quantfront.core.evidence import Protocol, Purpose, Round
+from quantfront.core.evidence import REFERENCE, Protocol, Purpose, Round
 from quantfront.core.pairs import Pairs
 from quantfront.core.stopping import is_clear_loser
 from quantfront.core.verbosity import Talk, Verbosity
-from quantfront.core.verdict import Assessment, BenchmarkResult, judge, limiting, result_of
+from quantfront.core.verdict import (
+    Assessment,
+    BenchmarkResult,
+    judge,
+    limiting,
+    result_of,
+    severity,
+)
 
 NOT_FINITE = "the model's outputs were not finite"
 _PARTIAL = "not all of the chosen items were scored"
@@ -34,9 +41,25 @@ def assess(
         verdict=worst.verdict,
         reason=explain(worst),
         benchmarks=tuple(results),
-        scored_on=tuple(sorted({f"{protocol.device} {protocol.dtype}" for protocol in protocols})),
+        scored_on=tuple(sorted(set(map(_place, protocols)))),
         findings=tuple(f for r in results if r.verbosity for f in r.verbosity.findings(r.name)),
     )
+
+
+def prevailing(
+    simulated: Assessment | None, served: Sequence[tuple[Assessment, bool]]
+) -> Assessment | None:
+    """`served` is oldest first, each with whether its servers were known to hold the right files.
+
+    Such a check outranks all before it. Any other might have been of other weights, so the latest
+    of those can only make the verdict worse.
+    """
+    best = next((each for each, is_known in reversed(served) if is_known), simulated)
+    if served and not served[-1][1]:
+        doubtful = served[-1][0]
+        if severity(doubtful.verdict) < severity(best.verdict if best else "undecided"):
+            return doubtful
+    return best
 
 
 def cannot_pass(benchmark: Benchmark, standard: Standard, first: Round) -> bool:
@@ -93,6 +116,11 @@ def likeliest_to_fail(
     return sorted(benchmarks, key=rank)
 
 
+def _place(protocol: Protocol) -> str:
+    is_simulated = protocol.backend == REFERENCE
+    return f"{protocol.device} {protocol.dtype}" if is_simulated else protocol.backend
+
+
 def _unpairable(benchmark: Benchmark, rounds: Sequence[Round]) -> str | None:
     for index, paired in enumerate(rounds):
         before, after = paired.baseline, paired.candidate
@@ -133,4 +161,5 @@ def _result(
         for was, now in zip(paired.baseline.items, paired.candidate.items, strict=True):
             before.add(was)
             after.add(now)
-    return result.but(verbosity=Verbosity.of(before, after))
+    is_served = rounds[0].candidate.protocol.backend != REFERENCE
+    return result.but(verbosity=Verbosity.of(before, after), served=is_served)

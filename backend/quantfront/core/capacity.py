@@ -14,7 +14,10 @@ from quantfront.core.units import format_bytes
 _HEADROOM: dict[StepKind, float] = {
     "structure": 0,
     "profile": 0,
+    "admit": 0,
     "evaluate": 1.2,
+    "serve": 1.2,
+    "verify": 1.2,
     "quantize": 1.3,
     "sensitivity": 1.6,
 }
@@ -27,6 +30,7 @@ class Slot(Frozen):
     devices: tuple[str, ...] = Field(description="Its GPUs. Empty for a CPU slot.")
     memory_bytes: int
     versions: dict[str, str]
+    has_vllm: bool = Field(default=False, description="Whether it can start vLLM.")
 
     def fits(self, need: int) -> bool:
         return need * (1 if self.devices else 2) <= self.memory_bytes  # a CPU computes in float32
@@ -35,19 +39,29 @@ class Slot(Frozen):
 def memory_need(kind: StepKind, structure: Structure | None) -> int:
     """The GPU memory that a job is expected to take."""
     parameters = sum(module.parameters for module in structure.modules) if structure else 0
-    return round(parameters * FLOAT_BYTES * _HEADROOM[kind])
+    return with_headroom(kind, parameters * FLOAT_BYTES)
 
 
-def takers(need: int, slots: Sequence[Slot]) -> list[Slot]:
+def with_headroom(kind: StepKind, weights_bytes: int) -> int:
+    return round(weights_bytes * _HEADROOM[kind])
+
+
+def takers(need: int, slots: Sequence[Slot], needs_vllm: bool = False) -> list[Slot]:
     """Smallest first. Waiting for a GPU that fits beats starting on a CPU."""
-    fitting = sorted((slot for slot in slots if slot.fits(need)), key=lambda s: s.memory_bytes)
+    able = (slot for slot in slots if slot.fits(need) and (slot.has_vllm or not needs_vllm))
+    fitting = sorted(able, key=lambda slot: slot.memory_bytes)
     with_gpus = [slot for slot in fitting if slot.devices]
     return with_gpus if need and with_gpus else fitting
 
 
-def why_no_taker(need: int, slots: Sequence[Slot]) -> str | None:
+def why_no_taker(need: int, slots: Sequence[Slot], needs_vllm: bool = False) -> str | None:
     if not slots:
         return "No worker is online. Start one with: quantfront worker"
+    if needs_vllm and not (slots := [slot for slot in slots if slot.has_vllm]):
+        return (
+            "No worker online has vLLM. Put `vllm` on a worker's PATH, set its "
+            "QUANTFRONT_VLLM_COMMAND, or name an endpoint instead."
+        )
     if takers(need, slots):
         return None
     largest = max(slots, key=lambda slot: slot.memory_bytes)

@@ -1,7 +1,8 @@
 """What a layout costs, from the structure alone. Times are a roofline estimate."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pydantic import Field
@@ -62,9 +63,12 @@ class Pricing:
 
     layout: Layout
     deployment: Deployment
+    sizes: Mapping[str, int] = field(default_factory=dict)  # of modules that are stored already
 
     def bits(self, module: Module, name: FormatName) -> float:
         """Per weight, with the scales of its rows or blocks."""
+        if module.name in self.sizes:
+            return 8 * self.sizes[module.name] / module.parameters
         match FORMATS[name].scales:
             case "block":
                 return 4 + 8 / NVFP4_BLOCK
@@ -75,7 +79,7 @@ class Pricing:
         return FORMATS[name].bits
 
     def tensor_bytes(self, module: Module, name: FormatName) -> float:
-        scalars = module.matrices * sum(self._scalars(name))
+        scalars = 0 if module.name in self.sizes else module.matrices * sum(self._scalars(name))
         return module.parameters * self.bits(module, name) / 8 + scalars
 
     def figures(self, module: Module, name: FormatName) -> Figures:
@@ -141,8 +145,13 @@ def kv_cache_tokens(deployment: Deployment) -> int:
     return deployment.context_length or workload.input_tokens + workload.output_tokens
 
 
-def cost_of(layout: Layout, structure: Structure, deployment: Deployment) -> Cost:
-    pricing = Pricing(layout, deployment)
+def cost_of(
+    layout: Layout,
+    structure: Structure,
+    deployment: Deployment,
+    sizes: Mapping[str, int] | None = None,
+) -> Cost:
+    pricing = Pricing(layout, deployment, sizes or {})
     vectors = structure.vector_parameters * FLOAT_BYTES
     parts = [
         Figures(vectors, vectors + structure.vectors * (_HEADER_BYTES + 30)),
@@ -169,9 +178,11 @@ def cost_of(layout: Layout, structure: Structure, deployment: Deployment) -> Cos
 
 
 def _gpus_needed(total: Figures, deployment: Deployment) -> int | None:
-    """A power of two, as tensor parallelism wants."""
-    if not deployment.gpu:
-        return None
     need = total.checkpoint_bytes + total.kv_cache_bytes * deployment.workload.batch
-    count = math.ceil(need / (GPUS[deployment.gpu].memory_gb * 1e9 * _USABLE_MEMORY))
-    return 1 << (count - 1).bit_length()
+    return devices_needed(need, GPUS[deployment.gpu].memory_gb) if deployment.gpu else None
+
+
+def devices_needed(size: float, memory_gb: float) -> int:
+    """A power of two, as tensor parallelism wants."""
+    count = math.ceil(size / (memory_gb * 1e9 * _USABLE_MEMORY))
+    return 1 << max(count - 1, 0).bit_length()

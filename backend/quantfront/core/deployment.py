@@ -16,7 +16,7 @@ def _gpu(value: object) -> object:
     return re.sub(r"NVIDIA|[\s_-]", "", value.upper()) if isinstance(value, str) else value
 
 
-def _runtime(value: object) -> object:
+def runtime_spelling(value: object) -> object:
     if not isinstance(value, str):
         return value
     return re.sub(r"[\s_-]", "", value.lower()).replace("tensorrt", "trt")
@@ -32,7 +32,7 @@ class Workload(Section):
 
 
 class Deployment(Section):
-    runtime: Annotated[RuntimeName, BeforeValidator(_runtime)] = "vllm"
+    runtime: Annotated[RuntimeName, BeforeValidator(runtime_spelling)] = "vllm"
     gpu: GpuChoice | None = None
     tensor_parallel: int = Field(default=1, ge=1, le=1024)
     context_length: int | None = Field(

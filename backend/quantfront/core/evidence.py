@@ -8,6 +8,7 @@ from quantfront.core.base import Frozen
 
 Purpose = Literal["first", "close_call", "confirmation", "requested"]
 
+REFERENCE = "reference"  # the backend that is no real runtime
 COLLAPSE_KL = 2.0  # nats; plain 4-bit weights and inputs cost a small model about 0.5
 
 

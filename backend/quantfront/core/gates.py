@@ -1,47 +1,73 @@
-"""Checks on a checkpoint before it is scored."""
+"""Checks that set a checkpoint beside its plan and its source. An inspection makes the others."""
 
-from quantfront.core.base import Finding, Frozen
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Literal
+
+from quantfront.core.base import Finding
+from quantfront.core.checkpoints.schemes import Scheme, scheme_of
 from quantfront.core.layout import Layout
-from quantfront.core.number_formats import FormatName
+from quantfront.core.number_formats import FORMATS, FormatName, KvCache
+from quantfront.core.structure import Structure
+from quantfront.core.units import format_bytes
+
+# The files are bad; the runtime cannot take the recipe; or a sound checkpoint was served badly.
+FaultKind = Literal["checkpoint", "recipe", "deployment"]
+
+_OF_THE_RECIPE = ("runtime", "misread", "group-size", "width", "resident")
+_DO_NOT_DEPLOY = "Do not deploy this checkpoint. The job's log may show the cause."
+_SIZE_TOLERANCE = 0.02
 
 
-class StoredModule(Frozen):
-    """A matrix, a stack of experts or a layer's KV cache, as a checkpoint holds it."""
-
-    stored: FormatName | None  # by its tensors; None if they fit no known format
-    declared: FormatName | None  # by the checkpoint's config; None if it names an unknown one
-    scales_valid: bool
-    group_size: int | None = None
+def fault_kind(errors: Iterable[Finding]) -> FaultKind | None:
+    kinds = {"recipe" if error.code in _OF_THE_RECIPE else "checkpoint" for error in errors}
+    return "checkpoint" if "checkpoint" in kinds else "recipe" if kinds else None
 
 
-KV_CACHE = "The KV cache"
+def check_coverage(
+    layout: Layout, structure: Structure, stored: Mapping[str, Scheme], cache: KvCache
+) -> Iterator[Finding]:
+    """`stored` has each module that is wholly quantized, every expert included."""
 
+    def is_as_planned(name: str, planned: FormatName) -> bool:
+        if planned == "bf16" or name not in stored:
+            return planned == "bf16" and name not in stored
+        wanted = scheme_of(planned, layout.group_size)
+        return (stored[name].weights, stored[name].inputs) == (wanted.weights, wanted.inputs)
 
-def gate_checkpoint(layout: Layout, modules: dict[str, StoredModule]) -> tuple[Finding, ...]:
-    planned = layout.formats | {KV_CACHE: layout.kv_cache}
-    stored = {name: module.stored for name, module in modules.items()}
-    faults = {
-        ("coverage", "is not stored in the planned format"): [
-            name
-            for name in planned | stored
-            if stored.get(name, "bf16") != planned.get(name, "bf16")
-            or (stored.get(name) == "int4" and modules[name].group_size != layout.group_size)
-        ],
-        ("declared-format", "is declared in another format than it is stored in"): [
-            name for name, module in modules.items() if module.declared != module.stored
-        ],
-        ("scale", "has a scale that is not finite and above zero"): [
-            name for name, module in modules.items() if not module.scales_valid
-        ],
-    }
-    return tuple(
-        Finding(
-            code=code,
-            message=f"{names[0]} {fault}"
-            + (f", like {len(names) - 1} more." if names[1:] else "."),
-            modules=tuple(names),
-            fix="Do not deploy this checkpoint. The quantize job's log may show the cause.",
+    planned: Counter[FormatName] = Counter()
+    real: Counter[FormatName] = Counter()
+    astray = []
+    for module in structure.modules:
+        planned[name := layout.format_of(module)] += module.parameters
+        if is_as_planned(module.name, name):
+            real[name] += module.parameters
+        else:
+            astray.append(module.name)
+    if astray:
+        counts = "; ".join(
+            f"{FORMATS[name].label}: {planned[name]:,} weights planned, {real[name]:,} stored so"
+            for name in planned
+            if planned[name] != real[name]
         )
-        for (code, fault), names in faults.items()
-        if names
-    )
+        yield Finding(
+            code="coverage",
+            message=f"{astray[0]} is not stored in the planned format. {counts}.",
+            modules=tuple(astray),
+            fix=_DO_NOT_DEPLOY,
+        )
+    if cache != layout.kv_cache:
+        message = f"The KV cache is planned in {layout.kv_cache}, and has the scales for {cache}."
+        yield Finding(code="coverage", message=message, fix=_DO_NOT_DEPLOY)
+
+
+def check_size(stored: int, source: int, predicted: int | None = None) -> Iterator[Finding]:
+    """In bytes. A checkpoint from elsewhere has no prediction, and must only have shrunk."""
+    if stored >= source if predicted is None else abs(stored / predicted - 1) > _SIZE_TOLERANCE:
+        plan = f" The plan has {format_bytes(predicted)}." if predicted else ""
+        yield Finding(
+            code="size",
+            message=f"Its weights take {format_bytes(stored)}, which is {stored / source:.0%} of "
+            f"the source's {format_bytes(source)}.{plan}",
+            fix=_DO_NOT_DEPLOY,
+        )

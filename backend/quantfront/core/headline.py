@@ -2,6 +2,8 @@
 
 from quantfront.core.comparison import describe_drop
 from quantfront.core.objective import Objective
+from quantfront.core.serving import Served
+from quantfront.core.speed import SpeedReport
 from quantfront.core.verdict import Assessment
 
 _COSTS = {
@@ -44,3 +46,13 @@ def recommendation(name: str, costs: str, assessment: Assessment) -> str:
     if assessment.unverified:
         text += f" Its results are imported. Unverified: {', '.join(assessment.unverified)}."
     return text
+
+
+def in_service(served: Served | None, speed: SpeedReport | None) -> str:
+    """What a real server showed, to follow a recommendation."""
+    if served and served.fault:
+        return f" But its deployment is faulty. {served.fault.message}"
+    if not (speed and (ratio := speed.to_baseline)):
+        return ""
+    opening = "Measured in a server, it gives" if ratio >= 1 else "But it serves slower, at"
+    return f" {opening} {ratio:.2f}× the baseline's output tokens per second."

@@ -85,9 +85,8 @@ def _proposal(
         )
         name = protected(recipe, known.structure)
         return Proposal(name, "sensitivity", recipe, reason, parent.id, "modules")
-    bound = (
-        f", and #{known.best.id} passes at the cost of {_label(known, high)}" if known.best else ""
-    )
+    best = next((e for e in known.contenders if e.is_good and e.estimate == known.bar), None)
+    bound = f", and #{best.id} passes at the cost of {_label(known, high)}" if best else ""
     reason = f"{parent.outcome}{bound}, so the limit is sought at {budget}.{repeat}"
     name = name_of(recipe, known.structure, f"AutoQuantize {budget}")
     hybrid = bool(overrides(recipe, known.structure))

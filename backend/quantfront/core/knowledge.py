@@ -20,13 +20,11 @@ from quantfront.core.structure import Structure
 from quantfront.core.verdict import Assessment, Verdict
 
 
-@dataclass(frozen=True)
-class Entry:
+@dataclass(frozen=True, kw_only=True)
+class Contender:
     """A candidate as the planner sees it."""
 
     id: int
-    identity: str
-    recipe: Recipe
     estimate: float  # of its cost, by the objective
     cost: float | None  # None until its figures are reported
     stage: Stage = "started"
@@ -91,6 +89,14 @@ class Entry:
         return self.awaits_rerun or (self.busy and self.verdict in (None, "undecided"))
 
 
+@dataclass(frozen=True, kw_only=True)
+class Entry(Contender):
+    """One whose recipe is known, so that others can be derived from it."""
+
+    identity: str
+    recipe: Recipe
+
+
 @dataclass(frozen=True)
 class Proposal:
     name: str
@@ -112,21 +118,26 @@ class Known:
     drafts_wait: bool = False  # for the baseline's row, or then for sensitivity scores
     worker_seconds: float = 0
     slots: int = 1
+    foreign: Sequence[Contender] = ()  # checkpoints that were made elsewhere
 
     @property
     def candidates(self) -> Sequence[Entry]:
         return self.entries[1:]
 
+    @property
+    def contenders(self) -> list[Contender]:
+        return [*self.candidates, *self.foreign]
+
     @cached_property
     def best(self) -> Entry | None:
-        """The cheapest pass, by its estimate."""
+        """The cheapest pass among the recipes, by its estimate."""
         good = (entry for entry in self.candidates if entry.is_good)
         return min(good, key=lambda entry: entry.estimate, default=None)
 
-    @property
+    @cached_property
     def bar(self) -> float:
         """What a recipe must cost less than to be worth building."""
-        return self.best.estimate if self.best else math.inf
+        return min((each.estimate for each in self.contenders if each.is_good), default=math.inf)
 
     @cached_property
     def preset(self) -> Recipe:

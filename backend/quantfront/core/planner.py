@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from quantfront.core.evidence import Purpose
-from quantfront.core.knowledge import Entry, Known, Proposal, is_skipped, skip_bar
+from quantfront.core.knowledge import Contender, Entry, Known, Proposal, is_skipped, skip_bar
 from quantfront.core.moves import moves, openers
 from quantfront.core.recipe import Recipe
 
@@ -49,10 +49,10 @@ def plan(known: Known) -> Plan:
         return Plan(stop=Stop("blocked", baseline.assessment.reason))
 
     candidates, budget = known.candidates, known.target.budget
-    reruns = [_close_call(entry) for entry in candidates if entry.awaits_rerun]
-    unsettled = sum(entry.unsettled for entry in candidates)
+    reruns = [_close_call(entry) for entry in known.contenders if entry.awaits_rerun]
+    unsettled = sum(entry.unsettled for entry in known.contenders)
     out_of_time = known.worker_seconds >= 60 * (budget.worker_minutes or math.inf)
-    bar = skip_bar(known.target, (entry.cost for entry in candidates if entry.is_good))
+    bar = skip_bar(known.target, (entry.cost for entry in known.contenders if entry.is_good))
     live = [
         e for e in candidates if not (e.rejected or is_skipped(e.stage, e.exempt, e.estimate, bar))
     ]
@@ -80,7 +80,7 @@ def plan(known: Known) -> Plan:
         ):
             advice = "Resume the search, or reject that candidate to go on without it."
             return _conclude(known, f"A job for #{entry.id} did not finish. {advice}")
-    if _all_failed_a_gate(candidates):
+    if _all_failed_a_gate(candidates) and math.isinf(known.bar):
         return Plan(stop=Stop("blocked", "Every checkpoint failed a gate, so none was scored."))
     for move in moves(known):
         if not isinstance(move, Proposal):
@@ -89,7 +89,9 @@ def plan(known: Known) -> Plan:
             return Plan(needs_sensitivity=True)
         if known.is_worth_trying(move.recipe):
             return Plan([move])
-    return _conclude(known, f"Nothing {'cheaper' if known.best else 'else'} is left to try.")
+    return _conclude(
+        known, f"Nothing {'else' if math.isinf(known.bar) else 'cheaper'} is left to try."
+    )
 
 
 def _untried_openers(known: Known) -> list[Proposal]:
@@ -100,14 +102,14 @@ def _untried_openers(known: Known) -> list[Proposal]:
     return list(new.values())
 
 
-def _close_call(entry: Entry) -> Rerun:
+def _close_call(entry: Contender) -> Rerun:
     assert entry.assessment
     names = [result.name for result in entry.assessment.benchmarks if result.verdict == "undecided"]
     return Rerun(entry.id, names, "close_call")
 
 
 def _conclude(known: Known, ending: str) -> Plan:
-    passes = [entry for entry in known.candidates if entry.is_good]
+    passes = [entry for entry in known.contenders if entry.is_good]
     if not passes:
         return Plan(stop=_without_a_pass(known, ending))
     costs = {entry.id: entry.cost for entry in passes if entry.cost is not None}

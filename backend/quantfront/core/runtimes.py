@@ -11,7 +11,7 @@ RuntimeName = Literal["vllm", "sglang", "trtllm"]
 Use = tuple[ModuleFamily, FormatName]
 
 
-def _from(sm: int) -> range:
+def from_sm(sm: int) -> range:
     return range(sm, 1000)
 
 
@@ -61,32 +61,34 @@ RUNTIMES: dict[RuntimeName, Runtime] = {
         {
             "modelopt": Loader(
                 {
-                    "fp8": _from(80),
-                    "fp8-channel": _from(80),
-                    "nvfp4": _from(75),
-                    "w4a16-nvfp4": _from(75),
+                    "fp8": from_sm(80),
+                    "fp8-channel": from_sm(80),
+                    "nvfp4": from_sm(75),
+                    "w4a16-nvfp4": from_sm(75),
                 },
                 not_for_experts=("fp8-channel",),
                 vision_needs_a_mix=True,
             ),
-            "compressed-tensors": Loader(dict.fromkeys(_QUANTIZED, _from(75)), ("int4",)),
+            "compressed-tensors": Loader(dict.fromkeys(_QUANTIZED, from_sm(75)), ("int4",)),
         },
     ),
     "sglang": Runtime(
         "SGLang",
         {
             "modelopt": Loader(
-                {"fp8": _from(89), "nvfp4": _from(80), "w4a16-nvfp4": _from(80)},
+                {"fp8": from_sm(89), "nvfp4": from_sm(80), "w4a16-nvfp4": from_sm(80)},
                 mix_needs_nvfp4=True,
             ),
-            "compressed-tensors": Loader(dict.fromkeys(_QUANTIZED, _from(80))),
+            "compressed-tensors": Loader(
+                dict.fromkeys(_QUANTIZED, from_sm(80)), not_for_experts=("int8",)
+            ),
         },
     ),
     "trtllm": Runtime(
         "TensorRT-LLM",
         {
-            "modelopt": Loader({"fp8": _from(89), "nvfp4": _from(100), "int4": range(80, 91)}),
-            "compressed-tensors": Loader({"fp8-channel": _from(89), "nvfp4": _from(100)}),
+            "modelopt": Loader({"fp8": from_sm(89), "nvfp4": from_sm(100), "int4": range(80, 91)}),
+            "compressed-tensors": Loader({"fp8-channel": from_sm(89), "nvfp4": from_sm(100)}),
         },
         quantizes_head=False,  # unverified
     ),

@@ -7,7 +7,15 @@ Mode = Literal["auto", "review"]
 SearchMode = Literal[Mode, "track"]  # one that tracks imported results builds nothing
 JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 Selection = Literal[
-    "baseline", "reference", "preset", "manual", "sensitivity", "autoquantize", "hybrid", "imported"
+    "baseline",
+    "reference",
+    "preset",
+    "manual",
+    "sensitivity",
+    "autoquantize",
+    "hybrid",
+    "imported",
+    "external",
 ]
 # `skipped` is never stored: it is how a dearer candidate that has not started is shown.
 Stage = Literal["proposed", "waiting", "skipped", "dismissed", "refused", "started"]
@@ -27,6 +35,7 @@ EventKind = Literal[
     "candidate.reported",
     "candidate.scored",
     "candidate.imported",
+    "candidate.served",
     "candidate.decided",
     "candidate.pruned",
     "job.running",

@@ -7,15 +7,24 @@ from pydantic import Field
 from quantfront.core.allocation import Sensitivity
 from quantfront.core.base import Finding, Frozen, digest
 from quantfront.core.benchmark import Benchmark, Standard
+from quantfront.core.checkpoints.anatomy import Memory
+from quantfront.core.checkpoints.destination import Destination
+from quantfront.core.checkpoints.integration import Verification
+from quantfront.core.cost import Cost
+from quantfront.core.deployment import Deployment, Workload
 from quantfront.core.evidence import Evaluation, Purpose, Screen
 from quantfront.core.layout import Layout
 from quantfront.core.modelopt_rules import Shipped
 from quantfront.core.number_formats import FormatName
 from quantfront.core.recipe import Calibration
+from quantfront.core.runtimes import RuntimeName
+from quantfront.core.serving import Served, ServedRound, Servers
 from quantfront.core.spec import ModelSource
 from quantfront.core.structure import Structure
 
-StepKind = Literal["structure", "profile", "sensitivity", "quantize", "evaluate"]
+StepKind = Literal[
+    "structure", "profile", "sensitivity", "quantize", "admit", "evaluate", "serve", "verify"
+]
 
 
 class StoredFile(Frozen):
@@ -27,7 +36,7 @@ class Checkpoint(Frozen):
     folder: str  # its name among the artifacts
     files: dict[str, StoredFile]
     findings: tuple[Finding, ...]
-    calibration_tokens: int
+    calibration_tokens: int | None  # None if it was made elsewhere
 
     @property
     def digest(self) -> str:
@@ -66,6 +75,23 @@ class QuantizeRequest(_Calibrating, Layout):
     source: ModelSource
     calibration: Calibration | None
     disk_bytes: int = 0  # free space that the export needs
+    runtime: RuntimeName = "vllm"  # whose reading of the files is checked
+
+
+class Origin(Frozen):
+    """Where a checkpoint that was made elsewhere is copied from."""
+
+    folder: str
+    fingerprint: str
+    within: tuple[str, ...] | None  # the folders that its links may lead into; None is any
+    fp8_cache: bool
+
+
+class AdmitRequest(Frozen):
+    kind: Literal["admit"] = "admit"
+    source: ModelSource
+    origin: Origin
+    deployment: Deployment
 
 
 class RoundRequest(Frozen):
@@ -80,6 +106,35 @@ class EvaluateRequest(Frozen):
     rounds: tuple[RoundRequest, ...]  # in the order to score them
     purpose: Purpose
     stop_by: Standard | None = None  # screen it, and stop once it cannot pass
+
+
+class ServedRoundRequest(RoundRequest):
+    purpose: Purpose
+
+
+class ServeRequest(Frozen):
+    kind: Literal["serve"] = "serve"
+    source: ModelSource
+    checkpoint: Checkpoint
+    servers: Servers
+    destination: Destination
+    fp8_cache: bool
+    rounds: tuple[ServedRoundRequest, ...]
+    workload: Workload | None  # None measures no speed
+    nonce: str
+    continues: int | None = None  # the earlier check that its rounds add to
+
+
+class VerifyRequest(Frozen):
+    kind: Literal["verify"] = "verify"
+    folder: str
+    fingerprint: str
+    source: ModelSource | None
+    servers: Servers | None
+    destination: Destination
+    fp8_cache: bool
+    quantized_matrices: int
+    memory: Memory
 
 
 class ReadTask(Frozen):
@@ -106,6 +161,17 @@ class QuantizeResult(Frozen):
     checkpoint: Checkpoint
 
 
+class Admitted(Frozen):
+    cost: Cost
+    coverage: dict[str, float]
+
+
+class AdmitResult(Frozen):
+    kind: Literal["admit"] = "admit"
+    checkpoint: Checkpoint
+    admitted: Admitted | None  # None if it failed a gate
+
+
 class RoundResult(Frozen):
     baseline: Evaluation
     candidate: Evaluation
@@ -116,7 +182,18 @@ class EvaluateResult(Frozen):
     source_folder: str
     rounds: tuple[RoundResult, ...]  # fewer than were asked for, if it stopped early
     screen: Screen | None = None
-    findings: tuple[Finding, ...] = ()
+    findings: tuple[Finding, ...] = ()  # about the baseline, or the gate that a checkpoint failed
+
+
+class ServeResult(Frozen):
+    kind: Literal["serve"] = "serve"
+    served: Served
+    rounds: tuple[ServedRound, ...] = ()
+
+
+class VerifyResult(Frozen):
+    kind: Literal["verify"] = "verify"
+    verification: Verification
 
 
 class StepFailure(Frozen):
@@ -131,10 +208,25 @@ class Progress(Frozen):
 
 
 StepRequest = Annotated[
-    StructureRequest | ProfileRequest | SensitivityRequest | QuantizeRequest | EvaluateRequest,
+    StructureRequest
+    | ProfileRequest
+    | SensitivityRequest
+    | QuantizeRequest
+    | AdmitRequest
+    | EvaluateRequest
+    | ServeRequest
+    | VerifyRequest,
     Field(discriminator="kind"),
 ]
-StepResult = ProfileResult | SensitivityResult | QuantizeResult | EvaluateResult
+StepResult = (
+    ProfileResult
+    | SensitivityResult
+    | QuantizeResult
+    | AdmitResult
+    | EvaluateResult
+    | ServeResult
+    | VerifyResult
+)
 StepAnswer = Annotated[StepResult | StepFailure, Field(discriminator="kind")]
 
 

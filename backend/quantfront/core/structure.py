@@ -60,20 +60,22 @@ DECODER: tuple[ModuleFamily, ...] = (
 )
 
 # Runtimes load each of these as one matrix, so its members must share a format.
-_FUSED = (
-    ("q_proj", "k_proj", "v_proj"),
-    ("gate_proj", "up_proj"),
-    ("w1", "w3"),
-    ("in_proj_qkv", "in_proj_z"),
-    ("in_proj_b", "in_proj_a"),
-    ("q_a_proj", "kv_a_proj_with_mqa"),
-)
+_FUSED = {
+    "qkv_proj": ("q_proj", "k_proj", "v_proj"),
+    "gate_up_proj": ("gate_proj", "up_proj"),
+    "w13": ("w1", "w3"),
+    "in_proj_qkvz": ("in_proj_qkv", "in_proj_z"),
+    "in_proj_ba": ("in_proj_b", "in_proj_a"),
+    "fused_qkv_a_proj": ("q_a_proj", "kv_a_proj_with_mqa"),
+    "fused_wqa_wkv": ("wq_a", "wkv"),
+}
+_FUSED_INTO = {leaf: fused for fused, members in _FUSED.items() for leaf in members}
 # Nemotron-H calls every kind of block a mixer.
 _MIXERS: dict[str, ModuleFamily] = {
     **dict.fromkeys(("q_proj", "k_proj", "v_proj", "o_proj"), "attention"),
     **dict.fromkeys(("up_proj", "down_proj"), "mlp"),
 }
-_SPLIT_BY_INPUT = ("o_proj", "out_proj", "down_proj", "w2", "fc2", "dense", "dense_4h_to_h")
+SPLIT_BY_INPUT = ("o_proj", "out_proj", "down_proj", "w2", "fc2", "dense", "dense_4h_to_h")
 
 
 class Module(Frozen):
@@ -102,7 +104,7 @@ class Module(Frozen):
     @property
     def splits_input(self) -> bool:
         """Whether tensor parallelism divides its input width, rather than its output."""
-        return self.family in DECODER and self.name.rpartition(".")[2] in _SPLIT_BY_INPUT
+        return self.family in DECODER and self.name.rpartition(".")[2] in SPLIT_BY_INPUT
 
 
 class CacheLayer(Frozen):
@@ -166,7 +168,7 @@ def classify(name: str, shape: tuple[int, ...], role: Role, expert_share: float 
         shape=shape,
         family=family,
         block=next((int(part) for part in parts if part.isdigit()), None),
-        group=_fused_group(name, family),
+        group=fused_group(name, family),
         quantizable=family != "other" and role in ("linear", "experts", family),
         active_share=share,
     )
@@ -179,11 +181,14 @@ def family_named(parts: list[str]) -> ModuleFamily:
     return "other"
 
 
-def _fused_group(name: str, family: ModuleFamily) -> str:
+def fused_group(name: str, family: ModuleFamily) -> str:
     parent, _, leaf = name.rpartition(".")
     if family == "routed_experts":
         return re.sub(r"(?<=experts)\.\d+$", "", parent)
-    for members in _FUSED:
-        if leaf in members:
-            return f"{parent}.{'+'.join(members)}"
-    return name
+    return f"{parent}.{'+'.join(_FUSED[_FUSED_INTO[leaf]])}" if leaf in _FUSED_INTO else name
+
+
+def fused_name(name: str) -> str:
+    """What vLLM calls the matrix that it becomes a part of."""
+    parent, _, leaf = name.rpartition(".")
+    return f"{parent}.{_FUSED_INTO[leaf]}" if leaf in _FUSED_INTO else name

@@ -46,6 +46,7 @@ class BenchmarkResult(Comparison):
     items_left: int = Field(default=0, validation_alias=AliasChoices("items_left", "passages_left"))
     confirmed: bool = False
     verbosity: Verbosity | None = None
+    served: bool = Field(default=False, description="Whether a real server gave its scores.")
 
     def but(self, **changes: object) -> "BenchmarkResult":
         return self.model_copy(update=changes)
@@ -58,6 +59,7 @@ class Assessment(Frozen):
     scored_on: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()
     unverified: tuple[str, ...] = Field(default=(), description="What an import does not show.")
+    check_id: int | None = None  # the check in a server that it rests on
 
     @property
     def limiting(self) -> BenchmarkResult | None:

@@ -55,10 +55,10 @@ def hub_config(name: str, revision: str | None) -> Path:
 
 def read_config_file(path: Path, name: str) -> dict[str, Any]:
     """A config.json. What an older ModelOpt export declares in a file beside it is added."""
-    config = _parse_json(path, f"The config.json of {name}")
+    config = parse_json(path, f"The config.json of {name}")
     check_config(config, name)
     if (sidecar := path.with_name("hf_quant_config.json")).exists() and not quantized_as(config):
-        declared = _parse_json(sidecar, f"The hf_quant_config.json of {name}").get("quantization")
+        declared = parse_json(sidecar, f"The hf_quant_config.json of {name}").get("quantization")
         algo = declared.get("quant_algo") if isinstance(declared, dict) else None
         config["quantization_config"] = {"quant_method": "modelopt", "quant_algo": algo}
     return config
@@ -122,10 +122,10 @@ def _fingerprint(folder: Path) -> str:
     return digest({name: (stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()})[:40]
 
 
-def _parse_json(path: Path, what: str) -> dict[str, Any]:
+def parse_json(path: Path, what: str, max_bytes: int = MAX_CONFIG_BYTES) -> dict[str, Any]:
     try:
-        content = json.loads(read_text(path, MAX_CONFIG_BYTES))
-    except (json.JSONDecodeError, RecursionError) as error:
+        content = json.loads(read_text(path, max_bytes))
+    except (ValueError, RecursionError) as error:
         raise FormatError(f"{what} is not valid JSON: {error}.") from error
     return content if isinstance(content, dict) else {}
 

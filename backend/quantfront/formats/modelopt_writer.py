@@ -76,7 +76,7 @@ def per_tensor_int8() -> dict[FormatName, Entry]:
     return {"int8": {"num_bits": 8, "axis": None}}
 
 
-def write_recipe(name: str, layout: Layout, calibration: Calibration) -> str:
+def write_recipe(name: str, layout: Layout, calibration: Calibration | None) -> str:
     smooths = layout.algorithm == "smoothquant"
     quantize = {
         "algorithm": stock_algorithm(layout.algorithm, _has_nvfp4(layout)),
@@ -94,8 +94,8 @@ def write_recipe(name: str, layout: Layout, calibration: Calibration) -> str:
     return "\n".join([*heading, body])
 
 
-def _left_out(layout: Layout, calibration: Calibration) -> Iterator[str]:
-    if layout.needs_text:
+def _left_out(layout: Layout, calibration: Calibration | None) -> Iterator[str]:
+    if layout.needs_text and calibration:
         mix = ", ".join(f"{share:.0%} {source!r}" for source, share in calibration.shares().items())
         chat = ", in the chat template" * calibration.chat_template
         yield (

@@ -39,7 +39,7 @@ def read_table(
     found = [(*row, each) for each in _SEPARATORS if (row := _header(text, each, is_header))]
     if not found:
         raise FormatError(f"{path.name} has no header row with {wanted}.")
-    start, header, separator = max(found, key=lambda each: sum(map(bool, each[1])))
+    start, header, separator = max(found, key=lambda each: _width(each[1]))
     rows, number = [], 0
     try:
         for number, cells in _rows(text, separator, strict=True):
@@ -84,4 +84,9 @@ def _header(text: str, separator: str, is_header: RowTest) -> tuple[int, list[st
         if sum(map(bool, cells)) > 1 and is_header([column_key(cell) for cell in cells]):
             found.setdefault(tuple(cells), (number, cells))
     # A title can look like a header too, but then it comes first.
-    return max(reversed(found.values()), key=lambda each: sum(map(bool, each[1])), default=None)
+    return max(reversed(found.values()), key=lambda each: _width(each[1]), default=None)
+
+
+def _width(header: list[str]) -> int:
+    """A blank corner is a column too."""
+    return 1 + sum(map(bool, header[1:]))

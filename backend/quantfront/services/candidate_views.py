@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from quantfront.core.base import errors_in
 from quantfront.core.frontier import frontier
+from quantfront.core.gates import FaultKind, fault_kind
 from quantfront.core.layout import Setup
-from quantfront.core.states import ACTIVE, Stage, Standing
+from quantfront.core.states import HALTED, Stage, Standing
 from quantfront.core.verdict import BenchmarkResult
 from quantfront.services import views
 from quantfront.services.decisions import obstacles, rerun_items
@@ -44,6 +45,7 @@ def _candidate(
     limiting = row.assessment.limiting if row.assessment else None
     judged = None if is_baseline else row.assessment
     path = str(artifacts.checkpoint_folder(checkpoint)) if checkpoint and not row.pruned else None
+    served, speed = row.served, portfolio.speed(row)
     return views.Candidate(
         id=row.id,
         search_id=row.search_id,
@@ -66,17 +68,24 @@ def _candidate(
         checkpoint_path=portfolio.search.source_folder if is_baseline else path or row.location,
         pruned=row.pruned,
         checkpoint_digest=checkpoint.digest if checkpoint else None,
-        findings=row.findings
-        + (checkpoint.findings if checkpoint else ())
-        + (judged.findings if judged else ()),
+        findings=tuple(
+            finding
+            for part in (row, checkpoint, judged, served, speed)
+            if part
+            for finding in part.findings
+        ),
+        fault=_fault(row),
+        serve_command=_serve_command(portfolio, row, path) if path else None,
+        served=served,
+        speed=speed,
         verdict=row.verdict,
         verdict_reason=judged.reason if judged else _why_no_verdict(portfolio, row),
         close=bool(judged and judged.close),
         confirmed=bool(results) and all(result.confirmed for result in results),
         benchmarks=tuple(map(_against_itself, results)) if is_baseline else results,
         kl=row.screen.kl if row.screen else None,
-        evidence_kind="imported" if row.is_imported else "simulated",
-        unverified=judged.unverified if judged else (),
+        evidence_kind=_evidence_kind(row),
+        unverified=row.unverified,
         scored_on=row.assessment.scored_on if row.assessment else (),
         limiting_benchmark=limiting.name if limiting else None,
         on_frontier=on_frontier,
@@ -103,6 +112,25 @@ def _candidate(
     )
 
 
+def _evidence_kind(row: CandidateRow) -> views.EvidenceKind:
+    if row.is_imported:
+        return "imported"
+    return "served" if row.assessment and row.assessment.check_id else "simulated"
+
+
+def _fault(row: CandidateRow) -> FaultKind | None:
+    if errors_in(row.findings):
+        return "recipe"
+    return "deployment" if row.served and row.served.fault else fault_kind(row.gate_errors)
+
+
+def _serve_command(portfolio: Portfolio, row: CandidateRow, path: str) -> str | None:
+    """With the flags that it was last seen to work under."""
+    flags = row.served.flags if row.served and row.served.answered else ()
+    command = portfolio.destination.serve_command(path, row.has_fp8_cache, flags)
+    return None if row.gate_errors else command
+
+
 def _against_itself(result: BenchmarkResult) -> BenchmarkResult:
     """The baseline's drop is zero by definition, not by measurement."""
     unjudged = {"reason": "", "final": False, "items_needed": None, "certified_pp": None}
@@ -111,7 +139,7 @@ def _against_itself(result: BenchmarkResult) -> BenchmarkResult:
 
 def _first_setup(portfolio: Portfolio, row: CandidateRow) -> Setup | None:
     """The first stored format kept none."""
-    if row.is_imported:
+    if row.is_imported or row.origin:
         return None
     was_calibrated = row.checkpoint and row.checkpoint.calibration_tokens
     return Setup(calibration=portfolio.search.target.calibration if was_calibrated else None)
@@ -139,14 +167,14 @@ def _why_no_verdict(portfolio: Portfolio, row: CandidateRow) -> str:
         return f"Refused: {errors[0].message} {errors[0].fix}"
     if unstarted := _UNSTARTED.get(portfolio.stage(row)):
         return unstarted
-    if row.checkpoint and (errors := errors_in(row.checkpoint.findings)):
+    if errors := row.gate_errors:
         return f"Blocked by a gate: {errors[0].message}"
     job = portfolio.last_job(row.id)
     if row.screen and row.screen.stops and job and job.state == "succeeded":
         return (
             f"Screened out: a KL divergence of {row.screen.kl:.1f} from the baseline is a collapse."
         )
-    if job is None or job.state in ACTIVE:
+    if job is None or job.state not in HALTED:
         return "Not scored yet."
     return f"Its job did not finish, which says nothing about the recipe. {job.message}"
 

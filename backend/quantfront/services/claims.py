@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 from quantfront.core.capacity import Slot, takers
 from quantfront.core.states import JobState
 from quantfront.core.steps import (
+    AdmitResult,
     Progress,
     QuantizeResult,
     StepFailure,
@@ -54,7 +55,7 @@ def claim(
     kind: StepKind | None = None,
 ) -> Claim | None:
     """Take the given job, or the next one, if it is still queued and is this slot's to take."""
-    queued = select(JobRow.id, JobRow.memory_need).where(IS_READY)
+    queued = select(JobRow.id, JobRow.memory_need, JobRow.needs_vllm).where(IS_READY)
     if kind:
         queued = queued.where(JobRow.kind == kind)
     if job_id is not None:
@@ -64,8 +65,8 @@ def claim(
     with workspace.db.read() as session:
         waiting = session.execute(queued.order_by(*QUEUE_ORDER)).all()
         online = [slot, *slots.online(session)] if waiting else []
-    for waiting_id, need in waiting:
-        if slot not in takers(need, online):
+    for waiting_id, need, needs_vllm in waiting:
+        if slot not in takers(need, online, needs_vllm):
             continue
         with workspace.db.write() as session:
             if job := _lock(session, waiting_id, IS_READY):
@@ -95,7 +96,7 @@ def complete(workspace: Workspace, claim: Claim, result: StepResult) -> bool:
             job.progress = 1
             results.record(session, job, result, workspace.artifacts)
             return True
-        if isinstance(result, QuantizeResult):
+        if isinstance(result, QuantizeResult | AdmitResult):
             candidate_id = session.get_one(JobRow, claim.job_id).candidate_id
             # An earlier call may have committed without hearing so.
             if session.get_one(CandidateRow, candidate_id).checkpoint != result.checkpoint:

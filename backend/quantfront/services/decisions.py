@@ -1,7 +1,7 @@
 """Promote, rerun or reject a candidate."""
 
 from quantfront.core.assessment import next_rounds
-from quantfront.core.base import digest, errors_in
+from quantfront.core.base import digest
 from quantfront.core.states import Action
 from quantfront.redaction import redact
 from quantfront.services import events, loop
@@ -46,14 +46,11 @@ def decide(
             )
         portfolio = Portfolio(session, search)
         found = obstacles(portfolio, candidate, decision.action, override=decision.override)
-        unverified = (
-            candidate.assessment.unverified if candidate.assessment and is_promotion else ()
-        )
+        unverified = candidate.unverified if is_promotion else ()
         if unverified and not (found or decision.acknowledge):
-            found = [
-                "Its results are imported. Acknowledge that these are unverified: "
-                f"{', '.join(unverified)}."
-            ]
+            fault = candidate.served and candidate.served.fault
+            cause = fault.message if fault else "Its results are imported."
+            found = [f"{cause} Acknowledge that these are unverified: {', '.join(unverified)}."]
         if damaged and not found:
             fix = f"POST /api/v1/candidates/{candidate_id}/rebuild builds them again."
             found = [f"Its files are missing, or have changed since they were scored. {fix}"]
@@ -134,13 +131,15 @@ def rerun_items(portfolio: Portfolio, candidate: CandidateRow) -> dict[str, int]
 
 def _has_scores(candidate: CandidateRow) -> bool:
     """One that was screened out can be scored all the same."""
-    return bool(candidate.assessment.benchmarks if candidate.assessment else candidate.screen)
+    is_screened = candidate.screen and not candidate.gate_errors
+    return bool(candidate.assessment.benchmarks if candidate.assessment else is_screened)
 
 
 def _shortfalls(candidate: CandidateRow) -> list[str]:
     """What only an override gets past."""
-    findings = errors_in(candidate.checkpoint.findings) if candidate.checkpoint else ()
-    found = [f"Its checkpoint failed a gate: {finding.message}" for finding in findings]
+    found = [
+        f"Its checkpoint failed a gate: {finding.message}" for finding in candidate.gate_errors
+    ]
     if not candidate.assessment:
         found.append("It has no verdict.")
     elif candidate.assessment.verdict != "pass":

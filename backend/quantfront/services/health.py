@@ -48,9 +48,11 @@ def census(workspace: Workspace) -> Census:
             return counts
 
         online = slots.online(session)
-        needs = session.scalars(select(JobRow.memory_need).where(JobRow.state == "queued"))
+        needs = session.execute(
+            select(JobRow.memory_need, JobRow.needs_vllm).filter_by(state="queued")
+        )
         return Census(
-            stuck_jobs=sum(why_no_taker(need, online) is not None for need in needs),
+            stuck_jobs=sum(why_no_taker(need, online, vllm) is not None for need, vllm in needs),
             jobs=by_state(JobRow, get_args(JobState)),
             searches=by_state(SearchRow, get_args(SearchState)),
             slots_online=len(online),

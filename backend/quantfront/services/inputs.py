@@ -93,13 +93,16 @@ class Inputs:
             return (
                 self.base / (Path(entry).expanduser() if entry[:2] == "~/" else entry)
             ).resolve()
-        path, allowed = Path(entry).resolve(), self._workspace.settings.allowed_paths
-        if not Path(entry).is_absolute() or not any(map(path.is_relative_to, allowed)):
+        if not Path(entry).is_absolute() or not self.may_read(path := Path(entry).resolve()):
             raise FormatError(
                 f"'{entry}' is not an absolute path inside a folder that this server may read. "
                 "Its operator lists those in QUANTFRONT_ALLOWED_PATHS."
             )
         return path
+
+    def may_read(self, resolved: Path) -> bool:
+        allowed = self._workspace.settings.allowed_paths
+        return bool(self.base) or any(map(resolved.is_relative_to, allowed))
 
     def task_file(self, entry: str) -> Path:
         path, folders = Path(entry), self._workspace.settings.task_folders

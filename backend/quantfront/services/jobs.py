@@ -64,7 +64,7 @@ def retry(workspace: Workspace, actor: Actor, job_id: int) -> None:
     with workspace.db.write() as session:
         job, search = lock_job(session, job_id)
         if not search:
-            raise Conflict(f"Job {job_id} is for a plan. Ask for the plan again instead.")
+            raise Conflict(f"Job {job_id} is part of no search. Ask for its work again instead.")
         if search.state == "cancelled":
             raise Conflict(f"Search {search.id} is cancelled. Resume it instead.")
         if job not in Portfolio(session, search).halted_jobs():

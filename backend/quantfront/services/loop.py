@@ -1,9 +1,11 @@
 """The search loop: ask the planner, queue what it wants, and say where the search stands."""
 
+from typing import Any
+
 from sqlalchemy.orm import Session
 
 from quantfront.core import headline
-from quantfront.core.knowledge import Entry, Known
+from quantfront.core.knowledge import Contender, Entry, Known
 from quantfront.core.layout import identity, layout_of
 from quantfront.core.plan_gates import gate_plan
 from quantfront.core.planner import Plan, Stop, plan
@@ -59,26 +61,32 @@ def knowledge(session: Session, portfolio: Portfolio) -> Known:
         # The first stored format had another formula.
         return identity(layout_of(recipe, structure, search.target), search.target.calibration)
 
+    def state_of(row: CandidateRow) -> dict[str, Any]:
+        return {
+            "id": row.id,
+            "estimate": row.estimate,
+            "cost": portfolio.cost(row),
+            "stage": row.stage,
+            "by_hand": row.author is not None,
+            "exempt": row.exempt,
+            "assessment": row.assessment,
+            "busy": portfolio.is_busy(row.id),
+            "halted": portfolio.is_halted(row.id),
+            "rejected": portfolio.is_rejected(row.id),
+            "pruned": row.pruned,
+            "screen": row.screen,
+        }
+
+    rows = portfolio.candidates.values()
     entries = [
         Entry(
-            id=row.id,
             identity=identity_of(row, row.recipe),
             recipe=row.recipe.but(group_size=size)
             if (size := row.setup and row.setup.group_size)
             else row.recipe,
-            estimate=row.estimate,
-            cost=portfolio.cost(row),
-            stage=row.stage,
-            by_hand=row.author is not None,
-            exempt=row.exempt,
-            assessment=row.assessment,
-            busy=portfolio.is_busy(row.id),
-            halted=portfolio.is_halted(row.id),
-            rejected=portfolio.is_rejected(row.id),
-            pruned=row.pruned,
-            screen=row.screen,
+            **state_of(row),
         )
-        for row in portfolio.candidates.values()
+        for row in rows
         if row.recipe
     ]
     return Known(
@@ -91,6 +99,7 @@ def knowledge(session: Session, portfolio: Portfolio) -> Known:
         drafts_wait=bool(search.drafts),
         worker_seconds=portfolio.worker_seconds,
         slots=len(slots.online(session)) or 1,
+        foreign=[Contender(**state_of(row)) for row in rows if row.origin],
     )
 
 
@@ -131,7 +140,9 @@ def _headline(portfolio: Portfolio) -> str:
             search.target, portfolio.cost(best) or 0, baseline.name, portfolio.cost(baseline)
         )
         text = headline.recommendation(best.name, costs, best.assessment)
-        return text + (" Some jobs did not finish, so a cheaper pass may exist." if halted else "")
+        text += headline.in_service(best.served, portfolio.speed(best))
+        is_cut_short = any(job.candidate_id != best.id for job in halted)
+        return text + " Some jobs did not finish, so a cheaper pass may exist." * is_cut_short
     verdicts = [row.verdict for row in rows if row.verdict]
     progress = f"Recipes scored so far: {len(verdicts)}, with {verdicts.count('pass')} passing."
     progress = progress if verdicts else "No recipe is scored yet."

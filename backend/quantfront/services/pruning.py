@@ -1,6 +1,6 @@
 """Free the disk space of candidates that are out of the running, and build them again."""
 
-from quantfront.core.base import digest, errors_in
+from quantfront.core.base import digest
 from quantfront.services import events, loop, views
 from quantfront.services.actors import Actor
 from quantfront.services.errors import Conflict
@@ -57,7 +57,7 @@ def _is_prunable(portfolio: Portfolio, row: CandidateRow) -> bool:
     in_use = portfolio.was_promoted(row.id) or portfolio.is_busy(row.id)
     if not row.checkpoint or row.pruned or in_use:
         return False
-    if portfolio.is_rejected(row.id) or errors_in(row.checkpoint.findings):
+    if portfolio.is_rejected(row.id) or row.gate_errors:
         return True
     best = portfolio.candidates.get(portfolio.search.recommended_id or 0)
     beaten = best is not None and (portfolio.cost(best) or 0) < (portfolio.cost(row) or 0)

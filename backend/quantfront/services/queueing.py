@@ -1,6 +1,7 @@
 """Put a search's steps in the jobs table."""
 
-from collections.abc import Collection, Mapping
+import uuid
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import select
@@ -10,20 +11,26 @@ from quantfront.core.allocation import usable_formats
 from quantfront.core.assessment import likeliest_to_fail, next_rounds
 from quantfront.core.benchmark import Standard
 from quantfront.core.capacity import memory_need
+from quantfront.core.checkpoints.destination import Destination
 from quantfront.core.cost import cost_of
+from quantfront.core.deployment import Deployment
 from quantfront.core.evidence import Purpose
 from quantfront.core.layout import fitting_group_sizes, layout_of
 from quantfront.core.number_formats import GROUP_SIZES
 from quantfront.core.recipe import Calibration
+from quantfront.core.serving import Servers
 from quantfront.core.steps import (
+    AdmitRequest,
     EvaluateRequest,
     ProfileRequest,
     QuantizeRequest,
     RoundRequest,
     SensitivityRequest,
+    ServedRoundRequest,
+    ServeRequest,
     StepRequest,
 )
-from quantfront.store.models import CandidateRow, JobRow, SearchRow
+from quantfront.store.models import CandidateRow, JobRow, SearchRow, ServingRow
 
 _TOKENIZER_BYTES = 50_000_000
 _LESSONS = 50  # earlier candidates that the order of the benchmarks is learnt from
@@ -65,6 +72,13 @@ class Queue:
 
     def build(self, candidate: CandidateRow) -> None:
         search, recipe = self._search, candidate.recipe
+        if origin := candidate.origin:
+            deployment = Deployment(
+                **search.target.model_dump(include=set(Deployment.model_fields))
+            )
+            admit = AdmitRequest(source=search.source, origin=origin, deployment=deployment)
+            self._add(admit, f"Copy and gate {candidate.name}", candidate.id)
+            return
         assert search.structure and recipe
         layout = layout_of(recipe, search.structure, search.target)
         size = cost_of(layout, search.structure, search.target).checkpoint_bytes
@@ -74,6 +88,7 @@ class Queue:
             **_calibrating(calibration if layout.needs_text else None),
             source=search.source,
             disk_bytes=round(size * 1.05) + _TOKENIZER_BYTES,
+            runtime=search.target.runtime,
         )
         verb = "Rebuild" if candidate.checkpoint else "Quantize"
         self._add(request, f"{verb} {candidate.name}", candidate.id)
@@ -88,7 +103,44 @@ class Queue:
     def rerun(self, candidate: CandidateRow, benchmarks: Collection[str], purpose: Purpose) -> None:
         due = next_rounds(self._search.target.benchmarks, candidate.assessment)
         rounds = {name: index for name, index in due.items() if name in benchmarks}
-        self._evaluate(candidate, rounds, purpose if all(rounds.values()) else "first")
+        if check_id := candidate.assessment and candidate.assessment.check_id:
+            asked = [
+                ServedRoundRequest(benchmark=each, index=rounds[each.name], purpose=purpose)
+                for each in self._search.target.benchmarks
+                if each.name in rounds
+            ]
+            servers = self._session.get_one(ServingRow, check_id).servers
+            title = f"{_EVALUATE_VERBS[purpose]} {candidate.name} in a server"
+            self.serve(candidate, title, servers, asked, continues=check_id)
+        else:
+            self._evaluate(candidate, rounds, purpose if all(rounds.values()) else "first")
+
+    def serve(
+        self,
+        candidate: CandidateRow,
+        title: str,
+        servers: Servers,
+        rounds: Sequence[ServedRoundRequest],
+        *,
+        measures_speed: bool = False,
+        continues: int | None = None,
+    ) -> JobRow:
+        search = self._search
+        assert candidate.checkpoint
+        request = ServeRequest(
+            source=search.source,
+            checkpoint=candidate.checkpoint,
+            servers=servers,
+            destination=Destination.of(search.target),
+            fp8_cache=candidate.has_fp8_cache,
+            rounds=tuple(rounds),
+            workload=search.target.workload if measures_speed else None,
+            nonce=uuid.uuid4().hex,
+            continues=continues,
+        )
+        job = self._add(request, title, candidate.id)
+        job.needs_vllm = servers.starts_vllm
+        return job
 
     def _evaluate(
         self,
@@ -118,9 +170,9 @@ class Queue:
         )
         self._add(request, f"{_EVALUATE_VERBS[purpose]} {candidate.name}", candidate.id)
 
-    def _add(self, request: StepRequest, title: str, candidate_id: int | None = None) -> None:
+    def _add(self, request: StepRequest, title: str, candidate_id: int | None = None) -> JobRow:
         self._session.add(
-            JobRow(
+            job := JobRow(
                 search_id=self._search.id,
                 candidate_id=candidate_id,
                 kind=request.kind,
@@ -129,6 +181,7 @@ class Queue:
                 memory_need=memory_need(request.kind, self._search.structure),
             )
         )
+        return job
 
 
 def _calibrating(calibration: Calibration | None) -> dict[str, Any]:

@@ -26,9 +26,9 @@ from quantfront.store.portfolio import Portfolio
 _NOT_SERVED = Finding(
     code="not-served",
     severity="warning",
-    message="Scores come from the exported files in the reference loader. No serving runtime has "
-    "loaded them.",
-    fix="Load the promoted checkpoint in your runtime, on your GPU, before you ship it.",
+    message="Scores that are not marked as served come from the reference loader, which simulates "
+    "a runtime.",
+    fix="Before you ship a checkpoint, run it in your runtime, on your GPU: quantfront check ID",
 )
 _PROXY = Finding(
     code="proxy-benchmarks",
@@ -164,7 +164,9 @@ def _findings(portfolio: Portfolio) -> Iterator[Finding]:
         yield from baseline.findings
     if not any(benchmark.task for benchmark in target.benchmarks):
         yield _PROXY
-    yield _NOT_SERVED
+    chosen = portfolio.candidates.get(portfolio.promoted_id or portfolio.search.recommended_id or 0)
+    if not (chosen and chosen.assessment and all(r.served for r in chosen.assessment.benchmarks)):
+        yield _NOT_SERVED
     if not target.gpu:
         yield NO_GPU
 
@@ -174,7 +176,7 @@ def _jobs(session: Session, rows: Sequence[JobRow]) -> list[views.Job]:
     jobs = [views.Job.model_validate(row) for row in rows]
     for job, row in zip(jobs, rows, strict=True):
         if job.state == "queued":
-            job.stuck = why_no_taker(row.memory_need, online)
+            job.stuck = why_no_taker(row.memory_need, online, row.needs_vllm)
     return jobs
 
 

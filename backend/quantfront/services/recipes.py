@@ -39,5 +39,5 @@ def get_sensitivity(workspace: Workspace, search_id: int) -> Sensitivity:
 
 def _recipe_of(candidate: CandidateRow) -> Recipe:
     if not candidate.recipe:
-        raise Conflict(f"{candidate.name} was imported, so its recipe is not known.")
+        raise Conflict(f"{candidate.name} was made elsewhere, so its recipe is not known.")
     return candidate.recipe

@@ -104,7 +104,8 @@ def assign(workspace: Workspace) -> list[tuple[str, int]]:
         taken.update(slots.running_jobs(session))
         due = queued.where(~on_its_way).order_by(*claims.QUEUE_ORDER)
         for job in session.scalars(due.with_for_update(skip_locked=True)).all():
-            idle = [slot.name for slot in takers(job.memory_need, online) if slot.name not in taken]
+            able = takers(job.memory_need, online, job.needs_vllm)
+            idle = [slot.name for slot in able if slot.name not in taken]
             if idle:
                 # A slot that did not answer last time goes last.
                 job.sent_to = slot = sorted(idle, key=lambda name: name == job.sent_to)[0]

@@ -6,10 +6,13 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
 
 from quantfront.core.base import Frozen
 from quantfront.core.benchmark import Limit, Published, Rule
+from quantfront.core.checkpoints.destination import Destination
+from quantfront.core.checkpoints.integration import Outcome
 from quantfront.core.objective import FigureName
 from quantfront.core.readings import ALLOWABLE
 from quantfront.core.recipe_spec import NamedRecipe
 from quantfront.core.sections import Choice, Listed, Name, Section
+from quantfront.core.serving import Flags
 from quantfront.core.states import (
     Action,
     Mode,
@@ -31,13 +34,56 @@ class NewDecision(Frozen):
         default=False, description="Promote without a pass. For admins, and it needs a reason."
     )
     acknowledge: bool = Field(
-        default=False, description="Promote imported results, though `unverified` is not empty."
+        default=False, description="Promote it though `unverified` is not empty."
     )
 
 
 class NewCandidate(Frozen):
     recipe: NamedRecipe
     reason: Text = ""
+
+
+class NewCheckpoint(Section):
+    path: Name = Field(description="Its folder, which is copied and never changed.")
+    name: Name | None = Field(default=None, description="By default the folder's.")
+    reason: Text = ""
+
+
+class NewInspection(Destination):
+    path: Name = Field(description="A checkpoint's folder, or its config alone.")
+
+
+class NewIntegration(NewInspection):
+    reason: Annotated[Text, Field(min_length=1, description="Why you decided to go on.")]
+    accept: Annotated[tuple[Name, ...], Listed] = Field(
+        default=(), max_length=100, description="The id of every fallback that it needs."
+    )
+    fingerprint: Name | None = Field(default=None, description="As in the inspection you read.")
+
+
+class _WithServer(Section):
+    endpoint: Name | None = Field(default=None, description="A listed NAME, or NAME#MODEL.")
+    flags: Flags = Field(default=(), description="For a vLLM that the worker starts.")
+
+
+class NewVerification(_WithServer):
+    baseline: Name | None = Field(default=None, description="Its source: a hub id or a folder.")
+    revision: Name | None = None
+    start: bool = Field(default=False, description="Start vLLM on a worker that has it.")
+
+
+class NewChoice(Section):
+    outcome: Annotated[Outcome, Choice]
+    note: Text = Field(default="", description="Shown for the next model of this structure.")
+
+
+class NewCheck(_WithServer):
+    """Without `endpoint`, a worker starts vLLM for the candidate and then for the baseline."""
+
+    baseline_endpoint: Name | None = None
+    current_endpoint: Name | None = Field(default=None, description="The deployment in use today.")
+    evaluate: bool = True
+    speed: bool = True
 
 
 class NewMode(Frozen):

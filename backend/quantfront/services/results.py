@@ -1,22 +1,28 @@
 """Record what a step found."""
 
-from collections import defaultdict
-
-from sqlalchemy import delete, func, select, update
+from sqlalchemy import delete, update
 from sqlalchemy.orm import Session
 
 from quantfront.core import steps
-from quantfront.core.assessment import NOT_FINITE, assess
-from quantfront.core.base import digest, errors_in
-from quantfront.core.evidence import Round
-from quantfront.core.verdict import Assessment
-from quantfront.services import events, mixing
+from quantfront.services import events, mixing, serving
+from quantfront.services.judging import reassess
 from quantfront.services.queueing import Queue
 from quantfront.store.artifacts import Artifacts
-from quantfront.store.models import CandidateRow, JobRow, ProfileRow, RoundRow, SearchRow
+from quantfront.store.models import (
+    CandidateRow,
+    IntegrationRow,
+    JobRow,
+    ProfileRow,
+    RoundRow,
+    SearchRow,
+)
 
 
 def record(session: Session, job: JobRow, result: steps.StepResult, artifacts: Artifacts) -> None:
+    if isinstance(result, steps.VerifyResult):
+        asking = update(IntegrationRow).filter_by(job_id=job.id)
+        session.execute(asking.values(verification=result.verification))
+        return
     if job.search_id is None:
         assert isinstance(result, steps.ProfileResult)
         session.execute(
@@ -30,26 +36,53 @@ def record(session: Session, job: JobRow, result: steps.StepResult, artifacts: A
             _pin_tasks(search, result, artifacts)
         case steps.SensitivityResult():
             search.sensitivity = result.sensitivity
-        case steps.QuantizeResult():
+        case steps.QuantizeResult() | steps.AdmitResult():
             candidate = session.get_one(CandidateRow, job.candidate_id)
-            if candidate.checkpoint and candidate.checkpoint.digest != result.checkpoint.digest:
-                candidate.reported, candidate.screen = {}, None  # they were of other weights
-            candidate.checkpoint, candidate.pruned = result.checkpoint, False
-            _reassess(session, search, candidate, artifacts)
-            if not candidate.assessment and not errors_in(result.checkpoint.findings):
+            _take_checkpoint(search, candidate, result)
+            reassess(session, search, candidate, artifacts)
+            if not (candidate.assessment or candidate.gate_errors):
                 Queue(session, search).first_look(candidate)
         case steps.EvaluateResult():
             candidate = session.get_one(CandidateRow, job.candidate_id)
             _add_rounds(session, job, result)
             candidate.screen = result.screen or candidate.screen
-            _reassess(session, search, candidate, artifacts)
-            judged = candidate.assessment
-            outcome = f"{judged.verdict}. {judged.reason}" if judged else "screened out."
-            if candidate.selection == "baseline":
-                search.source_folder, outcome = result.source_folder, "scored."
-                candidate.findings = result.findings
-            message = f"{candidate.name}: {outcome}"
+            if checkpoint := candidate.checkpoint:
+                findings = checkpoint.findings + result.findings
+                candidate.checkpoint = checkpoint.model_copy(update={"findings": findings})
+            else:
+                search.source_folder, candidate.findings = result.source_folder, result.findings
+            reassess(session, search, candidate, artifacts)
+            message = f"{candidate.name}: {_outcome(candidate)}"
             events.emit(session, search.id, "candidate.scored", message, candidate_id=candidate.id)
+        case steps.ServeResult():
+            serving.record(session, search, job, result, artifacts)
+
+
+def _take_checkpoint(
+    search: SearchRow, candidate: CandidateRow, result: steps.QuantizeResult | steps.AdmitResult
+) -> None:
+    checkpoint = result.checkpoint
+    if (before := candidate.checkpoint) and before.digest == checkpoint.digest:
+        # What these files said when they were loaded still holds.
+        findings = tuple(dict.fromkeys((*checkpoint.findings, *candidate.gate_errors)))
+        checkpoint = checkpoint.model_copy(update={"findings": findings})
+    elif before:  # all this was of other weights
+        candidate.reported = {}
+        candidate.screen = candidate.served = candidate.speeds = None
+    candidate.checkpoint, candidate.pruned = checkpoint, False
+    if isinstance(result, steps.AdmitResult) and (admitted := result.admitted):
+        candidate.cost, candidate.coverage = admitted.cost, admitted.coverage
+        candidate.bits, candidate.active_bytes = admitted.cost.bits, admitted.cost.active_bytes
+        candidate.estimate = search.target.estimate(admitted.cost.figures)
+
+
+def _outcome(candidate: CandidateRow) -> str:
+    if candidate.selection == "baseline":
+        return "scored."
+    if errors := candidate.gate_errors:
+        return f"blocked by a gate. {errors[0].message}"
+    judged = candidate.assessment
+    return f"{judged.verdict}. {judged.reason}" if judged else "screened out."
 
 
 def _pin_tasks(search: SearchRow, result: steps.ProfileResult, artifacts: Artifacts) -> None:
@@ -87,25 +120,3 @@ def _add_rounds(session: Session, job: JobRow, result: steps.EvaluateResult) -> 
         )
         for asked, scored in answered
     )
-
-
-def _reassess(
-    session: Session, search: SearchRow, candidate: CandidateRow, artifacts: Artifacts
-) -> None:
-    """Only scores of these very files count, so a rebuild that differs starts afresh."""
-    query = select(RoundRow).filter_by(candidate_id=candidate.id).order_by(RoundRow.index)
-    if candidate.checkpoint:
-        query = query.filter_by(checkpoint=candidate.checkpoint.digest)
-    rounds = defaultdict(list)
-    for row in session.scalars(query):
-        before, after = artifacts.outcomes(row.baseline), artifacts.outcomes(row.evaluation)
-        rounds[row.benchmark].append(Round(purpose=row.purpose, baseline=before, candidate=after))
-    target = search.target
-    rows = select(func.count()).where(CandidateRow.search_id == search.id)
-    standard = target.standard.among(session.scalars(rows).one() - 1 + len(search.drafts))
-    candidate.assessment = assess(target.benchmarks, standard, rounds) if rounds else None
-    if candidate.screen and candidate.screen.kl is None:
-        candidate.assessment = Assessment(
-            verdict="incomparable", reason=f"In the screen, {NOT_FINITE}."
-        )
-    candidate.evidence = digest(candidate.evidence, candidate.checkpoint, candidate.assessment)

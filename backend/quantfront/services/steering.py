@@ -50,7 +50,7 @@ def sweep(
 
 def take_in(session: Session, search: SearchRow, drafts: list[Draft]) -> list[views.Admission]:
     """Call this with the search locked."""
-    _must_go_on(search)
+    must_go_on(search)
     portfolio = Portfolio(session, search, with_recipes=True)
     if len(portfolio.candidates) + len(search.drafts) + len(drafts) > MAX_CANDIDATES:
         raise Conflict(f"A search holds {MAX_CANDIDATES:,} candidates at most.")
@@ -68,7 +68,7 @@ def approve(workspace: Workspace, actor: Actor, candidate_id: int) -> None:
     """Build a proposal, or a candidate that was skipped or dismissed."""
     with workspace.db.write() as session:
         candidate, search = _unstarted(session, candidate_id)
-        _must_go_on(search)
+        must_go_on(search)
         candidate.stage, candidate.exempt = "waiting", True
         _log(session, "candidate.approved", candidate, actor)
         loop.advance(session, search)
@@ -90,7 +90,7 @@ def set_mode(workspace: Workspace, actor: Actor, search_id: int, mode: Mode) -> 
 def switch_mode(session: Session, actor: Actor, search: SearchRow, mode: Mode) -> None:
     if mode == search.mode:
         return
-    _must_build(search)
+    must_build(search)
     search.mode = mode
     for row in Portfolio(session, search).candidates.values():
         if row.stage == "proposed":
@@ -122,7 +122,7 @@ def _draft(
     """Files and data sets are read before the search is locked."""
     with workspace.db.read() as session:
         search = find(session, SearchRow, search_id)
-    _must_build(search)
+    must_build(search)
     target = search.target
     inputs = Inputs(workspace, base=None)
     mixer = cache(lambda: Mixer.of(inputs, target, workspace.artifacts))
@@ -138,12 +138,12 @@ def _draft(
     return drafts
 
 
-def _must_build(search: SearchRow) -> None:
+def must_build(search: SearchRow) -> None:
     if search.mode == "track":
         raise Conflict(f"Search {search.id} only tracks imported results, and builds nothing.")
 
 
-def _must_go_on(search: SearchRow) -> None:
+def must_go_on(search: SearchRow) -> None:
     if search.state == "cancelled":
         raise Conflict(f"Search {search.id} is cancelled. Resume it first.")
 

@@ -17,6 +17,7 @@ from quantfront.store.portfolio import Portfolio
 _REASONS = {
     "baseline": "Every candidate is compared with this.",
     "imported": "It was evaluated elsewhere.",
+    "external": "It was made elsewhere.",
 }
 
 
@@ -28,7 +29,7 @@ def add_row(
     selection: Selection,
     author: str | None = None,
 ) -> CandidateRow:
-    """For a checkpoint whose recipe and files are not known here."""
+    """For a checkpoint whose recipe is not known here."""
     row = CandidateRow(
         search_id=search.id,
         identity=identity,

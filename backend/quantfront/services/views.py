@@ -8,13 +8,18 @@ from pydantic import BaseModel, ConfigDict, Field
 from quantfront.core.base import Finding
 from quantfront.core.benchmark import Rule
 from quantfront.core.capacity import Slot
+from quantfront.core.checkpoints.integration import Outcome, Verification
+from quantfront.core.checkpoints.report import Inspection
 from quantfront.core.cost import Cost
 from quantfront.core.deployment import Workload
+from quantfront.core.gates import FaultKind
 from quantfront.core.hardware import GpuName
 from quantfront.core.layout import Setup
 from quantfront.core.number_formats import Algorithm, Dialect, FormatName, KvCache
 from quantfront.core.runtimes import RuntimeName
+from quantfront.core.serving import Served
 from quantfront.core.spec import Target
+from quantfront.core.speed import SpeedReport
 from quantfront.core.states import (
     Action,
     EventKind,
@@ -31,7 +36,7 @@ from quantfront.core.structure import ModuleFamily
 from quantfront.core.verdict import BenchmarkResult, Verdict
 
 Item = TypeVar("Item")
-EvidenceKind = Literal["simulated", "imported"]
+EvidenceKind = Literal["simulated", "served", "imported"]
 
 
 class View(BaseModel):
@@ -45,7 +50,7 @@ class Page(View, Generic[Item]):
 
 class Job(View):
     id: int
-    search_id: int | None = Field(description="Null for a plan's job.")
+    search_id: int | None = Field(description="Null for a plan or a verification.")
     candidate_id: int | None
     kind: StepKind
     title: str
@@ -104,15 +109,23 @@ class Candidate(View):
     pruned: bool
     checkpoint_digest: str | None
     findings: tuple[Finding, ...]
+    fault: FaultKind | None = Field(
+        description="Its files are bad, the runtime cannot take its recipe, or it was served badly."
+    )
+    serve_command: str | None
+    served: Served | None = Field(description="Its last check that reached a server.")
+    speed: SpeedReport | None = Field(description="As measured in a real server.")
     verdict: Verdict | None
     verdict_reason: str = Field(description="What the verdict rests on, or why there is none.")
     close: bool = Field(description="Whether the verdict rests on a close call.")
     confirmed: bool = Field(description="Whether a pass held on unseen items throughout.")
     kl: float | None = Field(description="From the baseline, in the screen. It decides nothing.")
     evidence_kind: EvidenceKind
-    unverified: tuple[str, ...] = Field(description="What its imported results do not show.")
+    unverified: tuple[str, ...] = Field(description="What a promotion must acknowledge.")
     benchmarks: tuple[BenchmarkResult, ...]
-    scored_on: tuple[str, ...] = Field(description="Each device and type that its rounds ran on.")
+    scored_on: tuple[str, ...] = Field(
+        description="Each device and type, or server, of its rounds."
+    )
     limiting_benchmark: str | None
     on_frontier: bool
     decision: Standing | None
@@ -153,6 +166,45 @@ class Admission(View):
     repeat: bool = Field(description="Whether it resolved to a candidate that was there already.")
     message: str
     findings: tuple[Finding, ...]
+
+
+class Check(Served):
+    job_id: int
+    created_at: datetime
+
+
+class Lesson(View):
+    """What someone chose for an earlier model of the same structure."""
+
+    integration_id: int
+    folder: str
+    runtime: str
+    fallbacks: tuple[str, ...]
+    outcome: Outcome
+    note: str
+    author: str
+    created_at: datetime
+
+
+class Inspected(Inspection):
+    path: str
+    serve_command: str | None = Field(description="Null if it is blocked, and for Ascend.")
+    notes: tuple[Lesson, ...] = Field(default=(), description="The latest 20.")
+
+
+class Integration(View):
+    id: int
+    folder: str
+    report: Inspection = Field(description="Its author accepted every fallback in it.")
+    author: str
+    reason: str
+    job_id: int | None = Field(description="Of its last verification.")
+    verification: Verification | None
+    outcome: Outcome | None
+    note: str | None
+    decided_by: str | None
+    decided_at: datetime | None
+    created_at: datetime
 
 
 class Plan(Cost):

@@ -14,6 +14,7 @@ from quantfront.core.base import digest
 from quantfront.core.evidence import Chunk, ChunkRef, Evaluation, Item, Outcomes
 from quantfront.core.passages import Document, as_text
 from quantfront.core.steps import Checkpoint, StoredFile
+from quantfront.core.units import format_bytes
 
 
 class ArtifactError(Exception):
@@ -118,6 +119,14 @@ def describe_files(folder: Path) -> dict[str, StoredFile]:
         name = path.relative_to(folder).as_posix()
         files[name] = StoredFile(size=path.stat().st_size, sha256=sha256)
     return files
+
+
+def check_space(folder: Path, needed: int) -> None:
+    if (free := shutil.disk_usage(folder).free) < needed:
+        raise ArtifactError(
+            f"The checkpoint needs up to {format_bytes(needed)} of disk space, and the artifact "
+            f"folder has {format_bytes(free)} free. Prune a search or free some space, then retry."
+        )
 
 
 def write_once(path: Path, text: str) -> None:

@@ -72,7 +72,7 @@ def take_turn(session: Session, topic: str) -> None:
 
 def _url(settings: Settings) -> URL:
     if not settings.database_url:
-        return URL.create("sqlite", database=str(settings.home / "quantfront.db"))
+        return URL.create("sqlite", database=str(settings.embedded_database))
     url = make_url(settings.database_url.get_secret_value())
     if url.get_backend_name() in ("postgres", "postgresql"):
         return url.set(drivername="postgresql+psycopg")

@@ -14,9 +14,12 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
+from quantfront.core import speed
 from quantfront.core.allocation import Sensitivity
-from quantfront.core.base import Finding
+from quantfront.core.base import Finding, errors_in
 from quantfront.core.capacity import Slot
+from quantfront.core.checkpoints.integration import Outcome, Verification
+from quantfront.core.checkpoints.report import Inspection
 from quantfront.core.cost import Cost
 from quantfront.core.drafts import Draft
 from quantfront.core.evidence import Evaluation, Purpose, Screen
@@ -25,6 +28,7 @@ from quantfront.core.matching import Match
 from quantfront.core.modelopt_rules import Shipped
 from quantfront.core.readings import Report
 from quantfront.core.recipe import Recipe
+from quantfront.core.serving import Served, ServedRound, Servers
 from quantfront.core.spec import ModelSource, Target
 from quantfront.core.states import (
     Action,
@@ -36,7 +40,7 @@ from quantfront.core.states import (
     Selection,
     Stage,
 )
-from quantfront.core.steps import Checkpoint, StepKind, StepRequest
+from quantfront.core.steps import Checkpoint, Origin, StepKind, StepRequest
 from quantfront.core.structure import Structure
 from quantfront.core.verdict import Assessment, Verdict
 from quantfront.store.columns import TypedJson, UtcTime, now
@@ -92,7 +96,7 @@ class CandidateRow(Row):
     parent_id: Mapped[int | None] = mapped_column(ForeignKey("candidates.id"))
     axis: Mapped[str | None]
     coverage: Mapped[dict[str, float]] = mapped_column(TypedJson(dict[str, float]))
-    # These three are null for imported results.
+    # These three are null for imported results. A checkpoint from elsewhere has no recipe.
     recipe: Mapped[Recipe | None] = mapped_column(TypedJson(Recipe), deferred=True)
     active_bytes: Mapped[int | None] = mapped_column(BigInteger)
     bits: Mapped[float | None]
@@ -111,13 +115,32 @@ class CandidateRow(Row):
     assessment: Mapped[Assessment | None] = mapped_column(TypedJson(Assessment))
     screen: Mapped[Screen | None] = mapped_column(TypedJson(Screen))
     location: Mapped[str | None]  # of an imported checkpoint, as its importer gave it
+    origin: Mapped[Origin | None] = mapped_column(TypedJson(Origin))
+    served: Mapped[Served | None] = mapped_column(TypedJson(Served))  # its last telling check
+    speeds: Mapped[speed.Speeds | None] = mapped_column(TypedJson(speed.Speeds))
     pruned: Mapped[bool] = mapped_column(default=False)
     # Changes with every evaluation and decision, so that a decision on an old view is refused.
     evidence: Mapped[str]
 
     @property
     def is_imported(self) -> bool:
-        return self.bits is None
+        return self.bits is None and self.origin is None
+
+    @property
+    def gate_errors(self) -> tuple[Finding, ...]:
+        return errors_in(self.checkpoint.findings) if self.checkpoint else ()
+
+    @property
+    def has_fp8_cache(self) -> bool:
+        if self.origin:
+            return self.origin.fp8_cache
+        return bool(self.setup and self.setup.kv_cache == "fp8")
+
+    @property
+    def unverified(self) -> tuple[str, ...]:
+        """What whoever promotes it must acknowledge."""
+        of_scores = self.assessment.unverified if self.assessment and self.verdict else ()
+        return of_scores + ("deployment",) * bool(self.served and self.served.fault)
 
     @property
     def verdict(self) -> Verdict | None:
@@ -138,6 +161,38 @@ class RoundRow(Row):
     purpose: Mapped[Purpose] = mapped_column(Text)
     baseline: Mapped[Evaluation] = mapped_column(TypedJson(Evaluation))
     evaluation: Mapped[Evaluation] = mapped_column(TypedJson(Evaluation))
+
+
+class ServingRow(Row):
+    """A check of a candidate in a real server. Rows are only ever added."""
+
+    __tablename__ = "servings"
+
+    candidate_id: Mapped[int] = mapped_column(ForeignKey("candidates.id"), index=True)
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"))
+    checkpoint: Mapped[str]  # its digest
+    continues: Mapped[int | None]  # the check that this one is a rerun of
+    servers: Mapped[Servers] = mapped_column(TypedJson(Servers))
+    served: Mapped[Served] = mapped_column(TypedJson(Served))
+    rounds: Mapped[tuple[ServedRound, ...]] = mapped_column(TypedJson(tuple[ServedRound, ...]))
+
+
+class IntegrationRow(Row):
+    """A person's decision to adapt a checkpoint to a runtime, and what came of it."""
+
+    __tablename__ = "integrations"
+
+    folder: Mapped[str]
+    structure: Mapped[str] = mapped_column(index=True)
+    report: Mapped[Inspection] = mapped_column(TypedJson(Inspection))
+    author: Mapped[str]
+    reason: Mapped[str]
+    job_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id"))  # its last verification's
+    verification: Mapped[Verification | None] = mapped_column(TypedJson(Verification))
+    outcome: Mapped[Outcome | None] = mapped_column(Text)
+    note: Mapped[str | None]
+    decided_by: Mapped[str | None]
+    decided_at: Mapped[datetime | None]
 
 
 class ReportRow(Row):
@@ -189,6 +244,7 @@ class JobRow(Row):
     finished_at: Mapped[datetime | None]
     seconds: Mapped[float] = mapped_column(default=0)  # over all attempts that have ended
     memory_need: Mapped[int] = mapped_column(BigInteger)
+    needs_vllm: Mapped[bool] = mapped_column(default=False)
     sent_to: Mapped[str | None]
     sends: Mapped[int] = mapped_column(default=0)
     resend_at: Mapped[float | None]

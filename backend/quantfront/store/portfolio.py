@@ -6,7 +6,9 @@ from functools import cached_property
 from sqlalchemy import select
 from sqlalchemy.orm import Session, undefer
 
+from quantfront.core.checkpoints.destination import Destination
 from quantfront.core.knowledge import is_skipped, skip_bar
+from quantfront.core.speed import SpeedReport, report_speed
 from quantfront.core.states import ACTIVE, HALTED, HELD, Stage
 from quantfront.store.models import CandidateRow, DecisionRow, JobRow, SearchRow
 
@@ -51,6 +53,10 @@ class Portfolio:
         costs = (self.cost(row) for row in passes if not self.is_rejected(row.id))
         return skip_bar(self.search.target, costs)
 
+    @cached_property
+    def destination(self) -> Destination:
+        return Destination.of(self.search.target)
+
     @property
     def worker_seconds(self) -> float:
         return sum(job.seconds for job in self.jobs)
@@ -59,7 +65,16 @@ class Portfolio:
         """By the search's objective. None until the figures that it needs are reported."""
         if row.is_imported:
             return self.search.target.wholly_reported(row.reported)
+        if row.origin and not row.cost:
+            return None
         return self.search.target.total(row.estimate, row.reported)
+
+    def speed(self, row: CandidateRow) -> SpeedReport | None:
+        if not row.speeds:
+            return None
+        baseline = next(iter(self.candidates.values()))
+        estimates = (each.cost.throughput if each.cost else None for each in (row, baseline))
+        return report_speed(row.speeds, self.search.target.workload, *estimates)
 
     def stage(self, row: CandidateRow) -> Stage:
         return (

@@ -10,32 +10,30 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from quantfront.core.checkpoints.contents import Contents
+from quantfront.core.checkpoints.declaration import EVERY_LINEAR
+from quantfront.core.checkpoints.schemes import Numbers, scheme_of
 from quantfront.core.number_formats import FORMATS, FormatName
-from quantfront.formats.declaration import compressed_tensors_scheme, read_declaration
+from quantfront.formats.artifact import read_artifact
 from quantfront_worker.engine.numerics import unpack_int4
 
 Tensors = dict[str, Tensor]
 
 _GLOBAL_SCALES = {"weight_scale_2": "weight_global_scale", "input_scale": "input_global_scale"}
+_PACKINGS = {
+    "FP8": "float-quantized",
+    "NVFP4": "nvfp4-pack-quantized",
+    "INT4": "pack-quantized",
+    "INT8": "int-quantized",
+}
 _KV_SCHEME = {"type": "float", "num_bits": 8, "strategy": "tensor", "symmetric": True}
 
 
 def convert_export(folder: Path, group_size: int | None, dtype: torch.dtype) -> None:
     """A shard at a time. Each tensor is converted alone, since a module may span two shards."""
-    declaration = read_declaration(folder)
-    shards = sorted(folder.glob("model*.safetensors"))
-    shapes = {key: shape for shard in shards for key, shape in _shapes(shard).items()}
-    matrices = [
-        k.removesuffix(".weight")
-        for k, s in shapes.items()
-        if k.endswith(".weight") and len(s) == 2
-    ]
-    formats = {
-        name: declaration.format_of(name) for name in matrices if f"{name}.weight_scale" in shapes
-    }
-    places: dict[str, str] = {}
-    size = 0
-    for shard in shards:
+    contents = Contents(read_artifact(folder))
+    formats = {m.name: m.scheme.nearest for m in contents.quantized if m.scheme}
+    for shard in (folder / name for name in contents.artifact.shards):
         converted: Tensors = {}
         with safe_open(shard, "pt") as stored:
             for key in stored.keys():  # noqa: SIM118
@@ -50,19 +48,18 @@ def convert_export(folder: Path, group_size: int | None, dtype: torch.dtype) -> 
                 else:
                     converted[key] = tensor
         save_file(converted, shard, {"format": "pt"})
-        places |= dict.fromkeys(converted, shard.name)
-        size += sum(tensor.nbytes for tensor in converted.values())
-    if (index := folder / "model.safetensors.index.json").exists():
-        _write_json(index, {"metadata": {"total_size": size}, "weight_map": places})
     targets: dict[FormatName, list[str]] = defaultdict(list)
     for module, name in formats.items():
-        targets[name or "bf16"].append(module)
-    ignore = sorted({"lm_head", *matrices} - formats.keys())
+        targets[name].append(module)
+    if len(targets) == 1:  # as llm-compressor writes it, and the only way that Ascend finds experts
+        apart = [m.name for m in contents.quantized if m.family in ("head", "embedding")]
+        targets = {name: [EVERY_LINEAR, *apart] for name in targets}
+    ignore = sorted({"lm_head", *(matrix.name for matrix in contents.matrices)} - formats.keys())
     config = json.loads((folder / "config.json").read_bytes())
     config["quantization_config"] = _config(
-        targets, ignore, group_size, declaration.kv_cache == "fp8"
+        targets, ignore, group_size, bool(contents.cache_scales)
     )
-    _write_json(folder / "config.json", config)
+    (folder / "config.json").write_text(json.dumps(config, indent=2), encoding="utf-8")
     (folder / "hf_quant_config.json").unlink()
 
 
@@ -91,7 +88,7 @@ def _config(
     from compressed_tensors import __version__
     from compressed_tensors.quantization import QuantizationConfig
 
-    groups = [compressed_tensors_scheme(n, group_size) | {"targets": t} for n, t in targets.items()]
+    groups = [_scheme(n, group_size) | {"targets": t} for n, t in targets.items()]
     packings = {group["format"] for group in groups}
     config = QuantizationConfig.model_validate(
         {
@@ -105,10 +102,20 @@ def _config(
     return dict(config.model_dump()) | {"version": __version__}
 
 
-def _shapes(shard: Path) -> dict[str, list[int]]:
-    with safe_open(shard, "pt") as stored:
-        return {key: stored.get_slice(key).get_shape() for key in stored.keys()}  # noqa: SIM118
+def _scheme(name: FormatName, group_size: int | None) -> dict[str, Any]:
+    def arguments(numbers: Numbers, dynamic: bool | str) -> dict[str, Any]:
+        element = {"type": numbers.kind, "num_bits": numbers.bits, "symmetric": True}
+        return element | {
+            "strategy": numbers.strategy,
+            "group_size": numbers.group,
+            "dynamic": dynamic,
+        }
 
-
-def _write_json(path: Path, content: object) -> None:
-    path.write_text(json.dumps(content, indent=2), encoding="utf-8")
+    scheme = scheme_of(name, group_size)
+    inputs = scheme.inputs
+    return {
+        "format": _PACKINGS[scheme.weights.element],
+        "weights": arguments(scheme.weights, False),
+        "input_activations": inputs
+        and arguments(inputs, "local" if inputs.group else inputs.dynamic),
+    }

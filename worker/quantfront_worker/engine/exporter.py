@@ -10,6 +10,7 @@ from modelopt.torch.export import export_hf_checkpoint, unified_export_hf
 from modelopt.torch.export.quant_utils import get_quantization_format
 
 from quantfront.core.layout import Layout
+from quantfront.formats.artifact import write_index
 from quantfront_worker.engine.compressed import convert_export
 from quantfront_worker.engine.models import Model, cast_weights, storage_dtype
 
@@ -35,6 +36,7 @@ def export(model: Model, layout: Layout, folder: Path) -> None:
             path.unlink()
     if layout.dialect == "compressed-tensors":
         convert_export(folder, layout.group_size, dtype)
+    write_index(folder)
 
 
 def _fusion_groups(*args: Any) -> Iterator[tuple[Any, list[Any], bool]]:

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from quantfront.formats.errors import FormatError
+from quantfront.formats.errors import Irreproducible
 from quantfront_worker.engine.models import Model
 from quantfront_worker.engine.numerics import fake_quantize_fp8
 
@@ -39,4 +39,4 @@ def quantize_cache(model: Model, scales: dict[str, dict[str, Tensor]]) -> None:
         model(torch.zeros(1, 2, dtype=torch.long, device=model.device), use_cache=False)
     # Scoring a cache that is not really rounded would pass a recipe that was never tested.
     if len(used) != len(by_layer):
-        raise FormatError("The reference loader cannot reproduce this model's FP8 KV cache.")
+        raise Irreproducible("The reference loader cannot reproduce this model's FP8 KV cache.")

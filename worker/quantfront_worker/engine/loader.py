@@ -4,77 +4,153 @@ Plain transformers ignores a ModelOpt export's scales without an error, and comp
 Here weights are dequantized once, and inputs are quantized on every call as a runtime would.
 """
 
-from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 import torch
+from safetensors.torch import load_file
 from torch import Tensor, nn
 from transformers import GenerationConfig
 
-from quantfront.core.gates import StoredModule
-from quantfront.core.number_formats import FORMATS
-from quantfront.formats.errors import FormatError
-from quantfront_worker.engine import experts, numerics
+from quantfront.core.checkpoints.contents import Contents, Matrix, split_key
+from quantfront.core.checkpoints.declaration import Declaration
+from quantfront.core.checkpoints.inspection import sort_tensors, unsound
+from quantfront.core.checkpoints.kv_cache import sides_of
+from quantfront.core.checkpoints.schemes import Numbers
+from quantfront.core.checkpoints.tensors import SPARE_PARTS, parts_of
+from quantfront.formats.artifact import read_artifact
+from quantfront.formats.errors import FormatError, Irreproducible
+from quantfront.formats.model_source import QUANTIZATION_KEYS, quantized_as, read_config_file
+from quantfront_worker.engine import experts
 from quantfront_worker.engine.kv_cache import quantize_cache
 from quantfront_worker.engine.models import Model, build, compute_dtype, load_source, read_config
 from quantfront_worker.engine.prefix_tree import enable_sharing
-from quantfront_worker.engine.stored import Matrix, Stored
+from quantfront_worker.engine.stored import Stored, is_stack
+from quantfront_worker.engine.unpacking import Parts, Quantizer, dequantize, input_quantizer
 
-Quantizer = Callable[[Tensor], Tensor]
 
-_CALIBRATED = {"e4m3": numerics.fake_quantize_fp8, "e2m1": numerics.fake_quantize_nvfp4}
+@dataclass
+class Loaded:
+    model: Model
+    # The matrices in the files that each module's weights were dequantized from.
+    quantized: dict[str, list[Matrix]] = field(default_factory=dict)
+    unbuilt: int = 0  # quantized matrices that transformers has no module for
 
 
 def load_checkpoint(folder: Path) -> Model:
-    config = read_config(folder)
-    if not hasattr(config, "quantization_config"):
-        model = load_source(folder)
-        enable_sharing(model)
-        return model
-    del config.quantization_config
-    dtype, stored = compute_dtype(config), Stored(folder)
-    for name, module in stored.describe().items():
-        if module.stored is None or module.stored != module.declared or not module.scales_valid:
-            raise FormatError(f"The tensors of {name} do not fit the format that is declared.")
-    tensors, quantizers = stored.plain, {}
-    for name, matrices in stored.matrices.items():
-        weights = [matrix.dequantize().to(dtype) for matrix in matrices]
-        if stored.is_stack(name):
-            tensors[name] = torch.cat(weights).view(stored.model.get_parameter(name).shape)
-        else:
-            tensors[f"{matrices[0].key}.weight"] = weights[0]
-        if quantizer := _input_quantizer(matrices):
-            quantizers[name] = quantizer
+    return load(folder).model
+
+
+def load(folder: Path) -> Loaded:
+    if not quantized_as(read_config_file(folder / "config.json", folder.name)):
+        enable_sharing(model := load_source(folder))
+        return Loaded(model)
+    contents, config = sort_tensors(read_artifact(folder)), read_config(folder)
+    _must_be_reproducible(contents)
+    for part in (config, config.get_text_config()):
+        for key in QUANTIZATION_KEYS:
+            if hasattr(part, key):
+                delattr(part, key)
+    dtype, stored = compute_dtype(config), Stored(folder, contents)
+    tensors = {
+        k: v for shard in contents.artifact.shards for k, v in load_file(folder / shard).items()
+    }
+    cache_scales = {key: tensors.pop(key) for key in contents.cache_scales}
+    quantizers = _dequantize(stored, tensors, dtype)
     model = build(config, dtype, tensors=tensors)
     if (folder / "generation_config.json").exists():
         model.generation_config = GenerationConfig.from_pretrained(folder)
     enable_sharing(model)
-    for name, quantizer in quantizers.items():
+    built = {
+        name.removesuffix(".weight") for name, _ in model.named_parameters()
+    }  # no draft blocks
+    for name in quantizers.keys() & built:
         parent = name.rpartition(".")[0]
-        if stored.is_stack(name):
+        if is_stack(name):
             pair = (quantizers.get(f"{parent}.{each}", torch.clone) for each in experts.PROJECTIONS)
             experts.quantize_inputs(model.get_submodule(parent), *pair)
         else:
-            model.get_submodule(name).register_forward_pre_hook(partial(_before, quantizer))
-    if stored.cache_scales:
-        quantize_cache(model, stored.cache_scales)
-    return model
+            model.get_submodule(name).register_forward_pre_hook(partial(_before, quantizers[name]))
+    if contents.artifact.declaration and contents.artifact.declaration.kv_cache:
+        quantize_cache(model, _by_layer(stored, cache_scales, built))
+    quantized = {n: [m for m in each if not m.is_float] for n, each in stored.matrices.items()}
+    unbuilt = sum(len(each) for name, each in quantized.items() if name not in built)
+    return Loaded(model, {n: each for n, each in quantized.items() if each and n in built}, unbuilt)
 
 
-def describe_modules(folder: Path) -> dict[str, StoredModule]:
-    return Stored(folder).describe()
+def _must_be_reproducible(contents: Contents) -> None:
+    """Scoring anything else than what a runtime computes could pass what was never tested."""
+    if errors := unsound(contents):
+        raise FormatError(f"The checkpoint cannot be loaded. {errors[0].message}")
+    declaration = contents.artifact.declaration
+    assert declaration
+    beyond = [f"its {extra}" for extra in declaration.extras]
+    beyond += [m.group.label for m in contents.quantized if m.group and not m.scheme]
+    beyond += ["experts that are quantized as one stack" for m in contents.quantized if m.is_stack]
+    for matrix in contents.quantized:
+        if matrix.scheme and (custom := matrix.parts.keys() - _read_parts(declaration, matrix)):
+            beyond += [f"its tensor {name}" for name in sorted(custom - {"bias"})]
+    if declaration.kv_cache not in (None, Numbers("float", 8, "tensor")):
+        beyond.append("its kind of KV cache")
+    if beyond:
+        raise Irreproducible(f"The reference loader cannot reproduce {beyond[0]}.")
 
 
-def _input_quantizer(matrices: list[Matrix]) -> Quantizer | None:
-    number_format = FORMATS[matrices[0].stored or "bf16"]
-    if not number_format.inputs or not (element := number_format.weights):
-        return None
-    if number_format.inputs == "token":
-        return lambda inputs: numerics.fake_quantize_tokens(inputs, element).to(inputs.dtype)
-    # Runtimes give a stack's experts the largest of their scales.
-    scale = torch.stack([s for m in matrices if (s := m.input_scale) is not None]).amax()
-    return lambda inputs: _CALIBRATED[element](inputs, scale.to(inputs.device)).to(inputs.dtype)
+def _dequantize(stored: Stored, tensors: Parts, dtype: torch.dtype) -> dict[str, Quantizer]:
+    """Puts float weights in the place of each matrix's tensors. Returns what rounds its inputs."""
+    declaration, quantizers = stored.contents.artifact.declaration, {}
+    assert declaration
+    keys = {split_key(key): key for key in tensors}
+
+    def take(matrix: Matrix) -> Parts:
+        names = matrix.parts.keys() & _read_parts(declaration, matrix)
+        return {part: tensors.pop(keys[matrix.name, part]) for part in names}
+
+    for name, matrices in stored.matrices.items():
+        if all(m.is_float for m in matrices) and (matrices[0].is_stack or not is_stack(name)):
+            continue
+        if len({None if m.is_float else m.scheme for m in matrices}) > 1:
+            raise Irreproducible(
+                f"The reference loader cannot run {name} with experts that differ."
+            )
+        members, scheme = (
+            list(map(take, matrices)),
+            None if matrices[0].is_float else matrices[0].scheme,
+        )
+        weights = [
+            (dequantize(scheme, parts, matrix.shape) if scheme else parts["weight"]).to(dtype)
+            for matrix, parts in zip(matrices, members, strict=True)
+        ]
+        if is_stack(name):
+            tensors[name] = torch.cat(weights).view(stored.model.get_parameter(name).shape)
+        else:
+            tensors[f"{matrices[0].name}.weight"] = weights[0]
+        if scheme and (quantizer := input_quantizer(scheme, members)):
+            quantizers[name] = quantizer
+    return quantizers
+
+
+def _read_parts(declaration: Declaration, matrix: Matrix) -> set[str]:
+    """A bias is left for transformers. Scales that the scheme does not use are dropped."""
+    known = parts_of(declaration.dialect, matrix.scheme, 1, 1).keys() if matrix.scheme else ()
+    return {*known, *SPARE_PARTS, "weight", "qweight"} - {"bias"}
+
+
+def _by_layer(stored: Stored, scales: Parts, built: set[str]) -> dict[str, Parts]:
+    """ModelOpt may store no scales, and runtimes then cast the cache as it is."""
+    found = {
+        name.rpartition(".")[0]: dict.fromkeys("kv", torch.ones(()))
+        for name, matrices in stored.matrices.items()
+        if matrices[0].family == "attention"
+        and matrices[0].capability == "linear"
+        and name in built
+    }
+    for key, scale in scales.items():
+        for layer, side in sides_of(key) if "scale" in key else ():
+            if (name := stored.module(layer)) in found:
+                found[name][side] = scale.float().reshape(())
+    return found
 
 
 def _before(quantizer: Quantizer, _: nn.Module, inputs: tuple[Tensor]) -> tuple[Tensor]:

@@ -30,32 +30,27 @@ ROUNDERS: dict[Element, Callable[[Tensor], Tensor]] = {
 LARGEST: dict[Element, float] = {"e4m3": E4M3_MAX, "e2m1": E2M1_MAX, "int4": 7, "int8": 127}
 
 
-def fake_quantize_tokens(values: Tensor, element: Element) -> Tensor:
-    """Each token under a scale of its own."""
-    values = values.float()
-    scale = (values.abs().amax(-1, keepdim=True) / LARGEST[element]).clamp_(min=1e-30)
-    return ROUNDERS[element](values / scale).mul_(scale)
-
-
 def fake_quantize_fp8(values: Tensor, scale: Tensor) -> Tensor:
     return round_e4m3(values.float() / scale).mul_(scale)
 
 
-def fake_quantize_nvfp4(values: Tensor, global_scale: Tensor) -> Tensor:
+def fake_quantize_nvfp4(values: Tensor, global_scale: Tensor, inverted: bool = False) -> Tensor:
     """Each block of 16 gets its own FP8 scale, under a global one of amax / (6 × 448)."""
     blocks = values.float().unflatten(-1, (-1, NVFP4_BLOCK))
-    scale = round_e4m3(blocks.abs().amax(-1, keepdim=True) / (E2M1_MAX * global_scale))
-    scale *= global_scale
+    largest = blocks.abs().amax(-1, keepdim=True)
+    if inverted:
+        scale = round_e4m3(largest / E2M1_MAX * global_scale).div_(global_scale)
+    else:
+        scale = round_e4m3(largest / (E2M1_MAX * global_scale)).mul_(global_scale)
     return round_e2m1(blocks / scale.where(scale > 0, 1)).mul_(scale).flatten(-2)
 
 
-def dequantize_nvfp4(packed: Tensor, block_scale: Tensor, global_scale: Tensor) -> Tensor:
+def unpack_e2m1(packed: Tensor) -> Tensor:
     """Each byte holds two codes, the earlier one in its low half. A code's top bit is its sign."""
     magnitudes = torch.tensor(_E2M1_VALUES, device=packed.device)
     codes = torch.cat([magnitudes, -magnitudes])
     pairs = torch.stack([codes.repeat(16), codes.repeat_interleave(16)], dim=-1)
-    blocks = torch.embedding(pairs, packed.int()).view(len(packed), -1, NVFP4_BLOCK)
-    return blocks.mul_((block_scale.float() * global_scale).unsqueeze(-1)).flatten(-2)
+    return torch.embedding(pairs, packed.int()).flatten(-2)
 
 
 def unpack_int4(packed: Tensor) -> Tensor:

@@ -77,3 +77,8 @@ def _encode(tokenizer: Any, document: Document, as_chat: bool) -> list[int]:
             f"The model's chat template refuses a calibration chat: {error}"
         ) from error
     return list(tokenizer(text, add_special_tokens=False).input_ids)
+
+
+def special_tokens(tokenizer: Any) -> dict[str, Any]:
+    """Without the one for padding, which calibration scripts often set."""
+    return {key: token for key, token in tokenizer.special_tokens_map.items() if key != "pad_token"}

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from quantfront.redaction import redact
+from quantfront.redaction import ENDPOINT_KEY, redact
+from quantfront.settings import VLLM_COMMAND
 from quantfront_worker.attempt import ENDED, LINGER_SECONDS
 from quantfront_worker.jobs import guard
 
@@ -26,7 +27,11 @@ class Child:
         self, command: Sequence[str], log_file: Path, visible_devices: str, patience: float
     ) -> None:
         # A step has no use for the database's or the broker's password.
-        inherited = {key: value for key, value in os.environ.items() if "QUANTFRONT_" not in key}
+        inherited = {
+            key: value
+            for key, value in os.environ.items()
+            if "QUANTFRONT_" not in key or key.startswith((ENDPOINT_KEY, VLLM_COMMAND))
+        }
         self._log = log_file.open("wb", buffering=0)
         self._ended: tuple[int, float] | None = None  # its last job's status and time
         reading, writing = os.pipe()

@@ -13,6 +13,7 @@ from importlib.metadata import version
 
 from quantfront.core.capacity import Slot
 from quantfront.services.errors import InvalidInput
+from quantfront.settings import has_vllm
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ def station(name: str, gpus: Sequence[Gpu], memory_gb: float | None = None) -> S
         devices=tuple(gpu.name for gpu in gpus),
         memory_bytes=memory if memory_gb is None else round(memory_gb * 1e9),
         versions={"python": platform.python_version()} | {p: version(p) for p in packages},
+        has_vllm=has_vllm(),
     )
     # By UUID, since CUDA and nvidia-smi may number the same GPUs differently.
     return Station(slot, ",".join(gpu.uuid for gpu in gpus))

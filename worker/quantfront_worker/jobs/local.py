@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 
@@ -21,12 +21,15 @@ _POLL_SECONDS = 0.2
 
 @contextmanager
 def local_worker(
-    workspace: Workspace, search_id: int | None = None, command: Sequence[str] = STEP_COMMAND
+    workspace: Workspace,
+    search_id: int | None = None,
+    command: Sequence[str] = STEP_COMMAND,
+    job_id: int | None = None,
 ) -> Iterator[None]:
-    """Run jobs, or those of one search, until the block ends. An unfinished job is handed back."""
+    """Run all jobs, a search's or one, until the block ends. An unfinished job is handed back."""
     stop, everything = threading.Event(), station(f"{_PREFIX}{os.getpid()}", visible_gpus())
     runner = Runner(workspace, everything, stop, command)
-    work = partial(_work, workspace, runner, stop, search_id)
+    work = partial(_work, workspace, partial(runner.take, search_id=search_id, job_id=job_id), stop)
     with (
         reconciling(workspace, [everything.slot]),
         profiler(workspace, command),
@@ -50,9 +53,7 @@ def profiler(workspace: Workspace, command: Sequence[str] = STEP_COMMAND) -> Ite
         yield
 
 
-def _work(
-    workspace: Workspace, runner: Runner, stop: threading.Event, search_id: int | None
-) -> None:
+def _work(workspace: Workspace, take: Callable[[], bool], stop: threading.Event) -> None:
     # Processes that share a home take turns, a job at a time. So whoever holds the lock knows that
     # a job marked as running here has no worker, and need not wait for its lease to end.
     turn = FileLock(workspace.settings.home / "worker.lock", blocking=False)
@@ -60,6 +61,6 @@ def _work(
         worked = False
         with suppress(Timeout, *OUTAGE), turn:
             claims.recover(workspace, dead_prefix=_PREFIX)
-            worked = runner.take(search_id=search_id)
+            worked = take()
         if not worked:
             stop.wait(_POLL_SECONDS)

@@ -4,21 +4,21 @@ Both are scored here, so they always share a device and library versions. Outcom
 content a chunk at a time, so the baseline is computed once and a crash loses little.
 """
 
-import gc
 from collections.abc import Iterator
 
 from pydantic import TypeAdapter
 
+from quantfront.core import smoke
 from quantfront.core.assessment import cannot_pass
-from quantfront.core.base import Finding, digest
+from quantfront.core.base import Finding
 from quantfront.core.benchmark import Benchmark, Standard
 from quantfront.core.evidence import Round, Screen
 from quantfront.core.steps import EvaluateRequest, EvaluateResult, RoundRequest, RoundResult
 from quantfront.formats.model_source import fetch
-from quantfront.store.artifacts import ArtifactError, write_once
+from quantfront.store.artifacts import write_once
 from quantfront_worker.engine import screening
 from quantfront_worker.steps.context import Context
-from quantfront_worker.steps.subjects import Sitting, Subject, TextSitting
+from quantfront_worker.steps.subjects import Sitting, Subject, sitting_of
 
 _GLIMPSE: TypeAdapter[screening.Glimpse | None] = TypeAdapter(screening.Glimpse | None)
 
@@ -26,12 +26,8 @@ _GLIMPSE: TypeAdapter[screening.Glimpse | None] = TypeAdapter(screening.Glimpse 
 def run(request: EvaluateRequest, context: Context) -> EvaluateResult:
     context.report(0, "Fetching the model")
     source, artifacts = fetch(request.source), context.artifacts
-    baseline = candidate = Subject("the baseline", source, digest(request.source), artifacts)
-    if checkpoint := request.checkpoint:
-        folder = artifacts.checkpoint_folder(checkpoint)
-        if not artifacts.is_intact(checkpoint):
-            raise ArtifactError(f"The files in {folder} are missing or changed since the export.")
-        candidate = Subject("the export", folder, checkpoint.digest, artifacts)
+    baseline, checkpoint = Subject.of_source(request.source, source, artifacts), request.checkpoint
+    candidate = Subject.of_checkpoint(checkpoint, artifacts) if checkpoint else baseline
     before = [_sitting(baseline, asked, may_reuse=True) for asked in request.rounds]
     after = [_sitting(candidate, asked) for asked in request.rounds] if checkpoint else before
     work = _Work(context, sum(len(each.missing()) for each in {*before, *after}))
@@ -40,11 +36,19 @@ def run(request: EvaluateRequest, context: Context) -> EvaluateResult:
         for index in sitting.missing():
             work.score(sitting, index)
     glimpse = _glimpse(baseline) if request.stop_by or not checkpoint else None
+    expected = baseline.answers()
     baseline.unload()
-    gc.collect()  # its hooks refer back to it
 
     screen = _screen(candidate, glimpse, context) if glimpse and checkpoint else None
-    rounds = () if screen and screen.stops else tuple(work.rounds(before, after, request.stop_by))
+    has_collapsed = bool(screen and screen.stops)
+    if (
+        checkpoint
+        and not has_collapsed
+        and (fault := smoke.fault_in(candidate.answers(), expected))
+    ):
+        finding = Finding(code="generation", message=fault, fix="Do not deploy this checkpoint.")
+        return EvaluateResult(source_folder=str(source), rounds=(), findings=(finding,))
+    rounds = () if has_collapsed else tuple(work.rounds(before, after, request.stop_by))
     findings = (_about_reuse(asked.benchmark, baseline) for asked in request.rounds)
     return EvaluateResult(
         source_folder=str(source),
@@ -97,14 +101,10 @@ class _Work:
 
 
 def _sitting(subject: Subject, asked: RoundRequest, may_reuse: bool = False) -> Sitting:
-    if not asked.benchmark.task:
-        return TextSitting(subject, asked)
-    from quantfront_worker.steps.task_sitting import TaskSitting  # text needs no lm-eval
-
     supplied = asked.benchmark.supplied
     if may_reuse and supplied and not _obstacles(asked.benchmark, subject):
-        return TaskSitting(subject, asked, list(subject.artifacts.items(supplied.chunks)))
-    return TaskSitting(subject, asked, None)
+        return sitting_of(subject, asked, list(subject.artifacts.items(supplied.chunks)))
+    return sitting_of(subject, asked)
 
 
 def _obstacles(benchmark: Benchmark, baseline: Subject) -> tuple[str, ...]:

@@ -7,13 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from quantfront.core.base import digest
-from quantfront.core.gates import gate_checkpoint
+from quantfront.core.checkpoints.destination import Destination
 from quantfront.core.steps import Checkpoint, QuantizeRequest, QuantizeResult
-from quantfront.core.units import format_bytes
-from quantfront.formats.model_source import companion_files, fetch
-from quantfront.store.artifacts import ArtifactError, Artifacts, describe_files, write_once
+from quantfront.formats.model_source import fetch
+from quantfront.formats.papers import add_papers
+from quantfront.store.artifacts import Artifacts, check_space, describe_files, write_once
 from quantfront_worker.engine.exporter import export
-from quantfront_worker.engine.loader import describe_modules
+from quantfront_worker.engine.gating import gate
 from quantfront_worker.engine.models import engine_key, load_source
 from quantfront_worker.engine.quantizer import quantize
 from quantfront_worker.engine.tokens import calibration_batches
@@ -44,7 +44,7 @@ def _link_earlier_build(artifacts: Artifacts, key: str, draft: Path) -> Checkpoi
 
 
 def _build(request: QuantizeRequest, context: Context, draft: Path) -> Checkpoint:
-    _check_space(context.scratch, request.disk_bytes)
+    check_space(context.scratch, request.disk_bytes)
     context.report(0, "Loading the model")
     source = fetch(request.source)
     model = load_source(source)
@@ -54,25 +54,15 @@ def _build(request: QuantizeRequest, context: Context, draft: Path) -> Checkpoin
         batches = calibration_batches(source, text, request.calibration, request.batch_tokens)
     quantize(model, request, batches, context.report)
 
-    _check_space(context.scratch, request.disk_bytes)  # other jobs have been writing meanwhile
+    check_space(context.scratch, request.disk_bytes)  # other jobs have been writing meanwhile
     context.report(0.8, "Exporting")
     export(model, request, draft)
-    for name in companion_files(source):
-        (draft / name).parent.mkdir(exist_ok=True)
-        shutil.copyfile(source / name, draft / name)
+    add_papers(draft, source, request, request.source, request.calibration)
 
     context.report(0.9, "Checking the export")
     return Checkpoint(
         folder=draft.name,
         files=describe_files(draft),
-        findings=gate_checkpoint(request, describe_modules(draft)),
+        findings=gate(draft, source, Destination(runtime=request.runtime), request).findings,
         calibration_tokens=sum(batch.numel() for batch in batches),
     )
-
-
-def _check_space(folder: Path, needed: int) -> None:
-    if (free := shutil.disk_usage(folder).free) < needed:
-        raise ArtifactError(
-            f"The export needs up to {format_bytes(needed)} of disk space, and the artifact folder "
-            f"has {format_bytes(free)} free. Prune a search or free some space, then retry."
-        )

@@ -1,19 +1,31 @@
 """One checkpoint's share of an evaluation: its rounds, in chunks that are stored by content."""
 
+import gc
+import json
 from abc import ABC, abstractmethod
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import torch
+
+from quantfront.core import smoke
 from quantfront.core.base import digest
-from quantfront.core.evidence import Chunk, Evaluation, Protocol
-from quantfront.core.steps import RoundRequest
+from quantfront.core.benchmark import Task
+from quantfront.core.evidence import REFERENCE, Chunk, Evaluation, Item, Protocol
+from quantfront.core.spec import ModelSource
+from quantfront.core.steps import Checkpoint, RoundRequest
 from quantfront.core.stopping import chunks_of
-from quantfront.store.artifacts import Artifacts
-from quantfront_worker.engine import next_token
+from quantfront.store.artifacts import ArtifactError, Artifacts, write_once
+from quantfront_worker.engine import answering, next_token
 from quantfront_worker.engine.loader import load_checkpoint
 from quantfront_worker.engine.models import Model, compute_dtype, device, engine_key, read_config
-from quantfront_worker.engine.tokens import load_tokenizer
+from quantfront_worker.engine.tokens import context_length, load_tokenizer
+
+if TYPE_CHECKING:
+    from quantfront_worker.engine.responder import Responder
+
+_ANY_LENGTH = 10**9
 
 
 class Subject:
@@ -28,18 +40,53 @@ class Subject:
         self.tokenizer = load_tokenizer(folder)
         self.dtype = str(compute_dtype(self.config)).removeprefix("torch.")
 
+    @classmethod
+    def of_source(cls, source: ModelSource, folder: Path, artifacts: Artifacts) -> "Subject":
+        return Subject("the baseline", folder, digest(source), artifacts)
+
+    @classmethod
+    def of_checkpoint(cls, checkpoint: Checkpoint, artifacts: Artifacts) -> "Subject":
+        folder = artifacts.checkpoint_folder(checkpoint)
+        if not artifacts.is_intact(checkpoint):
+            raise ArtifactError(f"The files in {folder} are missing or changed since the export.")
+        return Subject("the export", folder, checkpoint.digest, artifacts)
+
+    @property
+    def config_context(self) -> int:
+        return context_length(self.config, _ANY_LENGTH)
+
     @cached_property
     def model(self) -> Model:
         return load_checkpoint(self.folder)
 
     def unload(self) -> None:
         self.__dict__.pop("model", None)
+        gc.collect()  # its hooks refer back to it
+        torch.cuda.empty_cache()
+
+    def answers(self) -> list[str]:
+        """To the smoke check's prompts."""
+        path = self.artifacts.screen_file(self.key(smoke.PROMPTS, smoke.NEW_TOKENS))
+        if not path.exists():
+            write_once(path, json.dumps(answering.answers(self.model, self.tokenizer)))
+        return list(json.loads(path.read_bytes()))
+
+    def token_cap(self, wanted: int) -> int:
+        return wanted
+
+    def next_tokens(self, passages: list[list[int]]) -> Chunk:
+        return next_token.score_passages(self.model, passages)
+
+    def responder(self, task: Task) -> "Responder":
+        from quantfront_worker.engine.responder import Responder  # text needs no lm-eval
+
+        return Responder(self.model, self.tokenizer, task)
 
     def key(self, *parts: object) -> str:
         return digest(self.checkpoint, engine_key(), *parts)
 
     def protocol(self, **fields: Any) -> Protocol:
-        return Protocol(backend="reference", device=device().type, dtype=self.dtype, **fields)
+        return Protocol(backend=REFERENCE, device=device().type, dtype=self.dtype, **fields)
 
 
 class Sitting(ABC):
@@ -79,7 +126,7 @@ class TextSitting(Sitting):
         super().__init__(subject, asked)
         text, cap = (
             subject.artifacts.text(self.benchmark.text),
-            next_token.token_cap(subject.config),
+            subject.token_cap(next_token.token_cap(subject.config)),
         )
         passages = [text[index] for index in self.benchmark.span(asked.index)]
         tokens = [ids[:cap] for ids in subject.tokenizer(passages).input_ids]
@@ -90,4 +137,14 @@ class TextSitting(Sitting):
         )
 
     def score(self, index: int) -> Chunk:
-        return next_token.score_passages(self.subject.model, self._chunks[index])
+        return self.subject.next_tokens(self._chunks[index])
+
+
+def sitting_of(
+    subject: Subject, asked: RoundRequest, supplied: list[Item] | None = None
+) -> Sitting:
+    if not asked.benchmark.task:
+        return TextSitting(subject, asked)
+    from quantfront_worker.steps.task_sitting import TaskSitting
+
+    return TaskSitting(subject, asked, supplied)

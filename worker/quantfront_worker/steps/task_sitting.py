@@ -1,6 +1,5 @@
 """A checkpoint on a round of an lm-eval task."""
 
-import json
 from contextlib import chdir
 from functools import cached_property, lru_cache
 from importlib.metadata import version
@@ -16,8 +15,9 @@ from quantfront.core.stopping import ItemKind, chunks_of
 from quantfront.formats.errors import FormatError
 from quantfront.store.artifacts import Artifacts
 from quantfront_worker.engine import grading, suites
+from quantfront_worker.engine.companions import generation_settings
 from quantfront_worker.engine.prompts import Prompt
-from quantfront_worker.engine.responder import Responder
+from quantfront_worker.engine.tokens import special_tokens
 from quantfront_worker.steps.subjects import Sitting, Subject
 
 
@@ -47,27 +47,24 @@ class TaskSitting(Sitting):
             self._seed,
         )
         self.keys = [subject.key(*settings, each) for each in self._supplied or self._chunks]
-        defaults = subject.folder / "generation_config.json"
         self.protocol = subject.protocol(
             task=f"{benchmark.name} {benchmark.metric.label}",
             text=digest(task.prompts, settings),
             tokens=digest(
                 tokenizer([f"{each['requests'][0][1]}" for each in prompts[:64]]).input_ids,
                 len(tokenizer),
-                tokenizer.special_tokens_map,
+                special_tokens(tokenizer),
             ),
-            token_cap=resolve_max_length(subject.config, tokenizer),
+            token_cap=subject.token_cap(resolve_max_length(subject.config, tokenizer)),
             chat_template=digest(tokenizer.chat_template) if task.chat_template else "",
-            sampling=digest(json.loads(defaults.read_bytes()))
-            if task.generates and defaults.exists()
-            else "",
+            sampling=digest(generation_settings(subject.folder)) if task.generates else "",
         )
 
     def score(self, index: int) -> Chunk:
         if self._supplied:
             return Chunk(items=tuple(self._supplied[index]), finite=True)
         prompts = self._chunks[index]
-        responder = Responder(self.subject.model, self.subject.tokenizer, self._task)
+        responder = self.subject.responder(self._task)
         torch.manual_seed(int(digest(self._seed, prompts[0]["key"])[:8], 16))
         with chdir(self._task.directory):
             return grading.score_prompts(responder, self._suite, prompts)

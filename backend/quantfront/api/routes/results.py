@@ -1,26 +1,18 @@
 """Results from elsewhere, sent as files."""
 
-import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path, PureWindowsPath
-from tempfile import TemporaryDirectory
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Response, UploadFile
+from fastapi import APIRouter, Response, UploadFile
 from pydantic import BaseModel, Field
 
 from quantfront.api.routes.common import Caller, Work
-from quantfront.formats.errors import FormatError
+from quantfront.api.routes.uploads import MULTIPART, saving
 from quantfront.services import comparing, imports, requests, views
 from quantfront.services.comparing import ResultFiles
-from quantfront.services.errors import InvalidInput
-from quantfront.services.validation import printable
 
 router = APIRouter(tags=["results"])
-
-_MULTIPART = Form(media_type="multipart/form-data")
-_NAME_BYTES = 250
 
 
 class _Files(BaseModel):
@@ -47,7 +39,7 @@ def import_results(
     workspace: Work,
     actor: Caller,
     search_id: int,
-    form: Annotated[ImportForm, _MULTIPART],
+    form: Annotated[ImportForm, MULTIPART],
     response: Response,
 ) -> views.Import:
     """Add runs to the portfolio: all of them, or none. The baseline's is kept for later imports."""
@@ -59,7 +51,7 @@ def import_results(
 
 
 @router.post("/comparisons")
-def compare(form: Annotated[CompareForm, _MULTIPART]) -> views.RunComparison:
+def compare(form: Annotated[CompareForm, MULTIPART]) -> views.RunComparison:
     """Judge one run against another. Nothing is stored."""
     with _on_disk(form) as files:
         return comparing.compare(files, form)
@@ -67,27 +59,9 @@ def compare(form: Annotated[CompareForm, _MULTIPART]) -> views.RunComparison:
 
 @contextmanager
 def _on_disk(form: _Files) -> Iterator[ResultFiles]:
-    with TemporaryDirectory() as scratch:
-
-        def save(uploads: Sequence[UploadFile], side: str) -> list[Path]:
-            return [_save(each, Path(scratch, str(i), side)) for i, each in enumerate(uploads)]
-
-        try:
-            yield ResultFiles(
-                save(form.baseline, "baseline"),
-                save(form.candidate, "candidate"),
-                save([form.tokenizer], "tokenizer")[0] if form.tokenizer else None,
-            )
-        except FormatError as error:
-            raise InvalidInput(printable(str(error).replace(scratch, ""), 2000)) from error
-
-
-def _save(upload: UploadFile, folder: Path) -> Path:
-    """Under its own name, which says what it holds."""
-    name = printable(PureWindowsPath(upload.filename or "").name, _NAME_BYTES + 1)
-    if not name.strip(".") or len(name.encode()) > _NAME_BYTES:
-        raise FormatError(f"Each file needs a name of 1 to {_NAME_BYTES} bytes.")
-    folder.mkdir(parents=True)
-    with (folder / name).open("wb") as stream:
-        shutil.copyfileobj(upload.file, stream)
-    return folder / name
+    with saving() as save:
+        yield ResultFiles(
+            save(form.baseline, "baseline"),
+            save(form.candidate, "candidate"),
+            save([form.tokenizer], "tokenizer")[0] if form.tokenizer else None,
+        )

@@ -14,6 +14,7 @@ from quantfront.core.spec import Spec
 from quantfront.services import (
     annotations,
     events,
+    external,
     pruning,
     reading,
     recipes,
@@ -70,6 +71,14 @@ def add_candidate(
 ) -> views.Admission:
     """Build and score a recipe, whatever it costs. A repeat gives the candidate that exists."""
     return steering.add_candidate(workspace, actor, search_id, new)
+
+
+@router.post("/{search_id}/checkpoints", status_code=202)
+def add_checkpoint(
+    workspace: Work, actor: Caller, search_id: int, new: requests.NewCheckpoint
+) -> views.Admission:
+    """Copy, gate and score a checkpoint that was made elsewhere. A repeat adds nothing."""
+    return external.add(workspace, actor, search_id, new)
 
 
 @router.post("/{search_id}/sweeps", status_code=202)

@@ -1,0 +1,1 @@
+"""What a quantized checkpoint holds, and whether a runtime can take it."""

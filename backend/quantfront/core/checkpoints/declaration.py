@@ -1,0 +1,61 @@
+"""What a checkpoint's config says is quantized."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from quantfront.core.base import Finding
+from quantfront.core.checkpoints.patterns import Patterns
+from quantfront.core.checkpoints.schemes import Numbers, Scheme
+from quantfront.core.number_formats import Dialect
+
+EVERY_LINEAR = "Linear"
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    name: str
+    targets: tuple[str, ...]
+    scheme: Scheme | None  # None for a ModelOpt algorithm that is not known here
+    patterns: Patterns
+
+    @property
+    def label(self) -> str:
+        return self.scheme.label if self.scheme else self.name
+
+
+@dataclass(frozen=True)
+class Declaration:
+    dialect: Dialect
+    key: str  # where it was found
+    groups: tuple[Group, ...]
+    ignore: tuple[str, ...]
+    kv_cache: Numbers | None = None
+    producer: str = ""
+    is_mixed: bool = False  # whether ModelOpt lists each layer
+    extras: tuple[str, ...] = ()  # what else changes the arithmetic: transforms, sparsity
+    findings: tuple[Finding, ...] = ()
+
+    @cached_property
+    def _ignored(self) -> Patterns:
+        return Patterns(self.ignore, globs=self.dialect == "modelopt")
+
+    def ignores(self, names: Sequence[str], classes: Sequence[str]) -> bool:
+        """`names` are all those that a module answers to."""
+        return any(map(self._ignored.match, names)) or not self._ignored.exact.isdisjoint(classes)
+
+    def naming(self, names: Sequence[str]) -> list[Group]:
+        """The groups that target a module by its name, in the file's order."""
+        return [group for group in self.groups if any(map(group.patterns.match, names))]
+
+    def deciding(self, naming: list[Group], names: Sequence[str]) -> Group:
+        """compressed-tensors takes exact names first, and then expressions alphabetically."""
+        if exact := [group for group in naming if not group.patterns.exact.isdisjoint(names)]:
+            return exact[0]
+        return min(
+            naming,
+            key=lambda g: min(g.patterns.first_expression(n) for n in names if g.patterns.match(n)),
+        )
+
+    def of_class(self, classes: Sequence[str]) -> Group | None:
+        return next((g for each in classes for g in self.groups if each in g.patterns.exact), None)

@@ -1,0 +1,242 @@
+"""Assess a checkpoint for a runtime."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, Literal
+
+from quantfront.core.base import Finding, errors_in
+from quantfront.core.checkpoints import anatomy, contract, kv_cache, report, support
+from quantfront.core.checkpoints.contents import DEPLOY_DOCUMENT, Artifact, Contents, Matrix
+from quantfront.core.checkpoints.declaration import Declaration
+from quantfront.core.checkpoints.destination import Destination
+from quantfront.core.checkpoints.fusing import check_agreement
+from quantfront.core.checkpoints.issues import EVERYTHING, Fault, Issues
+from quantfront.core.checkpoints.operators import check_ascend_fusion, operators
+from quantfront.core.checkpoints.patterns import PatternError, summarize
+from quantfront.core.checkpoints.runtime_fit import check_methods
+from quantfront.core.checkpoints.scope import Scope
+from quantfront.core.checkpoints.tensors import parts_of
+
+DocumentState = Literal["present", "blank", "missing"]
+
+_MISSING = {"config": "A usable quantization config", "no-config": "A quantization config"}
+
+
+def sort_tensors(artifact: Artifact) -> Contents:
+    try:
+        return Contents(artifact)
+    except PatternError as error:
+        finding = Finding(
+            code="config",
+            message=f"The quantization config cannot be used. {error}",
+            fix="Ask the producer to correct it.",
+        )
+        return Contents(replace(artifact, declaration=None, findings=(*artifact.findings, finding)))
+
+
+def unsound(contents: Contents) -> tuple[Finding, ...]:
+    """The errors that no runtime could get past."""
+    artifact, issues = contents.artifact, Issues()
+    if artifact.declaration and artifact.is_whole:
+        _check_contract(contents, artifact.declaration, Scope(artifact.document or ""), issues)
+    return errors_in(artifact.findings) + errors_in(tuple(issues.findings()))
+
+
+def inspect(contents: Contents, destination: Destination) -> report.Inspection:
+    artifact, issues = contents.artifact, Issues()
+    declaration, scope = artifact.declaration, Scope(artifact.document or "")
+    for error in errors_in(artifact.findings):
+        missing = _MISSING.get(error.code, "Whole weights, and an index that fits them")
+        issues.note(
+            EVERYTHING, Fault(error.code, "L3", error.message, error.fix, missing), error.modules
+        )
+    document = _check_papers(artifact, scope, destination, issues)
+    implicit: dict[str, str] = {}
+    if declaration:
+        if artifact.is_whole:
+            implicit = _check_contract(contents, declaration, scope, issues)
+        check_methods(contents, declaration, destination, issues)
+        kv_cache.check_cache_method(declaration, destination, issues)
+        if destination.runtime != "ascend":
+            check_agreement(contents, issues)
+        else:
+            check_ascend_fusion(contents, issues)
+            for capability in {matrix.capability for matrix in contents.quantized}:
+                issues.reach(
+                    capability, "L1", "The model's code must map it, and prepare it after loading."
+                )
+    warnings = [
+        each
+        for each in (*artifact.findings, *(declaration.findings if declaration else ()))
+        if each.severity == "warning"
+    ]
+    findings = tuple(sorted([*issues.findings(), *warnings], key=lambda each: each.severity))
+    traits, fallbacks = anatomy.traits_of(contents), issues.fallbacks()
+    capabilities = dict(_capabilities(issues, traits))
+    return report.Inspection(
+        ok=not errors_in(findings),
+        level=max(each.level for each in capabilities.values()),
+        structure="+".join(traits),
+        findings=findings,
+        destination=destination,
+        blocks=artifact.setting("num_hidden_layers"),
+        contract=_contract(artifact, document),
+        capabilities=capabilities,
+        targets=tuple(_targets(contents, declaration, destination)) if declaration else (),
+        floats=tuple(_floats(contents, implicit)),
+        effective_ignore=tuple(
+            summarize([*(declaration.ignore if declaration else ()), *implicit])
+        ),
+        operators=tuple(operators(destination, traits, fallbacks)),
+        fallbacks=tuple(fallbacks),
+        requests=tuple(issues.requests()),
+        memory=anatomy.memory_of(contents, destination) if artifact.is_whole else None,
+        fingerprint=artifact.fingerprint,
+    )
+
+
+def _check_papers(
+    artifact: Artifact, scope: Scope, destination: Destination, issues: Issues
+) -> DocumentState:
+    """Ascend's contract requires the index and the document. Other runtimes do without."""
+
+    def lacks(code: str, says: str, missing: str, expected: str) -> None:
+        fault = Fault(code, "L3", says, f"Ask the producer for {missing}.", missing, expected)
+        if destination.runtime != "ascend":
+            fault = replace(fault, level="L0", severity="warning")
+        issues.note(EVERYTHING, fault)
+
+    if not artifact.has_index and len(artifact.shards) > (destination.runtime != "ascend"):
+        lacks(
+            "no-index",
+            "It has no index.",
+            "model.safetensors.index.json",
+            "A weight_map from each tensor to its shard.",
+        )
+    if scope.is_filled():
+        return "present"
+    says = f"It has no {DEPLOY_DOCUMENT}."
+    if artifact.document is not None:
+        says = f"Its {DEPLOY_DOCUMENT} is a blank template: it names no format or no module."
+    lacks(
+        "deploy-document",
+        says,
+        DEPLOY_DOCUMENT,
+        "What is quantized and how, what the tensors mean, what stays float, and how to serve it.",
+    )
+    return "missing" if artifact.document is None else "blank"
+
+
+def _check_contract(
+    contents: Contents, declaration: Declaration, scope: Scope, issues: Issues
+) -> dict[str, str]:
+    implicit = contract.check_tensors(contents, declaration, scope, issues)
+    kv_cache.check_cache_scales(contents, declaration, issues)
+    _check_targets(contents, issues)
+    return implicit
+
+
+def _check_targets(contents: Contents, issues: Issues) -> None:
+    overlapping = [m for m in contents.matrices if len({each.scheme for each in m.naming}) > 1]
+    says, fix = (
+        "is targeted by groups of different schemes.",
+        "Ask the producer for targets that do not overlap.",
+    )
+    issues.about(overlapping, Fault("overlapping-targets", "L0", says, fix, severity="warning"))
+    if contents.artifact.config.get("tie_word_embeddings") is True:
+        says = "is quantized, but tied to the embedding, which a runtime puts in its place."
+        fault = Fault("tied-head", "L3", says, "Ask the producer to untie it.", "An untied head")
+        issues.about((matrix for matrix in contents.quantized if matrix.family == "head"), fault)
+    if not contents.quantized:
+        says = "The config declares quantization, but no matrix is stored quantized."
+        fault = Fault(
+            "no-coverage", "L3", says, "Ask the producer to check its targets.", "Quantized weights"
+        )
+        issues.note(EVERYTHING, fault)
+
+
+def _capabilities(issues: Issues, traits: list[str]) -> Iterator[tuple[str, report.Capability]]:
+    has = {
+        "linear": True,
+        "experts": "moe" in traits,
+        "kv_cache": True,
+        "indexer": "indexer" in traits,
+    }
+    for name in (name for name, is_there in has.items() if is_there):
+        reached = [issues.levels[key] for key in (name, EVERYTHING) if key in issues.levels]
+        level, reason = max(reached, key=lambda each: each[0], default=("L0", "It needs no work."))
+        yield name, report.Capability(level=level, reason=reason)
+
+
+def _contract(artifact: Artifact, document: DocumentState) -> report.Contract:
+    declared = artifact.declaration
+    read = [
+        t.values is not None
+        for key, t in artifact.tensors.items()
+        if "scale" in key.rpartition(".")[2]
+    ]
+    return report.Contract(
+        key=declared.key if declared else None,
+        dialect=declared.dialect if declared else None,
+        producer=declared.producer if declared else "",
+        groups=tuple(
+            report.DeclaredGroup(
+                name=group.name,
+                scheme=group.label,
+                targets=tuple(summarize(group.targets)),
+                target_count=len(group.targets),
+            )
+            for group in (declared.groups if declared else ())
+        ),
+        ignore=tuple(summarize(declared.ignore)) if declared else (),
+        ignore_count=len(declared.ignore) if declared else 0,
+        kv_cache=declared.kv_cache.label if declared and declared.kv_cache else None,
+        index=artifact.has_index,
+        shards=len(artifact.shards),
+        tensors=len(artifact.tensors),
+        scales_read=sum(read),
+        scales_unread=len(read) - sum(read),
+        deploy_document=document,
+    )
+
+
+def _targets(
+    contents: Contents, declaration: Declaration, destination: Destination
+) -> Iterator[report.QuantizedTarget]:
+    alike = defaultdict(list)
+    for matrix in contents.quantized:
+        if matrix.scheme:
+            layer = support.runtime_object(destination, declaration.dialect, matrix)
+            alike[matrix.scheme, layer, tuple(support.post_load(destination, matrix))].append(
+                matrix
+            )
+    for (scheme, layer, steps), matrices in alike.items():
+        parts = parts_of(declaration.dialect, scheme, 1, 1)
+        yield report.QuantizedTarget(
+            **_counted(matrices),
+            scheme=scheme.label,
+            tensors={
+                name: part.meaning for name, part in parts.items() if name in matrices[0].parts
+            },
+            runtime_object=layer,
+            post_load=steps,
+        )
+
+
+def _floats(contents: Contents, implicit: dict[str, str]) -> Iterator[report.FloatModules]:
+    by_reason = defaultdict(list)
+    for matrix in contents.matrices:
+        if matrix.is_float and (not matrix.group or matrix.name in implicit):
+            usual = "the config ignores it" if matrix.is_ignored else "no group targets it"
+            by_reason[implicit.get(matrix.name, usual)].append(matrix)
+    for why, matrices in by_reason.items():
+        yield report.FloatModules(**_counted(matrices), why=why)
+
+
+def _counted(matrices: list[Matrix]) -> dict[str, Any]:
+    return {
+        "modules": summarize(matrix.name for matrix in matrices),
+        "count": len(matrices),
+        "parameters": sum(matrix.parameters for matrix in matrices),
+    }

@@ -1,0 +1,93 @@
+"""What an inspection says."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from quantfront.core.base import Finding, Frozen
+from quantfront.core.checkpoints.anatomy import Memory
+from quantfront.core.checkpoints.destination import Destination
+from quantfront.core.checkpoints.issues import Fallback, Level, ProducerRequest
+from quantfront.core.checkpoints.operators import Operator
+from quantfront.core.number_formats import Dialect
+
+LEVELS: dict[Level, str] = {
+    "L0": "config only",
+    "L1": "mapping or post-load work",
+    "L2": "the runtime lacks the method",
+    "L3": "the contract is incomplete",
+}
+
+
+class DeclaredGroup(Frozen):
+    name: str
+    scheme: str
+    targets: tuple[str, ...] = Field(description="Numbers are run together, as in {0-29}.")
+    target_count: int
+
+
+class Contract(Frozen):
+    key: str | None = Field(description="Where the quantization is declared.")
+    dialect: Dialect | None
+    producer: str
+    groups: tuple[DeclaredGroup, ...]
+    ignore: tuple[str, ...]
+    ignore_count: int
+    kv_cache: str | None = Field(description="Null is float.")
+    index: bool
+    shards: int
+    tensors: int
+    scales_read: int
+    scales_unread: int = Field(description="Too large for an inspection. A gate reads them.")
+    deploy_document: Literal["present", "blank", "missing"]
+
+
+class Capability(Frozen):
+    level: Level
+    reason: str
+
+
+class QuantizedTarget(Frozen):
+    modules: tuple[str, ...]
+    count: int
+    parameters: int
+    scheme: str
+    tensors: dict[str, str] = Field(description="What each of a matrix's tensors means.")
+    runtime_object: str
+    post_load: tuple[str, ...] = Field(description="Ascend leaves these to you. Others do them.")
+
+
+class FloatModules(Frozen):
+    modules: tuple[str, ...]
+    count: int
+    parameters: int
+    why: str
+
+
+class Inspection(Frozen):
+    ok: bool = Field(description="Whether no finding is an error.")
+    level: Level = Field(description="The worst capability's.")
+    structure: str = Field(
+        description="dense, or of indexer, mla, moe and packed-experts: mla+moe."
+    )
+    findings: tuple[Finding, ...]
+    destination: Destination
+    blocks: int | None
+    contract: Contract
+    capabilities: dict[str, Capability] = Field(description="linear, experts, kv_cache, indexer.")
+    targets: tuple[QuantizedTarget, ...]
+    floats: tuple[FloatModules, ...]
+    effective_ignore: tuple[str, ...] = Field(description="The config's, and what it should add.")
+    operators: tuple[Operator, ...]
+    fallbacks: tuple[Fallback, ...] = Field(description="Adapting needs your consent to each.")
+    requests: tuple[ProducerRequest, ...] = Field(description="To the producer, for L3.")
+    memory: Memory | None = Field(description="Null without all of its weights.")
+    fingerprint: str = Field(description="Changes with its files' names, sizes and times.")
+
+    @property
+    def quantized_matrices(self) -> int:
+        return sum(target.count for target in self.targets)
+
+    @property
+    def has_fp8_cache(self) -> bool:
+        return "FP8" in (self.contract.kv_cache or "")

@@ -1,0 +1,195 @@
+"""Whether a runtime can take what a checkpoint declares, and reads its config as it was meant."""
+
+from collections import defaultdict
+from functools import cache
+
+from quantfront.core.checkpoints.contents import EXPERT_CLASSES, Contents, Matrix
+from quantfront.core.checkpoints.declaration import EVERY_LINEAR, Declaration, Group
+from quantfront.core.checkpoints.destination import Destination
+from quantfront.core.checkpoints.issues import Fault, Issues
+from quantfront.core.checkpoints.support import splits_input, takes
+from quantfront.core.hardware import GPUS
+from quantfront.core.number_formats import GROUP_SIZES
+from quantfront.core.runtimes import RUNTIMES
+from quantfront.core.structure import FAMILY_LABELS
+
+_MLA = ("q_a_proj", "q_b_proj", "kv_a_proj_with_mqa", "kv_b_proj")
+_OTHER_SCHEME = "Quantize it in a scheme that the runtime has, or choose another runtime."
+
+
+def check_methods(
+    contents: Contents, declaration: Declaration, destination: Destination, issues: Issues
+) -> None:
+    where = destination.label + (f" on {destination.gpu}" if destination.sm else "")
+    alike: dict[tuple[Group, str], list[Matrix]] = defaultdict(list)
+    for matrix in contents.quantized:
+        if matrix.group:
+            alike[matrix.group, matrix.family].append(matrix)
+    if not contents.matrices:  # then the config alone must tell
+        for group in declaration.groups:
+            if not (group.scheme and takes(destination, declaration.dialect, group.scheme, "mlp")):
+                says = f"{where} has no method for {group.label} in {declaration.dialect}."
+                issues.note("linear", Fault("runtime", "L2", says, _OTHER_SCHEME))
+    for (group, family), matrices in alike.items():
+        is_ascend_moe = destination.runtime == "ascend" and family == "routed_experts"
+        ways = (family, "mlp") if is_ascend_moe else (family,)
+        if not (
+            group.scheme
+            and any(takes(destination, declaration.dialect, group.scheme, f) for f in ways)
+        ):
+            what = FAMILY_LABELS[matrices[0].family]
+            says = (
+                f"is {group.label} in {declaration.dialect}, for which {where} has no method "
+                f"in {what}."
+            )
+            issues.about(matrices, Fault("runtime", "L2", says, _OTHER_SCHEME))
+            continue
+        _check_widths(matrices, destination, issues)
+        if is_ascend_moe:
+            _check_grouped_matmul(matrices, declaration, destination, issues)
+        elif destination.sm:
+            _check_hardware(matrices, destination, issues)
+    for extra in declaration.extras:
+        fix = "Try it in the runtime early."
+        if (destination.runtime, extra) == ("vllm", "transform_config"):
+            says = f"The config has a {extra}, which is not checked here."
+            issues.note("linear", Fault("unverified", "L0", says, fix, severity="warning"))
+        else:
+            says = f"The config has a {extra}, which {where} is not known to apply."
+            issues.note("linear", Fault("runtime", "L2", says, fix))
+    if destination.runtime != "ascend":
+        _check_reading(contents, declaration, destination, issues)
+
+
+def _check_widths(matrices: list[Matrix], destination: Destination, issues: Issues) -> None:
+    assert matrices[0].scheme
+    weights, ranks = matrices[0].scheme.weights, destination.tensor_parallel
+    if not weights.group:
+        return
+    if (
+        weights.kind == "int"
+        and weights.group not in GROUP_SIZES
+        and destination.runtime != "ascend"
+    ):
+        says = f"has groups of {weights.group}, which the runtimes' integer kernels do not take."
+        issues.about(matrices, Fault("group-size", "L2", says, _OTHER_SCHEME))
+    for matrix in (each for each in matrices if len(each.shape) == 2 and ranks > 1):
+        rows, columns = matrix.shape
+        is_split = matrix.runtime_name.endswith(("qkv_proj", "gate_up_proj", "experts"))
+        width, multiple = (
+            (columns, weights.group)
+            if splits_input(matrix)
+            else (rows, weights.rows if is_split else None)
+        )
+        if multiple and width % (multiple * ranks):
+            says = (
+                f"would have {width / ranks:g} on each of {ranks} ranks, which is no multiple of "
+                f"{multiple}."
+            )
+            fix = "Use a smaller tensor-parallel size, or split experts by expert."
+            issues.about([matrix], Fault("width", "L0", says, fix))
+
+
+def _check_hardware(matrices: list[Matrix], destination: Destination, issues: Issues) -> None:
+    scheme, gpu = matrices[0].scheme, destination.gpu
+    assert scheme and gpu
+    if not scheme.inputs or scheme.weights.kind == "int" or GPUS[gpu].is_native(scheme.nearest):
+        return
+    element = scheme.inputs.element
+    issues.fall_back(
+        matrices,
+        f"weight-only-{element.lower()}",
+        f"{element} matrix product",
+        f"{element} inputs, for which {gpu} has no units.",
+        "The runtime multiplies in 16 bits, and leaves the inputs unquantized.",
+        f"Use a GPU with {element} units, or a weight-only scheme.",
+    )
+
+
+def _check_grouped_matmul(
+    matrices: list[Matrix], declaration: Declaration, destination: Destination, issues: Issues
+) -> None:
+    """Ascend gives all experts the scheme of a class target, whatever names say."""
+    scheme = matrices[0].scheme
+    assert scheme
+    classes = ("MoEGMMDown", *EXPERT_CLASSES, EVERY_LINEAR)
+    chosen = [declaration.of_class(classes[1:]), declaration.of_class(classes)]
+    has_method = takes(destination, declaration.dialect, scheme, "routed_experts")
+    if has_method and any(group and group.scheme == scheme for group in chosen):
+        return
+    if not takes(destination, declaration.dialect, scheme, "mlp"):
+        says = f"is {scheme.short_label}, but no MoEGMM target gives the experts that scheme."
+        fix = "Ask the producer for a group that targets MoEGMM."
+        issues.about(
+            matrices, Fault("expert-group", "L3", says, fix, "A MoEGMM group", scheme.label)
+        )
+        return
+    cause = (
+        "that no MoEGMM or Linear target declares" if has_method else "for which it has no kernel"
+    )
+    issues.fall_back(
+        matrices,
+        f"per-expert-linear-{scheme.method}",
+        "grouped matmul",
+        f"Experts in {scheme.short_label}, {cause}.",
+        "Run each expert as a Linear layer.",
+        "A group that targets MoEGMM, in a scheme that it takes.",
+    )
+
+
+def _check_reading(
+    contents: Contents, declaration: Declaration, destination: Destination, issues: Issues
+) -> None:
+    """The runtimes match names by rules of their own."""
+    assert destination.runtime != "ascend"
+    label, fix = destination.label, "Ask the producer for entries that every runtime reads alike."
+
+    def misread(matrices: list[Matrix], says: str) -> None:
+        issues.about(matrices, Fault("misread", "L1", says, fix))
+
+    quantized = [matrix for matrix in contents.quantized if matrix.group]
+    stray = [m for m in quantized if "smooth_scales" in m.parts]
+    says = f"has smooth_scales, which {label} does not load."
+    issues.about(
+        stray, Fault("runtime", "L2", says, "Ask the producer to fold them into the weights.")
+    )
+    renamed = [matrix for matrix in quantized if "qweight" in matrix.parts]
+    misread(renamed, f"keeps its codes as qweight, which {label} does not look for.")
+    if declaration.dialect == "compressed-tensors":
+        if destination.runtime != "trtllm":
+            heads = [m for m in quantized if m.family == "head" and not m.naming]
+            misread(heads, f"is targeted only as a Linear, which {label} takes to leave it float.")
+        for matrix in quantized:
+            if matrix.naming and matrix.naming[0].scheme != matrix.scheme:
+                misread(
+                    [matrix], f"has several targets, of which {label} would take the wrong one."
+                )
+        return
+    loader = RUNTIMES[destination.runtime].loaders["modelopt"]
+    elements = {group.scheme.weights.element for group in declaration.groups if group.scheme}
+    if declaration.is_mixed and loader.mix_needs_nvfp4 and "NVFP4" not in elements:
+        says = f"{label} loads a mixed ModelOpt checkpoint only if it has an NVFP4 layer."
+        issues.note("linear", Fault("runtime", "L2", says, _OTHER_SCHEME))
+
+    @cache
+    def catching(name: str) -> str | None:
+        if destination.runtime == "vllm":
+            usual = () if declaration.is_mixed else ("vision_tower", "vision_model")
+            return next((each for each in (*declaration.ignore, *usual) if each in name), None)
+        parts = name.split(".")
+        return next(
+            (
+                e
+                for e in declaration.ignore
+                if e in parts or (parts[-1] in _MLA and e.endswith(f".{parts[-1]}"))
+            ),
+            None,
+        )
+
+    for matrix in quantized if destination.runtime != "trtllm" else ():
+        is_mla = destination.runtime == "sglang" and matrix.leaf in _MLA
+        if (entry := catching(matrix.name if is_mla else matrix.runtime_name)) is not None:
+            misread(
+                [matrix],
+                f"is quantized, but {label} takes the exclusion '{entry:.80}' to cover it.",
+            )

@@ -1,0 +1,172 @@
+"""Read a deploy document for what it says is quantized. Whatever is in doubt is not left out."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from quantfront.core.checkpoints.contents import Matrix
+from quantfront.core.checkpoints.patterns import template_of
+from quantfront.core.structure import ModuleFamily
+
+_PLACEHOLDER = re.compile(
+    r"<!--.{0,5000}?-->|<[^<>\n]{0,200}>|\{\{[^{}\n]{0,200}\}\}|\[[^\[\]\n]{0,200}\](?!\()"
+    r"|^[^\n]{0,300}?(\b(todo|tbd|fixme|xxx|fill in)\b|待填|待补)[^\n]*",
+    re.S | re.M,
+)
+_FORMAT = re.compile(r"int[48]|fp[48]|w\d+a\d+|hif8")
+_STAYS_FLOAT = re.compile(
+    r"(?<![a-z])(bf16|bfloat16|fp16|float16|float(?![\d-])|unquanti[sz]ed|ignored?|exclude[ds]?"
+    r"|skip(ped|s)?|(not|never) (be )?quanti[sz]ed|left out|full precision)|浮点|不量化|未量化"
+)
+_OPEN_ENDED = re.compile(
+    r"\b(etc|such as|e\.g|including|for example|mostly|some|others?)\b|\.\.\.|…|等"
+)
+_EVERY = re.compile(r"\b(all|every|each) (\w+ )?(linear|layer|module|weight)|所有|全部")
+_UNSURE = re.compile(
+    r"\b(may|might|maybe|possibly|optionally|if|whether|no|none|nothing)\b|\?|可能"
+    r"|\b(not|never|cannot)\b(?! (be )?quanti[sz]ed)|n['’]t\b|不(?!量化)"
+)
+_NAME = re.compile(r"(?:[a-z0-9_*.]|\{[\d,-]{1,400}\}){2,300}")
+_FAMILY_WORDS: dict[ModuleFamily, str] = {
+    "attention": r"attention|attn|\bmla\b",
+    "linear_attention": r"attention|attn",
+    "mlp": r"\b(mlps?|ffns?|feed.?forward)\b",
+    "routed_experts": r"\b(experts?|moe|moegmm)\b",
+    "shared_experts": r"\b(experts?|moe)\b",
+    "router": r"\brouters?\b",
+    "head": r"output head",
+    "vision": r"\b(vision|visual)\b",
+}
+
+
+class Scope:
+    def __init__(self, document: str) -> None:
+        self._text = _PLACEHOLDER.sub(" ", document.lower())
+        statements = list(_statements(self._text))
+        self._floats = _Statements(
+            [s for s, stays in statements if stays and not _UNSURE.search(s)]
+        )
+        self._others = _Statements([s for s, stays in statements if not stays or _UNSURE.search(s)])
+        self._body = " ".join(text for text, _ in statements)
+
+    def is_filled(self) -> bool:
+        """Whether, without headings and placeholders, it names a format and what has it."""
+        targets = "|".join([r"linear|_proj|layer|线性", *_FAMILY_WORDS.values()])
+        return bool(_FORMAT.search(self._body) and re.search(targets, self._body))
+
+    def mentions(self, word: str) -> bool:
+        return word.lower() in self._others.names
+
+    def leaves_out(self, unscaled: Sequence[Matrix], quantized: Sequence[Matrix]) -> list[Matrix]:
+        """Those that it says stay float, or that a whole list of what is quantized omits."""
+        if not self.is_filled():
+            return []
+        floats = self._floats.without_any_of(quantized)
+        is_whole_list = (
+            bool(quantized)
+            and not _OPEN_ENDED.search(self._others.text)
+            and not _EVERY.search(self._others.text)
+            and all(map(self._others.touches, quantized))
+        )
+        return [
+            matrix
+            for matrix in unscaled
+            if (floats.covers(matrix) and not self._others.names_it(matrix))
+            or (
+                is_whole_list
+                and not self._others.touches(matrix)
+                and not self._floats.touches(matrix)
+            )
+        ]
+
+
+class _Statements:
+    def __init__(self, statements: list[str], spared: frozenset[str] = frozenset()) -> None:
+        self._statements, self._spared = statements, spared
+        self.text = " ".join(statements)
+        self.names = {name.strip(".") for name in _NAME.findall(self.text)} - spared
+
+    def without_any_of(self, matrices: Sequence[Matrix]) -> "_Statements":
+        """A name that also fits a quantized module says nothing sure about another."""
+        fitting = {name for matrix in matrices for name in self._naming(matrix)}
+        families = {matrix.family for matrix in matrices}
+        return _Statements(self._statements, frozenset(fitting | families))
+
+    def names_it(self, matrix: Matrix) -> bool:
+        return any(self._naming(matrix))
+
+    def covers(self, matrix: Matrix) -> bool:
+        is_family = matrix.family in self._families and matrix.family not in self._spared
+        return is_family or self.names_it(matrix)
+
+    def touches(self, matrix: Matrix) -> bool:
+        """Whether it speaks of this kind of module at all, in whichever block."""
+        leaf = matrix.leaf.lower()
+        return (
+            leaf in self._by_leaf
+            or leaf.removesuffix("_proj") in self._abbreviated
+            or self.covers(matrix)
+        )
+
+    @cached_property
+    def _families(self) -> set[ModuleFamily]:
+        prose = _NAME.sub(
+            lambda name: "" if set(name[0].strip(".")) & set("._") else name[0], self.text
+        )
+        return {family for family, words in _FAMILY_WORDS.items() if re.search(words, prose)}
+
+    @cached_property
+    def _abbreviated(self) -> set[str]:
+        """As in q/k/v/o."""
+        lists = re.findall(r"(?<![\w/])\w{1,20}(?:/\w{1,20}){1,20}", self.text)
+        return {word for each in lists for word in each.split("/")}
+
+    @cached_property
+    def _by_leaf(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in self.names:
+            if "*" in name:
+                found.setdefault("*", []).append(name)
+            elif set(name) & set("._"):
+                found.setdefault(name.rpartition(".")[2], []).append(name)
+        return found
+
+    def _naming(self, matrix: Matrix) -> Iterator[str]:
+        parts = matrix.name.lower().split(".")
+        for name in (
+            name
+            for key in ("*", *template_of(matrix.name).lower().split("."))
+            for name in self._by_leaf.get(key, ())
+        ):
+            if name.strip("*.") and _fits(name.strip("*.").split("."), parts):
+                yield name
+
+
+def _fits(wanted: list[str], parts: list[str]) -> bool:
+    """Whether these parts of a name stand in it, one after the other."""
+    return any(
+        all(map(_fits_part, wanted, parts[start:])) for start in range(len(parts) - len(wanted) + 1)
+    )
+
+
+def _fits_part(wanted: str, part: str) -> bool:
+    if not (wanted[:1] == "{" and part.isascii() and part.isdigit() and len(part) < 10):
+        return wanted in (part, "*")
+    spans = re.findall(r"(\d+)(?:-(\d+))?", wanted)
+    return any(int(low) <= int(part) <= int(high or low) for low, high in spans)
+
+
+def _statements(text: str) -> Iterator[tuple[str, bool]]:
+    """Each clause, and whether it, or the heading or lead-in above it, says "float"."""
+    section = lead = False
+    for line in text.splitlines():
+        if line.lstrip().startswith("#"):
+            section = lead = bool(_STAYS_FLOAT.search(line)) and not _FORMAT.search(line)
+            continue
+        is_item = line.lstrip().startswith(("-", "*", "|")) or not line.strip()
+        lead = lead if is_item else section
+        for clause in re.split(r"[;。；]|\. |\b(?:while|but|whereas)\b|(?=\bexcept\b)", line):
+            stays = lead or clause.startswith("except") or bool(_STAYS_FLOAT.search(clause))
+            yield clause, stays and not _FORMAT.search(clause)
+        if line.rstrip().endswith((":", "：")) and not is_item:
+            lead = bool(_STAYS_FLOAT.search(line)) and not _FORMAT.search(line)

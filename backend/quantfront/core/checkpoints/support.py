@@ -1,0 +1,112 @@
+"""What each runtime makes of a scheme, beyond the formats that a search builds.
+
+From the source of vLLM 0.33, SGLang 0.5.23 and cann-recipes-infer, and TensorRT-LLM's docs.
+"""
+
+from quantfront.core.checkpoints.contents import Matrix
+from quantfront.core.checkpoints.destination import Destination
+from quantfront.core.checkpoints.schemes import Method, Scheme
+from quantfront.core.number_formats import FORMATS, Dialect
+from quantfront.core.runtimes import RUNTIMES, from_sm
+from quantfront.core.structure import DECODER, SPLIT_BY_INPUT, fused_name
+
+_WEIGHT_ONLY: tuple[Method, ...] = ("w8a16-fp8", "w8a16-int8")
+_FURTHER: dict[tuple[str, Dialect], dict[Method, range]] = {
+    ("vllm", "modelopt"): {"fp8-block": from_sm(80), "mxfp8": from_sm(80)},
+    ("vllm", "compressed-tensors"): {
+        **dict.fromkeys((*_WEIGHT_ONLY, "fp8-block", "int8-static", "w4a8-int8"), from_sm(75)),
+        **dict.fromkeys(("mxfp4", "mxfp8"), from_sm(80)),
+        "w4a8-fp8": range(90, 91),
+    },
+    ("sglang", "modelopt"): {"nvfp4-awq": from_sm(80), "mxfp8": from_sm(80)},
+    ("sglang", "compressed-tensors"): dict.fromkeys(
+        (*_WEIGHT_ONLY, "fp8-block", "int8-static"), from_sm(80)
+    ),
+    ("trtllm", "modelopt"): {"mxfp4": from_sm(100), "w4a8-fp8": range(89, 91)},
+    ("trtllm", "compressed-tensors"): {"fp8-block": from_sm(89), "mxfp4": from_sm(100)},
+}
+_NOT_IN = {
+    ("head", "sglang", "fp8-block"),
+    ("routed_experts", "sglang", "int8-static"),
+    ("routed_experts", "sglang", "w8a16-fp8"),
+}
+_ASCEND_LINEAR: tuple[Method, ...] = ("int8", "fp8-block", "mxfp8", "mxfp4")
+_ASCEND_EXPERTS: tuple[Method, ...] = ("int8", "w4a8-int8", "int4", "mxfp4")
+
+_COLUMNS = {"qkv_proj": "QKVParallelLinear", "gate_up_proj": "MergedColumnParallelLinear"}
+_EXPERTS = {"vllm": "RoutedExperts", "sglang": "FusedMoE", "trtllm": "MoE", "ascend": "FusedMoEGMM"}
+_METHODS = {
+    "modelopt": "its ModelOpt method",
+    "compressed-tensors": "its compressed-tensors method",
+}
+
+
+def takes(destination: Destination, dialect: Dialect, scheme: Scheme, family: str) -> bool:
+    if not (method := scheme.method) or scheme.reordered:
+        return False
+    if destination.runtime == "ascend":
+        methods = _ASCEND_EXPERTS if family == "routed_experts" else _ASCEND_LINEAR
+        return (
+            dialect != "modelopt"
+            and method in methods
+            and scheme.weights.symmetric
+            and family != "embedding"
+        )
+    if method in FORMATS:
+        loader = RUNTIMES[destination.runtime].loaders[dialect]
+        return loader.takes((family, method), destination.sm)  # type: ignore[arg-type]
+    versions = _FURTHER[destination.runtime, dialect].get(method)
+    if family == "embedding" or (family, destination.runtime, method) in _NOT_IN:
+        return False
+    return versions is not None and (destination.sm is None or destination.sm in versions)
+
+
+def runtime_object(destination: Destination, dialect: Dialect, matrix: Matrix) -> str:
+    if matrix.family == "routed_experts":
+        layer = _EXPERTS[destination.runtime]
+    elif destination.runtime == "trtllm":
+        layer = "Linear"
+    elif matrix.family in ("head", "embedding"):
+        layer = "ParallelLMHead" if matrix.family == "head" else "VocabParallelEmbedding"
+    elif splits_input(matrix):
+        layer = "RowParallelLinear"
+    else:
+        fused = matrix.runtime_name.rpartition(".")[2]
+        layer = _COLUMNS.get(fused, "Linear" if fused == matrix.leaf else "fused Linear")
+    return f"{layer}, with {_METHODS[dialect]}"
+
+
+def splits_input(matrix: Matrix) -> bool:
+    return matrix.leaf in SPLIT_BY_INPUT and matrix.family in DECODER
+
+
+def post_load(destination: Destination, matrix: Matrix) -> list[str]:
+    """What is done to its tensors between the files and the kernel."""
+    assert matrix.scheme
+    weights, is_expert = matrix.scheme.weights, matrix.family == "routed_experts"
+    fused, steps = fused_name(matrix.name).rpartition(".")[2], []
+    if "qweight" in matrix.parts:
+        steps.append("Load qweight as weight.")
+    if fused != matrix.leaf:
+        steps.append(f"Re-fuse it into {fused}.")
+    if is_expert:
+        steps.append(
+            "Split the stack by rank." if matrix.is_stack else "Stack the layer's experts."
+        )
+    if destination.runtime == "ascend":
+        if "weight_packed" in matrix.parts and weights.kind == "int":
+            steps.append("Unpack the words, and pack them again along the outputs.")
+        steps.append("Transpose to [inputs, outputs], and cast to the NZ format.")
+        if weights.element == "INT8":
+            steps.append("Cast the scales to the operator's type: float32 before a fused SwiGLU.")
+            steps += ["Give each expert-parallel rank its smooth scales."] * is_expert
+        return ["Leave it as it is, if MLA absorbs it."] if matrix.leaf == "kv_b_proj" else steps
+    if weights.strategy == "tensor" and fused != matrix.leaf:
+        steps.append("Requantize the members under their largest scale.")
+    if "weight_global_scale" in matrix.parts:
+        steps.append("Invert the global scales.")
+    if weights.bits < 8 or not matrix.scheme.inputs:
+        steps.append("Repack the codes and scales for the kernel.")
+    else:
+        steps.append("Transpose the weights, and cast the scales to float32.")
+    return steps

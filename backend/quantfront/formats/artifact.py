@@ -1,0 +1,220 @@
+"""Read a checkpoint's folder. Nothing in it is changed, and nothing outside it is opened."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from quantfront.core.base import Finding, digest, errors_in, warning
+from quantfront.core.checkpoints.contents import DEPLOY_DOCUMENT, Artifact
+from quantfront.core.checkpoints.declaration import Declaration
+from quantfront.core.checkpoints.tensors import Tensor
+from quantfront.formats.declaration import SIDECAR, read_declaration
+from quantfront.formats.errors import FormatError
+from quantfront.formats.model_source import parse_json
+from quantfront.formats.shards import read_shard
+from quantfront.formats.text import read_text
+
+INDEX = "model.safetensors.index.json"
+MAX_TENSORS = 2_000_000
+
+_MAX_JSON_BYTES = 100_000_000
+_MAX_DOCUMENT_BYTES = 500_000
+_FETCH_AGAIN = "Copy or download the checkpoint again. If that does not help, ask its producer."
+
+
+def read_artifact(
+    path: Path, *, every_scale: bool = False, may_read: Callable[[Path], bool] = lambda _: True
+) -> Artifact:
+    """`path` is a folder, or a config alone. `may_read` is asked where each link leads."""
+    if path.is_dir() or (path.is_file() and path.name in ("config.json", SIDECAR)):
+        return _Folder(path if path.is_dir() else path.parent, may_read).read(every_scale)
+    if not path.is_file():
+        raise FormatError(f"There is no file or folder {path}.")
+    if path.suffix.lower() != ".json":
+        raise FormatError(f"{path.name} is neither a checkpoint's folder nor its config.")
+    return _Folder(path.parent, may_read).read_config_alone(path.name)
+
+
+def write_index(folder: Path) -> None:
+    """For an export of ours, from its shards' headers."""
+    shards = sorted(folder.glob("model*.safetensors"))
+    held = {key: (shard.name, tensor.size) for shard in shards for key, tensor in read_shard(shard)}
+    index = {
+        "metadata": {"total_size": sum(size for _, size in held.values())},
+        "weight_map": {key: held[key][0] for key in sorted(held)},
+    }
+    (folder / INDEX).write_text(json.dumps(index, indent=2), encoding="utf-8")
+
+
+def fingerprint(folder: Path) -> str:
+    """Sizes and times, since hashing a large checkpoint would stall a request."""
+    files = [
+        p
+        for p in folder.iterdir()
+        if p.suffix in (".json", ".safetensors") or p.name == DEPLOY_DOCUMENT
+    ]
+    stats = {ascii(path.name): path.stat() for path in files if path.is_file()}
+    return digest({name: (stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()})[:40]
+
+
+class _Folder:
+    def __init__(self, folder: Path, may_read: Callable[[Path], bool]) -> None:
+        self._folder, self._may_read = folder, may_read
+        self._findings: list[Finding] = []
+
+    def read(self, every_scale: bool) -> Artifact:
+        stamp, places = fingerprint(self._folder), self._index()
+        shards = self._shards(places)
+        if not (shards or self._findings or any(map(self._has, ("config.json", SIDECAR)))):
+            raise FormatError(
+                f"{self._folder} is no checkpoint: it has no config.json and no weights."
+            )
+        tensors = self._tensors(shards, places, every_scale)
+        is_whole = not errors_in(tuple(self._findings))
+        config = self._json("config.json")
+        if not self._has("config.json"):
+            self._fault("no-config", "It has no config.json.")
+        declaration = self._declaration(config, self._json(SIDECAR))
+        return Artifact(
+            config or {},
+            declaration,
+            tensors,
+            tuple(shards),
+            places is not None,
+            self._document(),
+            tuple(self._findings),
+            is_whole,
+            stamp,
+        )
+
+    def read_config_alone(self, name: str) -> Artifact:
+        content = parse_json(self._folder / name, name, _MAX_JSON_BYTES)
+        config: dict[str, Any] = {} if "quantization" in content else content
+        sidecar = self._json(name.removesuffix("config.json") + SIDECAR) if config else content
+        self._fault(
+            "no-weights",
+            "Only a config was given, so no tensor is checked.",
+            "Inspect the checkpoint's folder.",
+        )
+        declaration = self._declaration(config, sidecar)
+        return Artifact(config, declaration, {}, findings=tuple(self._findings), is_whole=False)
+
+    def _declaration(
+        self, config: dict[str, Any] | None, sidecar: dict[str, Any] | None
+    ) -> Declaration | None:
+        fix = "Ask the producer for a ModelOpt or a compressed-tensors export."
+        try:
+            if not (declaration := read_declaration(config or {}, sidecar)) and config is not None:
+                self._fault(
+                    "no-config", "Its config has no quantization_config or compression_config.", fix
+                )
+            return declaration
+        except FormatError as error:
+            self._fault("config", f"The quantization config cannot be used. {error}", fix)
+            return None
+
+    def _index(self) -> dict[str, str] | None:
+        if (index := self._json(INDEX)) is None:
+            return None
+        places = index.get("weight_map")
+        if isinstance(places, dict) and all(isinstance(shard, str) for shard in places.values()):
+            return places
+        self._fault("index", f"{INDEX} has no weight_map from tensors to shards.")
+        return None
+
+    def _shards(self, places: dict[str, str] | None) -> list[str]:
+        present = sorted(p.name for p in self._folder.glob("*.safetensors") if p.name.isprintable())
+        if not places:
+            # Mistral ships its weights a second time, in a layout of its own.
+            return [name for name in present if not name.startswith("consolidated")] or present
+        shards = []
+        for name in sorted(set(places.values())):
+            path = PureWindowsPath(name)
+            if path.anchor or ".." in path.parts or not name.isprintable() or len(name) > 250:
+                self._fault(
+                    "index-outside",
+                    f"The index points outside the folder, to {name[:200]!r}. It was not opened.",
+                )
+            elif not self._has(name):
+                count = sum(shard == name for shard in places.values())
+                self._fault(
+                    "missing-shard",
+                    f"The shard {name} is missing. The index has {count:,} tensors in it.",
+                )
+            else:
+                shards.append(name)
+        if strays := [name for name in present if name not in shards]:
+            message = f"{strays[0]} is not in the index, and is not checked."
+            self._findings.append(warning("stray-shard", message, "Remove it, if it is left over."))
+        return shards
+
+    def _tensors(
+        self, shards: list[str], places: dict[str, str] | None, every_scale: bool
+    ) -> dict[str, Tensor]:
+        tensors: dict[str, Tensor] = {}
+        misplaced = []
+        for shard in shards:
+            try:
+                for key, tensor in read_shard(self._path(shard), every_scale):
+                    if key in tensors or (places and places.get(key) != shard):
+                        misplaced.append(key)
+                    tensors[key] = tensor
+            except FormatError as error:
+                self._fault("damaged-shard", str(error))
+            if len(tensors) > MAX_TENSORS:
+                raise FormatError(f"It has more than the limit of {MAX_TENSORS:,} tensors.")
+        if errors_in(tuple(self._findings)):
+            return tensors
+        if not tensors:
+            self._fault("no-weights", "It has no safetensors weights.")
+        if absent := [ascii(key)[1:-1] for key in places or () if key not in tensors]:
+            message = (
+                f"The index lists {absent[0]:.200}, which is in no shard. Tensors like this: "
+                f"{len(absent):,}."
+            )
+            self._fault("missing-tensors", message, modules=absent)
+        if misplaced:
+            fault = "is not where the index says" if places else "is in two shards"
+            self._fault(
+                "index",
+                f"{misplaced[0]} {fault}. Tensors like this: {len(misplaced):,}.",
+                modules=misplaced,
+            )
+        return tensors
+
+    def _document(self) -> str | None:
+        try:
+            return (
+                read_text(self._path(DEPLOY_DOCUMENT), _MAX_DOCUMENT_BYTES)
+                if self._has(DEPLOY_DOCUMENT)
+                else None
+            )
+        except FormatError as error:
+            self._findings.append(warning("deploy-document", str(error), "It counts as missing."))
+            return None
+
+    def _json(self, name: str) -> dict[str, Any] | None:
+        try:
+            return parse_json(self._path(name), name, _MAX_JSON_BYTES) if self._has(name) else None
+        except FormatError as error:
+            self._fault("index" if name == INDEX else "config", str(error))
+            return None
+
+    def _has(self, name: str) -> bool:
+        return (self._folder / name).is_file()
+
+    def _path(self, name: str) -> Path:
+        path = self._folder / name
+        if not path.is_file():
+            raise FormatError(f"{name} is not a file.")
+        if not self._may_read(path.resolve()):
+            raise FormatError(f"{name} is a link to a place that this server may not read.")
+        return path
+
+    def _fault(
+        self, code: str, message: str, fix: str = _FETCH_AGAIN, modules: list[str] | None = None
+    ) -> None:
+        self._findings.append(
+            Finding(code=code, message=message, fix=fix, modules=tuple(modules or ()))
+        )

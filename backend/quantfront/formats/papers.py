@@ -1,0 +1,71 @@
+"""What an export carries besides its weights: the source's files, its recipe and a document."""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path, PurePath
+
+from quantfront.core.checkpoints.contents import DEPLOY_DOCUMENT, Contents
+from quantfront.core.checkpoints.destination import Destination
+from quantfront.core.checkpoints.inspection import inspect, sort_tensors
+from quantfront.core.layout import Layout
+from quantfront.core.number_formats import ALGORITHMS
+from quantfront.core.recipe import Calibration
+from quantfront.core.runtimes import RUNTIMES
+from quantfront.core.spec import ModelSource
+from quantfront.core.units import format_count
+from quantfront.formats.artifact import read_artifact
+from quantfront.formats.model_source import companion_files
+from quantfront.formats.modelopt_writer import write_recipe
+
+RECIPE_FILE = "quantization_recipe.yaml"
+
+
+def add_papers(
+    folder: Path, source: Path, layout: Layout, model: ModelSource, calibration: Calibration | None
+) -> None:
+    for name in companion_files(source):
+        (folder / name).parent.mkdir(exist_ok=True)
+        shutil.copyfile(source / name, folder / name)
+    (folder / RECIPE_FILE).write_text(write_recipe("This checkpoint", layout, calibration), "utf-8")
+    name = PurePath(model.name).name if model.local else f"{model.name}@{model.revision}"
+    lines = _lines(sort_tensors(read_artifact(folder)), name, ALGORITHMS[layout.algorithm].label)
+    (folder / DEPLOY_DOCUMENT).write_text("\n".join(lines) + "\n", "utf-8")
+
+
+def _lines(contents: Contents, source: str, algorithm: str) -> Iterator[str]:
+    reports = [inspect(contents, Destination(runtime=name)) for name in RUNTIMES]
+    first = reports[0]
+    yield (
+        f"# Deploying this checkpoint\n\nSource: `{source.replace('`', '')}`. Algorithm: "
+        f"{algorithm}."
+    )
+    yield f"Dialect: {first.contract.dialect}. The recipe is in `{RECIPE_FILE}`."
+    by_scheme = defaultdict(list)
+    for target in first.targets:
+        by_scheme[target.scheme].append(target)
+    yield "\n## What is quantized"
+    for scheme, targets in by_scheme.items():
+        yield f"\n{scheme}, {format_count(sum(each.parameters for each in targets))} weights:\n"
+        yield from sorted(f"- `{name}`" for target in targets for name in target.modules)
+        yield "\n| Tensor | Meaning |\n|---|---|"
+        meanings = {name: text for target in targets for name, text in target.tensors.items()}
+        yield from (f"| `{name}` | {meaning} |" for name, meaning in meanings.items())
+    if first.contract.kv_cache:
+        yield (
+            f"\nThe KV cache is {first.contract.kv_cache}: keys are divided by `k_scale`, and "
+            "values by `v_scale`."
+        )
+    yield "\n## What stays float\n"
+    yield from sorted(f"- `{name}`" for each in first.floats for name in each.modules)
+    yield f"- Norms and biases{'' if first.contract.kv_cache else ', and the KV cache'}."
+    yield "\n## How to serve it\n\nFrom this folder, with the parallel size that you need:\n"
+    for report in reports:
+        command = report.destination.serve_command(".", first.has_fp8_cache)
+        yield f"- {report.destination.label}: {f'`{command}`' if report.ok else 'cannot load it.'}"
+    yield (
+        "\nThese follow each runtime's source or docs. `quantfront inspect . --gpu NAME` checks "
+        "the hardware."
+    )
+    if first.contract.dialect == "modelopt":
+        yield "Plain transformers ignores this dialect's scales, and computes garbage."

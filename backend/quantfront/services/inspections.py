@@ -1,0 +1,57 @@
+"""Assess a checkpoint's folder for a runtime. Nothing is stored."""
+
+from pathlib import Path
+
+from sqlalchemy import select
+
+from quantfront.core.checkpoints.contents import Contents
+from quantfront.core.checkpoints.destination import Destination
+from quantfront.core.checkpoints.inspection import inspect, sort_tensors
+from quantfront.formats.artifact import read_artifact
+from quantfront.services import requests, views
+from quantfront.services.inputs import Inputs
+from quantfront.services.workspace import Workspace
+from quantfront.store.models import IntegrationRow
+
+_MOST_LESSONS = 20
+
+
+def inspect_path(
+    workspace: Workspace, asked: requests.NewInspection, base: Path | None = None
+) -> views.Inspected:
+    found = assess(*read_contents(workspace, asked.path, base), asked)
+    alike = select(IntegrationRow).filter_by(structure=found.structure)
+    decided = alike.where(IntegrationRow.outcome.is_not(None)).order_by(IntegrationRow.id.desc())
+    with workspace.db.read() as session:
+        lessons = tuple(map(_lesson, session.scalars(decided.limit(_MOST_LESSONS))))
+    return found.model_copy(update={"notes": lessons})
+
+
+def assess(path: Path, contents: Contents, asked: Destination) -> views.Inspected:
+    destination = Destination(**asked.model_dump(include=set(Destination.model_fields)))
+    report, folder = inspect(contents, destination), str(path if path.is_dir() else path.parent)
+    command = destination.serve_command(folder, report.has_fp8_cache) if report.ok else None
+    return views.Inspected(**dict(report), path=folder, serve_command=command)
+
+
+def read_contents(workspace: Workspace, entry: str, base: Path | None) -> tuple[Path, Contents]:
+    inputs = Inputs(workspace, base)
+    with inputs.checking("path"):
+        path = inputs.path(entry)
+        contents = sort_tensors(read_artifact(path, may_read=inputs.may_read))
+    inputs.finish("request")
+    return path, contents
+
+
+def _lesson(row: IntegrationRow) -> views.Lesson:
+    assert row.outcome and row.decided_by and row.decided_at
+    return views.Lesson(
+        integration_id=row.id,
+        folder=row.folder,
+        runtime=row.report.destination.runtime,
+        fallbacks=tuple(each.id for each in row.report.fallbacks),
+        outcome=row.outcome,
+        note=row.note or "",
+        author=row.decided_by,
+        created_at=row.decided_at,
+    )

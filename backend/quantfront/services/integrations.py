@@ -1,0 +1,171 @@
+"""Adapt a checkpoint to a runtime, verify it, and choose. A person starts each of the three."""
+
+from pathlib import Path
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from quantfront.core.capacity import with_headroom
+from quantfront.core.checkpoints.report import LEVELS, Inspection
+from quantfront.core.states import ACTIVE
+from quantfront.core.steps import VerifyRequest
+from quantfront.formats.artifact import fingerprint
+from quantfront.formats.integration_plan import write_plan
+from quantfront.redaction import redact
+from quantfront.services import inspections, requests, views
+from quantfront.services.actors import Actor
+from quantfront.services.endpoints import servers_for
+from quantfront.services.errors import Conflict, InvalidInput, Problem
+from quantfront.services.idempotency import Once
+from quantfront.services.inputs import Inputs
+from quantfront.services.paging import Window, page_of
+from quantfront.services.validation import printable
+from quantfront.services.workspace import Workspace, find
+from quantfront.store.columns import now
+from quantfront.store.models import IntegrationRow, JobRow
+
+
+def adapt(
+    workspace: Workspace,
+    actor: Actor,
+    asked: requests.NewIntegration,
+    key: str | None = None,
+    base: Path | None = None,
+) -> int:
+    found = inspections.assess(*inspections.read_contents(workspace, asked.path, base), asked)
+    report = Inspection(**{name: getattr(found, name) for name in Inspection.model_fields})
+    if asked.fingerprint not in (None, report.fingerprint):
+        raise Conflict("Its files have changed since you inspected them. Inspect them again.")
+    _must_be_adaptable(report, asked.accept)
+    once = Once(actor, key, ("integration", asked))
+    with workspace.db.write() as session:
+        if earlier := once.earlier(session):
+            return earlier
+        row = IntegrationRow(
+            folder=found.path,
+            structure=report.structure,
+            report=report,
+            author=actor.name,
+            reason=redact(asked.reason),
+        )
+        session.add(row)
+        session.flush()
+        once.remember(session, row.id)
+        return row.id
+
+
+def verify(
+    workspace: Workspace,
+    integration_id: int,
+    asked: requests.NewVerification,
+    base: Path | None = None,
+) -> int:
+    """Queue it, and return the job's id. It takes the place of any earlier verification."""
+    if asked.start and asked.endpoint:
+        raise InvalidInput("Either start vLLM or name an endpoint.")
+    inputs, source = Inputs(workspace, base), None
+    with inputs.checking("baseline"):
+        source = inputs.model(asked.baseline, asked.revision) if asked.baseline else None
+    inputs.finish("request")
+    with workspace.db.write() as session:
+        row = _undecided(session, integration_id)
+        _must_be_unchanged(row)
+        report, servers = row.report, None
+        assert report.memory
+        if asked.start or asked.endpoint or asked.flags:
+            runtime, is_local = report.destination.runtime, base is not None
+            servers = servers_for(
+                workspace.settings, runtime, {"candidate": asked.endpoint}, asked.flags, is_local
+            )
+        request = VerifyRequest(
+            folder=row.folder,
+            fingerprint=report.fingerprint,
+            source=source,
+            servers=servers,
+            destination=report.destination,
+            fp8_cache=report.has_fp8_cache,
+            quantized_matrices=report.quantized_matrices,
+            memory=report.memory,
+        )
+        job = JobRow(
+            kind=request.kind,
+            title=f"Verify integration {row.id}",
+            request=request,
+            memory_need=with_headroom(request.kind, report.memory.before.weights_bytes),
+            needs_vllm=bool(servers and servers.starts_vllm),
+        )
+        session.add(job)
+        session.flush()
+        row.job_id, row.verification = job.id, None
+        session.info["jobs_changed"] = True
+        return job.id
+
+
+def choose(
+    workspace: Workspace, actor: Actor, integration_id: int, choice: requests.NewChoice
+) -> None:
+    with workspace.db.write() as session:
+        row = _undecided(session, integration_id)
+        if choice.outcome == "adopt":
+            _must_be_unchanged(row)
+            verification = row.verification
+            if not verification:
+                raise Conflict(f"Integration {row.id} cannot be adopted before it is verified.")
+            if failed := verification.having("failed"):
+                raise Conflict(f"It cannot be adopted, as these failed: {', '.join(failed)}.")
+            if not verification.having("passed"):
+                raise Conflict("It cannot be adopted, as no check could run. Name a server for it.")
+        row.outcome, row.note = choice.outcome, redact(choice.note)
+        row.decided_by, row.decided_at = actor.name, now()
+
+
+def get_integration(workspace: Workspace, integration_id: int) -> views.Integration:
+    with workspace.db.read() as session:
+        return views.Integration.model_validate(find(session, IntegrationRow, integration_id))
+
+
+def list_integrations(workspace: Workspace, window: Window) -> views.Page[views.Integration]:
+    with workspace.db.read() as session:
+        query = select(IntegrationRow).order_by(IntegrationRow.id.desc())
+        rows, total = page_of(session, query, window)
+        return views.Page(items=list(map(views.Integration.model_validate, rows)), total=total)
+
+
+def get_plan(workspace: Workspace, integration_id: int) -> str:
+    found = get_integration(workspace, integration_id)
+    return write_plan(found.report, found.folder, found.author, found.reason)
+
+
+def _must_be_adaptable(report: Inspection, accepted: tuple[str, ...]) -> None:
+    if report.level in ("L2", "L3"):
+        problems = [Problem(message=f.message) for f in report.findings if f.severity == "error"]
+        raise Conflict(f"It is at {report.level}: {LEVELS[report.level]}.", problems[:20])
+    needed = {each.id for each in report.fallbacks}
+    if unknown := sorted(set(accepted) - needed):
+        ids = ", ".join(sorted(needed)) or "none"
+        raise InvalidInput(f"It needs no fallback '{printable(unknown[0])}'. It needs: {ids}.")
+    if problems := [
+        Problem(
+            field=each.id, message=f"The {each.operator} rejects: {each.rejects} {each.instead}"
+        )
+        for each in report.fallbacks
+        if each.id not in accepted
+    ]:
+        raise Conflict("Each of these fallbacks needs your consent. Accept it by its id.", problems)
+
+
+def _undecided(session: Session, integration_id: int) -> IntegrationRow:
+    row = find(session, IntegrationRow, integration_id, lock=True)
+    if row.outcome:
+        raise Conflict(
+            f"{row.decided_by} has chosen to {row.outcome} integration {row.id}. Adapt it again."
+        )
+    if row.job_id and session.get_one(JobRow, row.job_id).state in ACTIVE:
+        raise Conflict(f"Its verification, job {row.job_id}, is still queued or running.")
+    return row
+
+
+def _must_be_unchanged(row: IntegrationRow) -> None:
+    folder = Path(row.folder)
+    if not folder.is_dir() or fingerprint(folder) != row.report.fingerprint:
+        raise Conflict(f"{row.folder} has changed since it was inspected. Adapt it again.")

@@ -1,0 +1,154 @@
+"""Evidence from real servers: checks that a worker makes, and speeds measured elsewhere."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from quantfront.core.base import digest, errors_in
+from quantfront.core.serving import Served
+from quantfront.core.speed import OWN_SOURCE, Role, Speed
+from quantfront.core.steps import ServedRoundRequest, ServeRequest, ServeResult
+from quantfront.formats.speed_results import read_speeds
+from quantfront.services import events, judging, loop, requests, steering, views
+from quantfront.services.actors import Actor
+from quantfront.services.endpoints import servers_for
+from quantfront.services.errors import Conflict, InvalidInput
+from quantfront.services.paging import Window, page_of
+from quantfront.services.queueing import Queue
+from quantfront.services.workspace import Workspace, find, lock_search_of
+from quantfront.store.artifacts import Artifacts
+from quantfront.store.models import CandidateRow, JobRow, SearchRow, ServingRow
+from quantfront.store.portfolio import Portfolio
+
+
+def check(
+    workspace: Workspace,
+    actor: Actor,
+    candidate_id: int,
+    asked: requests.NewCheck,
+    *,
+    is_local: bool = False,
+) -> int:
+    """Queue it, and return the job's id."""
+    named: dict[Role, str | None] = {
+        "candidate": asked.endpoint,
+        "baseline": asked.baseline_endpoint,
+        "current": asked.current_endpoint,
+    }
+    with workspace.db.write() as session:
+        candidate = find(session, CandidateRow, candidate_id)
+        search = lock_search_of(session, candidate)
+        steering.must_go_on(search)
+        if obstacle := _obstacle(Portfolio(session, search), candidate):
+            raise Conflict(f"{candidate.name} cannot be checked in a server. {obstacle}")
+        target = search.target
+        servers = servers_for(workspace.settings, target.runtime, named, asked.flags, is_local)
+        rounds = [
+            ServedRoundRequest(benchmark=each, index=index, purpose=purpose)
+            for each in target.benchmarks * asked.evaluate
+            for index, purpose in enumerate(judging.purposes_so_far(session, candidate, each.name))
+        ]
+        title = f"Check {candidate.name} in a server"
+        queue = Queue(session, search)
+        job = queue.serve(candidate, title, servers, rounds, measures_speed=asked.speed)
+        session.flush()
+        ids = {"candidate_id": candidate.id, "job_id": job.id}
+        events.emit(session, search.id, "job.queued", f"{title}.", author=actor.name, **ids)
+        loop.advance(session, search)
+        return job.id
+
+
+def record(
+    session: Session, search: SearchRow, job: JobRow, result: ServeResult, artifacts: Artifacts
+) -> None:
+    request, served = job.request, result.served
+    assert isinstance(request, ServeRequest)
+    candidate = session.get_one(CandidateRow, job.candidate_id)
+    session.add(
+        ServingRow(
+            candidate_id=candidate.id,
+            job_id=job.id,
+            checkpoint=request.checkpoint.digest,
+            continues=request.continues,
+            servers=request.servers,
+            served=served,
+            rounds=result.rounds,
+        )
+    )
+    # A server that was never reached says nothing, so it cannot clear a fault.
+    if served.fault or (served.answered and not request.continues):
+        candidate.served = served
+    if served.speeds.get("candidate"):
+        # A baseline from another check may have run on other hardware, so all roles go together.
+        _replace_speeds(
+            candidate, OWN_SOURCE, dict.fromkeys(candidate.speeds or (), ()) | served.speeds
+        )
+    judging.reassess(session, search, candidate, artifacts)
+    message = f"{candidate.name}: {_summary(served, candidate, bool(result.rounds))}"
+    events.emit(session, search.id, "candidate.served", message, candidate_id=candidate.id)
+
+
+def list_checks(workspace: Workspace, candidate_id: int, window: Window) -> views.Page[views.Check]:
+    query = select(ServingRow).filter_by(candidate_id=candidate_id).order_by(ServingRow.id.desc())
+    with workspace.db.read() as session:
+        find(session, CandidateRow, candidate_id)
+        rows, total = page_of(session, query, window)
+    items = [
+        views.Check(**dict(row.served), job_id=row.job_id, created_at=row.created_at)
+        for row in rows
+    ]
+    return views.Page(items=items, total=total)
+
+
+def import_speeds(
+    workspace: Workspace, actor: Actor, candidate_id: int, files: Mapping[Role, Sequence[Path]]
+) -> None:
+    """They take the place of the same tool's earlier runs in the same role."""
+    read = {role: [s for path in paths for s in read_speeds(path)] for role, paths in files.items()}
+    if not (sources := {speed.source for speeds in read.values() for speed in speeds}):
+        raise InvalidInput(
+            "Give a result for the candidate, the baseline or the current deployment."
+        )
+    with workspace.db.write() as session:
+        candidate = find(session, CandidateRow, candidate_id)
+        search, before = lock_search_of(session, candidate), candidate.speeds
+        if candidate.selection == "baseline" or not (candidate.checkpoint or candidate.is_imported):
+            raise Conflict(
+                f"{candidate.name} is no quantized checkpoint that could have been served."
+            )
+        if not (read.get("candidate") or (before and before.get("candidate"))):
+            raise InvalidInput(f"{candidate.name} has no speed yet. Give its own result too.")
+        for source in sorted(sources):
+            theirs = {role: [s for s in each if s.source == source] for role, each in read.items()}
+            _replace_speeds(
+                candidate, source, {role: each for role, each in theirs.items() if each}
+            )
+        if digest(candidate.speeds) != digest(before):
+            message = f"{candidate.name}: speed from {' and '.join(sorted(sources))}."
+            ids = {"candidate_id": candidate.id}
+            events.emit(session, search.id, "candidate.served", message, author=actor.name, **ids)
+            loop.advance(session, search)
+
+
+def _replace_speeds(row: CandidateRow, source: str, new: Mapping[Role, Sequence[Speed]]) -> None:
+    held = dict(row.speeds or {})
+    for role, speeds in new.items():
+        held[role] = (*speeds, *(each for each in held.get(role, ()) if each.source != source))
+    row.speeds = held
+
+
+def _obstacle(portfolio: Portfolio, candidate: CandidateRow) -> str | None:
+    if not candidate.checkpoint or candidate.pruned:
+        return "It has no quantized files here."
+    if errors := candidate.gate_errors:
+        return f"It failed a gate: {errors[0].message}"
+    return "A job for it is still queued or running." if portfolio.is_busy(candidate.id) else None
+
+
+def _summary(served: Served, candidate: CandidateRow, was_scored: bool) -> str:
+    if errors := errors_in(served.findings):
+        return errors[0].message
+    verdict = f" Its verdict is {candidate.verdict or 'still open'}." * was_scored
+    return f"it passed the smoke check in {served.server}.{verdict}"

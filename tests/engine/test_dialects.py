@@ -1,0 +1,141 @@
+"""compressed-tensors, against stock transformers: our exports, and llm-compressor's."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from datasets import Dataset
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from benchmarks.stock import in_stock_transformers
+from quantfront.core.deployment import Deployment
+from quantfront.core.number_formats import FORMATS
+from quantfront.core.recipe import Recipe
+from quantfront.services import external, reading, requests, searches
+from quantfront.services.actors import local_user
+from quantfront.services.validation import parse_spec
+from quantfront_worker.engine.loader import load_checkpoint
+from tests.support.engine import (
+    EVERY_FORMAT,
+    batches,
+    edit_tensors,
+    finish,
+    gate_errors,
+    log_probs,
+    quantized,
+)
+from tests.support.models import save_tiny_model
+from tests.support.workers import drain
+
+pytestmark = pytest.mark.usefixtures("on_cpu")
+FP8_CACHE = {"num_bits": 8, "type": "float", "strategy": "tensor", "dynamic": False}
+
+
+def mean_kl(reference, other):
+    return (reference.exp() * (reference - other)).sum(-1).mean().item()
+
+
+def assert_stock_agrees(folder, source):
+    stock = log_probs(in_stock_transformers(folder), source)
+    ours, unquantized = (log_probs(load_checkpoint(each), source) for each in (folder, source))
+    # The second bound shows that the first is not met by leaving the quantization out.
+    assert mean_kl(stock, ours) < min(1e-3, mean_kl(stock, unquantized) / 5)
+
+
+def export_compressed(source, recipe, folder):
+    model, layout = quantized(source, recipe)
+    layout = layout.model_copy(update={"dialect": "compressed-tensors"})
+    finish(model, layout, source, folder)
+    assert gate_errors(folder, source, layout) == ()
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        *(Recipe(format=name) for name in FORMATS if name != "bf16"),
+        Recipe(format="int4", algorithm="awq", group_size=32),
+        Recipe(format="int8", algorithm="smoothquant"),
+        Recipe(format="int4", algorithm="hessian-gptq", kv_cache="fp8"),
+        EVERY_FORMAT,
+    ],
+    ids=lambda recipe: f"{recipe.format}-{recipe.algorithm}",
+)
+def test_stock_transformers_computes_what_the_loader_does(tiny_model, tmp_path, recipe):
+    export_compressed(tiny_model, recipe, tmp_path)
+    assert_stock_agrees(tmp_path, tiny_model)
+
+
+@pytest.mark.parametrize("name", ["int4", "int8", "fp8-channel"])
+@pytest.mark.parametrize(
+    "architecture", ["phi3", "mixtral", "qwen2_moe", "deepseek_v3", "granitemoe"]
+)
+def test_other_architectures_in_stock_transformers(model_of, tmp_path, architecture, name):
+    export_compressed(model_of(architecture), Recipe(format=name), tmp_path)
+    assert_stock_agrees(tmp_path, model_of(architecture))
+
+
+def compress(source, folder, scheme, gptq=False, shard="1GB", **options):
+    from llmcompressor import oneshot
+    from llmcompressor.modifiers.gptq import GPTQModifier
+    from llmcompressor.modifiers.quantization import QuantizationModifier
+
+    rows = torch.cat(batches(source)).tolist()
+    model = AutoModelForCausalLM.from_pretrained(source)
+    modifier = GPTQModifier if gptq else QuantizationModifier
+    tokenizer = AutoTokenizer.from_pretrained(source)
+    oneshot(
+        model=model,
+        processor=tokenizer,
+        dataset=Dataset.from_dict({"input_ids": rows, "attention_mask": [[1] * 64] * len(rows)}),
+        recipe=modifier(targets="Linear", scheme=scheme, ignore=["lm_head"], **options),
+        num_calibration_samples=len(rows),
+    )
+    model.save_pretrained(folder, save_compressed=True, max_shard_size=shard)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def wide_model(tmp_path_factory):
+    """llm-compressor's presets have groups of 128."""
+    return save_tiny_model(
+        tmp_path_factory.mktemp("wide"), 60, hidden_size=128, intermediate_size=256
+    )
+
+
+@pytest.mark.parametrize(
+    ("scheme", "options"),
+    [
+        *((name, {}) for name in ("FP8", "FP8_DYNAMIC", "FP8_BLOCK", "W8A8", "W8A16", "W4A8")),
+        *((name, {}) for name in ("W4A16_ASYM", "NVFP4", "NVFP4A16", "MXFP4A16")),
+        ("W4A16", {"gptq": True, "shard": "60KB"}),
+        ("FP8", {"kv_cache_scheme": FP8_CACHE}),
+    ],
+    ids=str,
+)
+def test_llm_compressors_checkpoints_pass_and_compute_alike(wide_model, tmp_path, scheme, options):
+    compress(wide_model, tmp_path, scheme, **options)
+    assert gate_errors(tmp_path, wide_model, deployment=Deployment(gpu="B200")) == ()
+    assert_stock_agrees(tmp_path, wide_model)
+
+
+def test_one_joins_a_portfolio_and_is_scored_from_a_copy(workspace, wide_model, tmp_path):
+    spec = {"model": str(wide_model), "objective": "memory", "family": "fp8", "limit": 3}
+    spec |= {"benchmarks": [{"name": "python-docs", "items": 20}], "budget": {"candidates": 1}}
+    search_id = searches.create_or_resume(workspace, local_user(), parse_spec(spec), tmp_path)
+    drain(workspace)
+
+    def add(folder):
+        new = requests.NewCheckpoint(path=str(folder))
+        added = external.add(workspace, local_user(), search_id, new, tmp_path)
+        drain(workspace)
+        return reading.get_candidate(workspace, added.candidate_id)
+
+    found = add(folder := compress(wide_model, tmp_path / "theirs", "W4A16"))
+    assert (found.verdict, found.confirmed, found.coverage) == ("pass", True, {"INT4 W4A16": 1})
+    assert found.bits == pytest.approx(4 + 16 / 128, abs=0.01)
+    assert reading.get_search(workspace, search_id).recommended == found.id
+    edit_tensors(folder, {"model.norm.weight": torch.zeros(128).bfloat16()})
+    broken = add(folder)
+    assert (broken.verdict, broken.benchmarks) == (None, ())
+    assert log_probs(load_checkpoint(Path(found.checkpoint_path)), wide_model).std() > 1

@@ -1,0 +1,145 @@
+"""A stored matrix's weights as floats, and the rounding that its inputs get.
+
+For compressed-tensors, each step is taken in that library's order. Rounded inputs turn a last
+digit's difference into noise of their own size, so nothing less would agree with it.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from quantfront.core.checkpoints.schemes import Numbers, Scheme
+from quantfront.core.checkpoints.tensors import SMOOTHING, WEIGHTS
+from quantfront.core.number_formats import Element
+from quantfront.formats.errors import Irreproducible
+from quantfront_worker.engine import numerics
+
+Parts = dict[str, Tensor]
+Quantizer = Callable[[Tensor], Tensor]
+
+_ELEMENTS: dict[tuple[str, int], Element] = {
+    ("float", 8): "e4m3",
+    ("float", 4): "e2m1",
+    ("int", 8): "int8",
+    ("int", 4): "int4",
+}
+
+
+def dequantize(scheme: Scheme, parts: Parts, shape: tuple[int, ...]) -> Tensor:
+    weights, (rows, columns) = scheme.weights, shape
+    codes, scale = _codes(weights, parts, shape), parts["weight_scale"]
+    scale = torch.exp2(scale.view(torch.uint8).float() - 127) if weights.is_mx else scale.float()
+    if "weight_scale_2" in parts:
+        scale = scale * parts["weight_scale_2"].float()
+    elif "weight_global_scale" in parts:
+        scale = scale / parts["weight_global_scale"].float()
+    scale = scale.reshape(1 if weights.strategy == "tensor" else len(scale), -1)
+
+    def spread(grid: Tensor) -> Tensor:
+        """To one value for each weight, or a shape that broadcasts so."""
+        if weights.rows:
+            grid = grid.repeat_interleave(weights.rows, 0)[:rows]
+        if scheme.reordered:
+            return grid[:, parts["weight_g_idx"].long()]
+        return grid.repeat_interleave(weights.group, 1)[:, :columns] if weights.group else grid
+
+    if not weights.symmetric:
+        zero = parts["weight_zero_point"]
+        if zero.dtype == torch.int32:
+            zero = _unpack(zero, weights.bits, scale.shape, 0)
+        codes -= spread(zero.float().reshape(scale.shape))
+    return codes.mul_(spread(scale))
+
+
+def input_quantizer(scheme: Scheme, members: list[Parts]) -> Quantizer | None:
+    """`members` are one matrix, or the experts of a stack. Runtimes give those one scale."""
+    steps = [] if scheme.inputs is None else [_rounding(scheme.inputs, members)]
+    if smoothing := [each[part] for each in members for part in SMOOTHING if part in each]:
+        if len(members) > 1:
+            raise Irreproducible("The reference loader cannot smooth each expert's inputs apart.")
+        steps.insert(0, lambda inputs: inputs * smoothing[0].to(inputs))
+
+    def quantize(inputs: Tensor) -> Tensor:
+        values = inputs
+        for step in steps:
+            values = step(values)
+        return values.to(inputs.dtype)
+
+    return quantize if steps else None
+
+
+def _codes(weights: Numbers, parts: Parts, shape: tuple[int, ...]) -> Tensor:
+    stored = next(parts[name] for name in WEIGHTS if name in parts)
+    if stored.dtype == torch.int32:
+        return _unpack(stored, weights.bits, shape, 1).float()
+    if stored.dtype == torch.uint8:
+        return (
+            numerics.unpack_int4(stored).float()
+            if weights.kind == "int"
+            else numerics.unpack_e2m1(stored)
+        )
+    return stored.float()
+
+
+def _unpack(words: Tensor, bits: int, shape: tuple[int, ...], dimension: int) -> Tensor:
+    from compressed_tensors.compressors.pack_quantized.helpers import unpack_from_int32
+
+    codes: Tensor = unpack_from_int32(words, bits, torch.Size(shape), dimension)
+    return codes
+
+
+def _rounding(inputs: Numbers, members: list[Parts]) -> Quantizer:
+    if not (element := _ELEMENTS.get((inputs.kind, inputs.bits))) or (
+        not inputs.dynamic and inputs.strategy != "tensor" and inputs.element != "NVFP4"
+    ):
+        raise Irreproducible(f"The reference loader cannot round inputs to {inputs.label}.")
+    if inputs.dynamic:
+        return partial(_round_dynamically, inputs, element)
+
+    def each(part: str) -> Tensor:
+        return torch.stack([parts[part].float().reshape(()) for parts in members])
+
+    if "input_global_scale" in members[0]:
+        inverse = each("input_global_scale").amin()
+        return lambda values: numerics.fake_quantize_nvfp4(
+            values, inverse.to(values.device), inverted=True
+        )
+    scale = each("input_scale").amax()
+    if inputs.element == "NVFP4":
+        return lambda values: numerics.fake_quantize_nvfp4(values, scale.to(values.device))
+    zero = None if inputs.symmetric else float(each("input_zero_point")[0])
+    return lambda values: _round(values.float(), element, scale.to(values.device), zero)
+
+
+def _round_dynamically(inputs: Numbers, element: Element, values: Tensor) -> Tensor:
+    size = inputs.group or (values.numel() if inputs.strategy == "tensor" else values.shape[-1])
+    blocks = values.float().reshape(-1, size)
+    if inputs.symmetric and not inputs.is_mx:
+        half_range = numerics.LARGEST[element] + 0.5 * (inputs.kind == "int")
+        scale, zero = (blocks.abs().amax(1, keepdim=True) / half_range).clamp_(min=1e-30), None
+    else:
+        from compressed_tensors.quantization import QuantizationArgs
+        from compressed_tensors.quantization.utils import calculate_qparams
+
+        mx = {
+            "strategy": "group",
+            "group_size": size,
+            "scale_dtype": torch.uint8,
+            "zp_dtype": torch.uint8,
+        }
+        args = QuantizationArgs(
+            num_bits=inputs.bits,
+            type=inputs.kind,
+            symmetric=inputs.symmetric,
+            **(mx if inputs.is_mx else {}),
+        )
+        scale, zero = calculate_qparams(*blocks.aminmax(dim=1, keepdim=True), args)
+    return _round(blocks, element, scale, None if inputs.symmetric else zero).view(values.shape)
+
+
+def _round(values: Tensor, element: Element, scale: Tensor, zero: Tensor | float | None) -> Tensor:
+    if zero is None:
+        return numerics.ROUNDERS[element](values / scale).mul_(scale)
+    return (numerics.ROUNDERS[element](values / scale + zero) - zero) * scale

@@ -1,0 +1,1 @@
+"""Real servers: start or reach one, score through it and time it."""

@@ -1,0 +1,84 @@
+"""Start vLLM on this worker, on loopback, for as long as it is needed."""
+
+import os
+import re
+import shlex
+import socket
+import subprocess
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import httpx2
+
+from quantfront.core.serving import Endpoint
+from quantfront.settings import vllm_command
+from quantfront_worker.serving.server import Server, ServerError
+
+_START_SECONDS = 3600
+_STOP_SECONDS = 60
+_WEIGHTS = re.compile(r"Model loading took ([\d.]+) GiB")
+_ERROR = re.compile(r"\w*(Error|Exception): .*|error: .*")
+
+
+class NotStarted(ServerError):
+    pass
+
+
+@contextmanager
+def started(folder: Path, flags: Sequence[str]) -> Iterator[Server]:
+    """It stays in the step's process group, so the guard ends it with the job."""
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    command = [*vllm_command(), str(folder), "--host", "127.0.0.1", "--port", str(port), *flags]
+    print(shlex.join(command))
+    process = subprocess.Popen(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+        env={"VLLM_NO_USAGE_STATS": "1"} | os.environ,
+    )
+    errors: list[str] = []
+    sizes: list[float] = []
+    reader = threading.Thread(target=_copy, args=(process, errors, sizes), daemon=True)
+    reader.start()
+    server = Server(Endpoint(name="", url=f"http://127.0.0.1:{port}"), folder)
+    try:
+        with closing(server.http):
+            if not _is_up(server, process):
+                reader.join(1)
+                raise NotStarted(f"vLLM did not start. {errors[0] if errors else 'See the log.'}")
+            ranks = int(re.findall(r"--tensor-parallel-size\W(\d+)", " ".join(flags))[-1])
+            server.gpus = ranks if os.environ.get("CUDA_VISIBLE_DEVICES") else None
+            server.weights_bytes = round(sizes[0] * 2**30 * ranks) if sizes else None
+            yield server
+    finally:
+        process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_STOP_SECONDS)
+        process.kill()
+        process.wait()
+
+
+def _is_up(server: Server, process: "subprocess.Popen[str]") -> bool:
+    deadline = time.monotonic() + _START_SECONDS
+    while process.poll() is None and time.monotonic() < deadline:
+        with suppress(httpx2.TransportError):
+            if server.http.get("/health", timeout=5).is_success:
+                return True
+        time.sleep(0.5)
+    return False
+
+
+def _copy(process: "subprocess.Popen[str]", errors: list[str], sizes: list[float]) -> None:
+    for line in process.stdout or ():
+        print(line, end="")
+        if (found := _ERROR.search(line)) and "WARNING" not in line:
+            errors.append(found[0][:400])
+        if found := _WEIGHTS.search(line):
+            sizes.append(float(found[1]))

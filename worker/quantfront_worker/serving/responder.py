@@ -1,0 +1,66 @@
+"""Answer lm-eval's requests through a server, with prompts cut as the loader cuts them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from lm_eval.api.instance import Instance
+from lm_eval.models.utils import normalize_gen_kwargs, postprocess_generated_text
+
+from quantfront.core.benchmark import Task
+from quantfront_worker.engine.models import Config, empty_model
+from quantfront_worker.engine.prefix_tree import Likelihood
+from quantfront_worker.engine.responder import Output, Responder
+from quantfront_worker.serving.server import Server, together
+
+_PASSED_ON = ("top_p", "top_k", "min_p", "repetition_penalty")
+_MOST_STOPS = 4  # that the API allows. The text is cut at all of them afterwards.
+
+
+class ServedResponder(Responder):
+    def __init__(self, server: Server, config: Config, tokenizer: Any, settings: Task) -> None:
+        super().__init__(empty_model(config), tokenizer, settings)
+        self._server = server
+        # A server holds the last token too, and one more that it generates.
+        self._max_length = min(self.max_length, server.context_length or self.max_length) - 2
+
+    def _loglikelihood_tokens(
+        self, requests: list[tuple[Any, list[int], list[int]]], **_: Any
+    ) -> list[Likelihood]:
+        def score(request: tuple[Any, list[int], list[int]]) -> Likelihood:
+            _, given, wanted = request
+            found = self._server.likelihoods((given + wanted)[-(self.max_length + 1) :])
+            values, greedy = zip(*found[-len(wanted) :], strict=True)
+            return sum(values), all(greedy)
+
+        return together(score, requests)
+
+    def _generate(self, requests: Sequence[Instance]) -> list[Output]:
+        asked = [self._asked(*request.args) for request in requests]
+        said = together(lambda each: self._server.complete(each[0], **each[1]), asked)
+        outputs = []
+        for (_, _, stops), (text, was_capped) in zip(asked, said, strict=True):
+            whole = postprocess_generated_text(text, stops, None)
+            answer = postprocess_generated_text(text, stops, self.think_end_token)
+            tokens = len(self.tok_encode(whole, add_special_tokens=False))
+            outputs.append(Output(answer, whole, tokens, was_capped and whole == text))
+        return outputs
+
+    def _asked(
+        self, context: str, given: dict[str, Any]
+    ) -> tuple[str | list[int], dict[str, Any], list[str]]:
+        wanted: dict[str, Any] = dict(normalize_gen_kwargs(given, self.max_gen_toks))
+        cap, stops = wanted["max_gen_toks"], list(filter(None, wanted["until"]))
+        settings = {key: wanted[key] for key in _PASSED_ON if key in wanted} | {"max_tokens": cap}
+        if stops:
+            settings["stop"] = stops[:_MOST_STOPS]
+        if wanted["do_sample"]:
+            settings |= {
+                "temperature": wanted.get("temperature", 1),
+                "seed": int(torch.randint(2**31, ())),
+            }
+        whole = self.tok_encode(context)
+        tokens = whole[-max(self.max_length - cap, 1) :]
+        if self._server.takes_tokens:
+            return tokens, settings, stops
+        return context if tokens == whole else self.tok_decode(tokens), settings, stops

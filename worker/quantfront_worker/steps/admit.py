@@ -1,0 +1,87 @@
+"""Take in a checkpoint that was made elsewhere: copy it, gate it, and work out what it costs."""
+
+import shutil
+import uuid
+from collections import Counter
+from pathlib import Path
+
+from quantfront.core.base import errors_in
+from quantfront.core.checkpoints.contents import DEPLOY_DOCUMENT
+from quantfront.core.checkpoints.destination import Destination
+from quantfront.core.cost import cost_of
+from quantfront.core.layout import Layout
+from quantfront.core.runtime_gates import check_memory
+from quantfront.core.steps import AdmitRequest, AdmitResult, Admitted, Checkpoint
+from quantfront.formats.artifact import INDEX, fingerprint, read_artifact
+from quantfront.formats.declaration import SIDECAR
+from quantfront.formats.errors import FormatError
+from quantfront.formats.model_source import companion_files, fetch
+from quantfront.store.artifacts import check_space, describe_files
+from quantfront_worker.engine.gating import Gated, gate
+from quantfront_worker.steps.context import Context
+
+_PAPERS = ("config.json", SIDECAR, INDEX, DEPLOY_DOCUMENT, "recipe.yaml")
+
+
+def run(request: AdmitRequest, context: Context) -> AdmitResult:
+    origin = request.origin
+    original, draft = Path(origin.folder), context.scratch / "checkpoint"
+    context.report(0, "Copying the checkpoint")
+    _copy(original, draft, origin.within)
+    if fingerprint(original) != origin.fingerprint:
+        raise FormatError(f"{original} has changed since it was added. Add it again.")
+    context.report(0.6, "Checking it")
+    gated = gate(draft, fetch(request.source), Destination.of(request.deployment))
+    findings = gated.findings
+    if admitted := None if errors_in(findings) else _describe(gated, request):
+        findings += tuple(check_memory(admitted.cost, request.deployment))
+    checkpoint = Checkpoint(
+        folder=f"external-{uuid.uuid4().hex[:16]}",
+        files=describe_files(draft),
+        findings=findings,
+        calibration_tokens=None,
+    )
+    context.artifacts.checkpoints.mkdir(exist_ok=True)
+    draft.rename(context.artifacts.checkpoint_folder(checkpoint))
+    return AdmitResult(checkpoint=checkpoint, admitted=admitted)
+
+
+def _copy(original: Path, draft: Path, within: tuple[str, ...] | None) -> None:
+    """Its scores must stay true of its files, whatever becomes of the original."""
+    names = {*read_artifact(original).shards, *companion_files(original), *_PAPERS}
+    files = {name: (original / name).resolve() for name in names if (original / name).is_file()}
+    for name, path in files.items():
+        if within is not None and not any(map(path.is_relative_to, within)):
+            raise FormatError(f"{name} is a link to a place that this server may not read.")
+    check_space(draft.parent, sum(path.stat().st_size for path in files.values()))
+    for name, path in files.items():
+        (draft / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, draft / name)
+
+
+def _describe(gated: Gated, request: AdmitRequest) -> Admitted:
+    stored, structure = gated.stored, gated.structure
+    assert stored
+    declaration = stored.contents.artifact.declaration
+    assert declaration
+    schemes = stored.schemes()
+    layout = Layout(
+        # The sizes are the real ones, so a format only says how fast it multiplies.
+        formats={name: each.nearest if each.inputs else "int4" for name, each in schemes.items()},
+        kv_cache="fp8" if declaration.kv_cache else "bf16",
+        dialect=declaration.dialect,
+    )
+    sizes = {
+        name: sum(
+            t.size for m in stored.matrices[name] for part, t in m.parts.items() if part != "bias"
+        )
+        for name in schemes
+    }
+    weights: Counter[str] = Counter()
+    for module in structure.decoder:
+        scheme = schemes.get(module.name)
+        weights[scheme.short_label if scheme else structure.float_label] += module.parameters
+    return Admitted(
+        cost=cost_of(layout, structure, request.deployment, sizes),
+        coverage={label: count / weights.total() for label, count in weights.items()},
+    )

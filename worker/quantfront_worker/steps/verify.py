@@ -1,0 +1,247 @@
+"""Show that a checkpoint's quantization takes effect, in the reference loader and in a server."""
+
+import gc
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+
+from quantfront.core import smoke
+from quantfront.core.checkpoints.anatomy import Memory
+from quantfront.core.checkpoints.integration import (
+    CHECKS,
+    Check,
+    CheckName,
+    Divergence,
+    Verification,
+)
+from quantfront.core.steps import VerifyRequest, VerifyResult
+from quantfront.core.units import format_bytes
+from quantfront.formats.artifact import fingerprint
+from quantfront.formats.errors import FormatError, Irreproducible
+from quantfront.formats.model_source import fetch
+from quantfront_worker.engine import answering
+from quantfront_worker.engine.loader import Loaded, load, load_checkpoint
+from quantfront_worker.engine.models import Model
+from quantfront_worker.engine.stored import is_stack
+from quantfront_worker.engine.tokens import load_tokenizer
+from quantfront_worker.serving.server import Server, ServerError, Unreachable
+from quantfront_worker.steps.context import Context
+from quantfront_worker.steps.servers import answers_of, reached
+
+Where = Literal["reference loader", "runtime"]
+Found = tuple[CheckName, bool | None, str]  # None is unverified
+
+_SAMPLED = 256  # weights of each matrix that are set beside the baseline's
+_FIRST_TOKEN = "It gave a first token for each prompt."
+
+
+def run(request: VerifyRequest, context: Context) -> VerifyResult:
+    folder = Path(request.folder)
+    context.report(0, "Asking the baseline")
+    verifier = _Verifier(request, folder)
+    context.report(0.3, "Running it in the reference loader")
+    checks = verifier.in_the_loader()
+    _free_memory()
+    context.report(0.6, "Running it in the runtime")
+    checks += verifier.in_the_runtime()
+    if fingerprint(folder) != request.fingerprint:
+        raise FormatError(f"{folder} has changed since it was inspected. Adapt it again.")
+    return VerifyResult(verification=Verification(checks=tuple(checks), server=verifier.server))
+
+
+class _Verifier:
+    def __init__(self, request: VerifyRequest, folder: Path) -> None:
+        self._request, self._folder = request, folder
+        source = request.source and fetch(request.source)
+        self._tokenizer = load_tokenizer(source or folder)
+        self._expected: list[str] | None = None
+        self._floats: dict[str, torch.Tensor] = {}
+        self.server: str | None = None
+        if source:
+            model = load_checkpoint(source)
+            self._expected, self._floats = (
+                answering.answers(model, self._tokenizer),
+                _samples(model),
+            )
+            del model
+            _free_memory()
+
+    def in_the_loader(self) -> list[Check]:
+        where: Where = "reference loader"
+        try:
+            loaded = load(self._folder)
+        except Irreproducible as error:
+            return _with_the_rest([], where, str(error))
+        except FormatError as error:
+            return _with_the_rest(
+                [_check(where, "prefill", False, str(error))], where, "It did not load."
+            )
+        ran: set[str] = set()
+        for name in loaded.quantized:
+            owner = loaded.model.get_submodule(name.rpartition(".")[0] if is_stack(name) else name)
+            owner.register_forward_pre_hook(partial(_note, ran, name))
+        tokens = torch.tensor(
+            self._tokenizer(smoke.PROMPTS[:1]).input_ids, device=loaded.model.device
+        )
+        with torch.inference_mode():
+            is_finite = bool(loaded.model(tokens).logits.isfinite().all())
+        said = answering.answers(loaded.model, self._tokenizer)
+        found: list[Found] = [
+            (
+                "prefill",
+                is_finite,
+                f"Its logits for {tokens.numel()} tokens are "
+                f"{'finite' if is_finite else 'not finite'}.",
+            ),
+            self._modules(loaded, ran),
+            self._count(loaded),
+        ]
+        return _with_the_rest(
+            [*(_check(where, *each) for each in found), *self._output(where, said)], where, ""
+        )
+
+    def in_the_runtime(self) -> list[Check]:
+        where: Where = "runtime"
+        request = self._request
+        if not request.servers:
+            return _with_the_rest([], where, "No server was named or started.")
+        try:
+            with reached(
+                "candidate",
+                request.servers,
+                request.destination,
+                self._folder,
+                fp8_cache=request.fp8_cache,
+            ) as server:
+                self.server, said = server.label, answers_of(server)
+                doubt = self._doubt(server)
+        except Unreachable as error:
+            return _with_the_rest([], where, str(error))
+        except ServerError as error:
+            return _with_the_rest(
+                [_check(where, "prefill", False, str(error))], where, "It did not answer."
+            )
+        checks = [
+            _check(where, "prefill", True, _FIRST_TOKEN),
+            _check(where, *_by_memory(server.weights_bytes, request.memory)),
+            *self._output(where, said),
+        ]
+        if doubt:
+            unsure = {"status": "unverified"}
+            checks = [
+                c.model_copy(update=unsure | {"detail": f"{c.detail} {doubt}"})
+                if c.status == "passed"
+                else c
+                for c in checks
+            ]
+        return _with_the_rest(checks, where, "A server does not list its tensors.")
+
+    def _doubt(self, server: Server) -> str:
+        assert self._request.servers
+        wanted = self._request.destination.label
+        if not (self._request.servers.starts_vllm or server.is_identified):
+            return "But the server does not report that it loaded this folder."
+        is_another = server.label.startswith(("vLLM", "SGLang")) and not server.label.startswith(
+            wanted
+        )
+        return f"But that was {server.label}, not {wanted}." if is_another else ""
+
+    def _modules(self, loaded: Loaded, ran: set[str]) -> Found:
+        ours = _samples(loaded.model)
+        seen = {
+            n for n, each in loaded.quantized.items() if each[0].family not in ("vision", "adapter")
+        }
+        if idle := sorted(seen - ran):
+            return "quantized-modules", False, f"{idle[0]} is quantized, but is never run."
+        if copies := [
+            n
+            for n in loaded.quantized
+            if n in self._floats and torch.equal(ours[n], self._floats[n])
+        ]:
+            return (
+                "quantized-modules",
+                False,
+                f"{copies[0]} holds the baseline's own float weights.",
+            )
+        differ = ", which differ from the baseline's" if self._floats else ""
+        return (
+            "quantized-modules",
+            bool(ran),
+            f"{len(ran):,} modules ran on weights made from stored codes{differ}.",
+        )
+
+    def _count(self, loaded: Loaded) -> Found:
+        count, planned = sum(map(len, loaded.quantized.values())), self._request.quantized_matrices
+        drafts = f" {loaded.unbuilt:,} more are of draft blocks, which it does not build." * bool(
+            loaded.unbuilt
+        )
+        detail = f"It loaded {count:,} quantized matrices, and the plan has {planned:,}.{drafts}"
+        return "quantized-count", count + loaded.unbuilt == planned, detail
+
+    def _output(self, where: Where, said: list[str]) -> Iterator[Check]:
+        fault, expected = smoke.fault_in(said, self._expected), self._expected
+        is_telling = expected is None or smoke.can_judge(expected)
+        sound = f"Its answers of up to {smoke.NEW_TOKENS} tokens are not empty, looping or garbage."
+        detail = fault or (sound if is_telling else "The baseline's own answers are empty or loop.")
+        yield _check(where, "decode", not fault if is_telling else None, detail)
+        if expected is None:
+            yield _check(where, "greedy-output", None, "No baseline model was given.")
+            return
+        ours, theirs = (
+            self._tokenizer(each, add_special_tokens=False).input_ids for each in (said, expected)
+        )
+        divergences = [
+            Divergence(
+                prompt=prompt,
+                token=smoke.first_difference(ours[i], theirs[i]),
+                output=said[i],
+                baseline=expected[i],
+            )
+            for i, prompt in enumerate(smoke.PROMPTS)
+        ]
+        places = ", ".join(str(each.token or "none") for each in divergences)
+        detail = f"The first token that leaves the baseline's, for each prompt: {places}."
+        check = _check(where, "greedy-output", any(each.token != 1 for each in divergences), detail)
+        yield check.model_copy(update={"divergences": tuple(divergences)})
+
+
+def _by_memory(reported: int | None, memory: Memory) -> Found:
+    """A runtime that fell back to floats would hold about as many bytes as the source."""
+    if not reported:
+        return "quantized-modules", None, "The server does not report its weights' memory."
+    before, after = memory.before.weights_bytes, memory.after.weights_bytes
+    detail = (
+        f"Its weights take {format_bytes(reported)} there, {format_bytes(after)} as stored, and "
+        f"{format_bytes(before)} in 16 bits."
+    )
+    return "quantized-modules", reported < (before + after) / 2, detail
+
+
+def _check(where: Where, name: CheckName, passed: bool | None, detail: str) -> Check:
+    status = "unverified" if passed is None else "passed" if passed else "failed"
+    return Check(name=name, where=where, status=status, detail=detail)
+
+
+def _with_the_rest(checks: list[Check], where: Where, why: str) -> list[Check]:
+    """In their usual order, with those that did not run marked so."""
+    done = {check.name: check for check in checks}
+    return [done.get(name) or _check(where, name, None, why) for name in CHECKS]
+
+
+def _samples(model: Model) -> dict[str, torch.Tensor]:
+    return {
+        name.removesuffix(".weight"): weight.detach().flatten()[:_SAMPLED].float().cpu().clone()
+        for name, weight in model.named_parameters()
+    }
+
+
+def _note(ran: set[str], name: str, *_: Any) -> None:
+    ran.add(name)
+
+
+def _free_memory() -> None:
+    gc.collect()
+    torch.cuda.empty_cache()
