@@ -1,11 +1,14 @@
 """ModelOpt as it ships, with nothing added but the NVFP4 arithmetic that a CPU needs."""
 
 import copy
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import modelopt.torch.quantization as mtq
+import torch
+from compressed_tensors.compressors.nvfp4 import base as nvfp4
 from torch import Tensor
 from transformers import AutoModelForCausalLM
 
@@ -67,8 +70,9 @@ def stored_formats(folder: Path) -> dict[str, FormatName]:
 
 
 def in_stock_transformers(folder: Path) -> Model:
-    """In float32. compressed-tensors unpacks FP4 to BF16 on the first pass, whatever is asked."""
+    """In float32. compressed-tensors unpacks FP4 to BF16, whatever is asked, so that is changed."""
+    to_float32 = partial(nvfp4.unpack_fp4_from_uint8, dtype=torch.float32)
     model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-    with torch.no_grad(), suppress(RuntimeError):
-        model(torch.zeros(1, 2, dtype=torch.long))
-    return model.float()
+    with torch.no_grad(), patch.object(nvfp4, "unpack_fp4_from_uint8", to_float32):
+        model(torch.zeros(1, 2, dtype=torch.long))  # it unpacks on the first pass
+    return model

@@ -8,12 +8,15 @@ from quantfront.core.recipe import Recipe
 from quantfront.core.steps import EvaluateRequest, QuantizeRequest, RoundRequest, SensitivityRequest
 from quantfront.formats.model_source import pin_folder
 from quantfront.formats.text import built_in_passages
+from quantfront.services import reading, searches
+from quantfront.services.actors import local_user
+from quantfront.services.validation import parse_spec
 from quantfront.store.artifacts import Artifacts
 from quantfront_worker.engine.loader import load_checkpoint
 from quantfront_worker.engine.structure import read_structure
 from tests.support import build
 from tests.support.engine import VLLM, kl, log_probs
-from tests.support.workers import run_step
+from tests.support.workers import drain, run_step
 
 pytestmark = [
     pytest.mark.gpu,
@@ -82,3 +85,15 @@ def test_a_gpu_scores_sensitivity_as_a_cpu_does(
     on_gpu = total()
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     assert on_gpu == pytest.approx(total(), rel=0.3)
+
+
+@pytest.mark.parametrize("family", ["nvfp4", "int4-awq"])
+def test_a_small_search(workspace, tiny_model, tmp_path, family):
+    spec = {"model": str(tiny_model), "objective": "memory", "family": family, "limit": 3}
+    spec |= {"benchmarks": [{"name": "python-docs", "items": 20}], "budget": {"candidates": 3}}
+    search_id = searches.create_or_resume(workspace, local_user(), parse_spec(spec), tmp_path)
+    drain(workspace)
+    found = reading.get_search(workspace, search_id)
+    best = next(each for each in found.candidates if each.id == found.recommended)
+    assert (best.confirmed, best.scored_on) == (True, ("cuda bfloat16",))
+    assert [each.fault for each in found.candidates] == [None] * len(found.candidates)

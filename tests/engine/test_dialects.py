@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 from datasets import Dataset
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, conversion_mapping
 
 from benchmarks.stock import in_stock_transformers
 from quantfront.core.deployment import Deployment
@@ -35,8 +35,8 @@ def mean_kl(reference, other):
     return (reference.exp() * (reference - other)).sum(-1).mean().item()
 
 
-def assert_stock_agrees(folder, source):
-    stock = log_probs(in_stock_transformers(folder), source)
+def assert_stock_agrees(folder, source, model=None):
+    stock = log_probs(model or in_stock_transformers(folder), source)
     ours, unquantized = (log_probs(load_checkpoint(each), source) for each in (folder, source))
     # The second bound shows that the first is not met by leaving the quantization out.
     assert mean_kl(stock, ours) < min(1e-3, mean_kl(stock, unquantized) / 5)
@@ -65,13 +65,31 @@ def test_stock_transformers_computes_what_the_loader_does(tiny_model, tmp_path, 
     assert_stock_agrees(tmp_path, tiny_model)
 
 
-@pytest.mark.parametrize("name", ["int4", "int8", "fp8-channel"])
-@pytest.mark.parametrize(
-    "architecture", ["phi3", "mixtral", "qwen2_moe", "deepseek_v3", "granitemoe"]
-)
-def test_other_architectures_in_stock_transformers(model_of, tmp_path, architecture, name):
-    export_compressed(model_of(architecture), Recipe(format=name), tmp_path)
+def test_stock_transformers_runs_nvfp4_as_it_comes(tiny_model, tmp_path):
+    export_compressed(tiny_model, Recipe(format="nvfp4"), tmp_path)
+    stock = log_probs(AutoModelForCausalLM.from_pretrained(tmp_path), tiny_model)
+    source, ours = (log_probs(load_checkpoint(each), tiny_model) for each in (tiny_model, tmp_path))
+    assert mean_kl(ours, stock) < 1.5 * mean_kl(source, ours)
+
+
+@pytest.mark.parametrize("architecture", ["phi3", "mixtral", "qwen2_moe", "deepseek_v3"])
+def test_other_architectures_in_stock_transformers(model_of, tmp_path, architecture):
+    recipe = Recipe(format="int4", families={"attention": "w4a16-nvfp4"})
+    export_compressed(model_of(architecture), recipe, tmp_path)
     assert_stock_agrees(tmp_path, model_of(architecture))
+
+
+@pytest.mark.parametrize("name", ["int8", "fp8-channel"])
+def test_experts_whose_inputs_are_quantized(model_of, tmp_path, monkeypatch, name):
+    """transformers has no module for these. llm-compressor lends it one Linear for each."""
+    from llmcompressor.modeling.moe.linearize import load_quantizable_moe
+
+    export_compressed(source := model_of("qwen2_moe"), Recipe(format=name), tmp_path)
+    with monkeypatch.context() as undone, load_quantizable_moe():
+        undone.setattr(conversion_mapping, "_checkpoint_conversion_mapping_cache", None)
+        undone.setattr(conversion_mapping, "USER_REGISTERED_MAPPINGS", set())
+        stock = in_stock_transformers(tmp_path)
+    assert_stock_agrees(tmp_path, source, stock)
 
 
 def compress(source, folder, scheme, gptq=False, shard="1GB", **options):

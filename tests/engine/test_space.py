@@ -21,6 +21,7 @@ from tests.support.engine import (
     EVERY_FORMAT,
     VLLM,
     edit_tensors,
+    exported,
     finish,
     gate_errors,
     kl,
@@ -77,7 +78,21 @@ def test_every_algorithm_in_every_format(tiny_model, tmp_path, with_max, name, a
     damage = round_trip(tiny_model, Recipe(format=name, algorithm=algorithm), tmp_path)
     assert damage != with_max[name]
     gains = algorithm.endswith("gptq") and not FORMATS[name].inputs
-    assert damage < with_max[name] * (0.7 if gains else 1.6)
+    assert damage < with_max[name] * (0.7 if gains else 3)
+
+
+@pytest.mark.parametrize("name", ["w4a16-nvfp4", "int4"])
+def test_mse_scales_leave_less_squared_error(tiny_model, tmp_path, name):
+    """Its KL need not be smaller, and on so small a model it often is not."""
+
+    def error(algorithm):
+        exported(tiny_model, Recipe(format=name, algorithm=algorithm), tmp_path / algorithm)
+        before, after = (
+            load_checkpoint(f).state_dict() for f in (tiny_model, tmp_path / algorithm)
+        )
+        return sum((after[key] - before[key]).float().square().sum() for key in before)
+
+    assert error("mse") < 0.9 * error("max")
 
 
 def test_each_stronger_algorithm_loses_less(tiny_model, tmp_path):

@@ -9,10 +9,12 @@ from transformers import (
     PreTrainedTokenizerFast,
 )
 
+from quantfront.core.smoke import PROMPTS
 from quantfront.formats.text import built_in_passages
 
 CHAT_TEMPLATE = "{% for m in messages %}[{{ m.role }}] {{ m.content }}\n{% endfor %}"
 
+_GOES_ON = "whereupon nobody thought to ask what might follow from it, or even why."
 _EXPERTS = {"num_experts_per_tok": 2, "moe_intermediate_size": 64, "tie_word_embeddings": False}
 ARCHITECTURES = {
     "qwen2": {"tie_word_embeddings": False},
@@ -72,7 +74,7 @@ ARCHITECTURES = {
 
 
 def save_tiny_model(
-    folder, training_steps=0, model_type="llama", dtype=torch.bfloat16, **overrides
+    folder, training_steps=0, model_type="llama", dtype=torch.bfloat16, fluent=False, **overrides
 ):
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
     backend = Tokenizer(models.BPE({char: i for i, char in enumerate(alphabet)}, []))
@@ -108,9 +110,14 @@ def save_tiny_model(
             AutoConfig.for_model(model_type, **sizes | overrides)
         )
     text = torch.tensor(tokenizer("\n".join(built_in_passages("python-docs")[:100])).input_ids)
+    answers = torch.tensor(
+        [tokenizer(f"{p} {i}: {_GOES_ON[i:]}"[:64]).input_ids for i, p in enumerate(PROMPTS)]
+    )
     optimizer = torch.optim.AdamW(model.parameters(), lr=5e-3)
     for _ in range(training_steps):
         batch = torch.stack([text[i : i + 64] for i in torch.randint(len(text) - 64, (8,))])
+        if fluent:
+            batch = torch.cat([batch, answers])
         model(batch, labels=batch).loss.backward()
         optimizer.step()
         optimizer.zero_grad()

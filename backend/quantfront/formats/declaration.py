@@ -39,6 +39,7 @@ _ALGORITHMS = {
     ),
 }
 _CACHES = {"FP8": _FP8, "INT8": Numbers("int", 8, "tensor"), "NVFP4": scheme_of("nvfp4").weights}
+_UNPACKED = ("int-quantized", "naive-quantized")
 _MOST_GROUPS = 4096
 
 _Size = Annotated[int, Field(ge=-1, le=2**20)]
@@ -80,6 +81,7 @@ class _Args(BaseModel):
 
 class _Scheme(BaseModel):
     targets: _Names
+    format: Annotated[str | None, _Lower] = None
     weights: _Args | None = None
     input_activations: _Args | None = None
     output_activations: _Args | None = None
@@ -89,6 +91,7 @@ class _CompressedTensors(BaseModel):
     config_groups: dict[str, _Scheme] = Field(max_length=_MOST_GROUPS)
     ignore: _Names = ()
     kv_cache_scheme: _Args | None = None
+    format: Annotated[str | None, _Lower] = None
     version: str | None = None
     sparsity_config: dict[str, Any] | None = None
     transform_config: dict[str, Any] | None = None
@@ -159,7 +162,8 @@ def _compressed_tensors(key: str, declared: _CompressedTensors) -> Declaration:
         if group.weights and (weights := group.weights.numbers()):
             inputs = group.input_activations.numbers() if group.input_activations else None
             reordered = bool(weights.group) and group.weights.actorder in (True, "group", "dynamic")
-            scheme = Scheme(weights, inputs, reordered=reordered)
+            unpacked = (group.format or declared.format) in _UNPACKED
+            scheme = Scheme(weights, inputs, unpacked=unpacked, reordered=reordered)
             groups.append(Group(name, group.targets, scheme, Patterns(group.targets, globs=False)))
     schemes = declared.config_groups.values()
     extras = {

@@ -67,10 +67,9 @@ def check_companions(folder: Path, source: Path) -> Iterator[Finding]:
 
 def _habits(tokenizer: Any) -> dict[str, Any]:
     texts = [*smoke.PROMPTS, _PROBE, *built_in_passages("python-docs")[:8]]
-    backend = getattr(tokenizer, "backend_tokenizer", None)
     return {
-        # Read first: encoding resets it. A calibration script can leave it in the saved file.
-        "truncation": backend and backend.truncation,
+        # A calibration script can leave this in the saved file.
+        "truncation": tokenizer.init_kwargs.get("max_length"),
         "vocabulary": tokenizer.get_vocab(),
         "special tokens": special_tokens(tokenizer),
         "model_max_length": tokenizer.model_max_length,

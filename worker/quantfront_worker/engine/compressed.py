@@ -10,7 +10,7 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from quantfront.core.checkpoints.contents import Contents
+from quantfront.core.checkpoints.contents import EXPERT, Contents
 from quantfront.core.checkpoints.declaration import EVERY_LINEAR
 from quantfront.core.checkpoints.schemes import Numbers, scheme_of
 from quantfront.core.number_formats import FORMATS, FormatName
@@ -49,8 +49,9 @@ def convert_export(folder: Path, group_size: int | None, dtype: torch.dtype) -> 
                     converted[key] = tensor
         save_file(converted, shard, {"format": "pt"})
     targets: dict[FormatName, list[str]] = defaultdict(list)
-    for module, name in formats.items():
-        targets[name].append(module)
+    # transformers reads all experts by the first group.
+    for module in sorted(formats, key=lambda module: not EXPERT.fullmatch(module)):
+        targets[formats[module]].append(module)
     if len(targets) == 1:  # as llm-compressor writes it, and the only way that Ascend finds experts
         apart = [m.name for m in contents.quantized if m.family in ("head", "embedding")]
         targets = {name: [EVERY_LINEAR, *apart] for name in targets}
@@ -104,7 +105,13 @@ def _config(
 
 def _scheme(name: FormatName, group_size: int | None) -> dict[str, Any]:
     def arguments(numbers: Numbers, dynamic: bool | str) -> dict[str, Any]:
-        element = {"type": numbers.kind, "num_bits": numbers.bits, "symmetric": True}
+        element: dict[str, Any] = {
+            "type": numbers.kind,
+            "num_bits": numbers.bits,
+            "symmetric": True,
+        }
+        if numbers.element == "NVFP4":  # without this, the inputs' block scales are not rounded
+            element["scale_dtype"] = torch.float8_e4m3fn
         return element | {
             "strategy": numbers.strategy,
             "group_size": numbers.group,

@@ -21,10 +21,17 @@ from quantfront.core.checkpoints.schemes import Numbers
 from quantfront.core.checkpoints.tensors import SPARE_PARTS, parts_of
 from quantfront.formats.artifact import read_artifact
 from quantfront.formats.errors import FormatError, Irreproducible
-from quantfront.formats.model_source import QUANTIZATION_KEYS, quantized_as, read_config_file
+from quantfront.formats.model_source import quantized_as, read_config_file
 from quantfront_worker.engine import experts
 from quantfront_worker.engine.kv_cache import quantize_cache
-from quantfront_worker.engine.models import Model, build, compute_dtype, load_source, read_config
+from quantfront_worker.engine.models import (
+    Model,
+    build,
+    compute_dtype,
+    load_source,
+    read_config,
+    without_quantization,
+)
 from quantfront_worker.engine.prefix_tree import enable_sharing
 from quantfront_worker.engine.stored import Stored, is_stack
 from quantfront_worker.engine.unpacking import Parts, Quantizer, dequantize, input_quantizer
@@ -46,12 +53,9 @@ def load(folder: Path) -> Loaded:
     if not quantized_as(read_config_file(folder / "config.json", folder.name)):
         enable_sharing(model := load_source(folder))
         return Loaded(model)
-    contents, config = sort_tensors(read_artifact(folder)), read_config(folder)
+    contents = sort_tensors(read_artifact(folder))
+    config = without_quantization(read_config(folder))
     _must_be_reproducible(contents)
-    for part in (config, config.get_text_config()):
-        for key in QUANTIZATION_KEYS:
-            if hasattr(part, key):
-                delattr(part, key)
     dtype, stored = compute_dtype(config), Stored(folder, contents)
     tensors = {
         k: v for shard in contents.artifact.shards for k, v in load_file(folder / shard).items()

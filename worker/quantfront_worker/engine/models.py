@@ -15,6 +15,7 @@ from transformers import (
 )
 
 from quantfront.formats.errors import FormatError
+from quantfront.formats.model_source import QUANTIZATION_KEYS
 from quantfront_worker.engine.placement import free_gpu_memory, spread
 
 Model = Any  # a transformers causal language model
@@ -47,6 +48,15 @@ def read_config(folder: Path) -> Config:
     return config
 
 
+def without_quantization(config: Config) -> Config:
+    plain = copy.deepcopy(config)
+    for part in (plain, plain.get_text_config()):
+        for key in QUANTIZATION_KEYS:
+            if hasattr(part, key):
+                delattr(part, key)
+    return plain
+
+
 def _model_class(config: Config) -> Any:
     """The whole model where it has a vision tower, so that an export keeps that."""
     sees = hasattr(config, "vision_config") and not config.is_encoder_decoder
@@ -77,7 +87,9 @@ def compute_dtype(config: Config) -> torch.dtype:
 def empty_model(config: Config) -> Model:
     """On the meta device, where it takes no memory."""
     with torch.device("meta"):
-        return _model_class(config)._from_config(copy.deepcopy(config), dtype=storage_dtype(config))
+        return _model_class(config)._from_config(
+            without_quantization(config), dtype=storage_dtype(config)
+        )
 
 
 def load_source(folder: Path) -> Model:

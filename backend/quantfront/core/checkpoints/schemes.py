@@ -76,6 +76,7 @@ class Scheme:
     weights: Numbers
     inputs: Numbers | None = None
     smoothed: bool = False  # whether inputs may be scaled by channel first
+    unpacked: bool = False  # whether narrow integers take a byte each
     reordered: bool = False  # whether a tensor assigns the columns to their groups
 
     @property

@@ -1,0 +1,262 @@
+"""Checks and verifications, with the real steps, in servers on loopback."""
+
+import json
+import shlex
+import subprocess
+import sys
+import threading
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import httpx2
+import pytest
+from lm_eval.api.instance import Instance
+from typer.testing import CliRunner
+
+from benchmarks.tasks import write_task
+from quantfront.cli.main import app
+from quantfront.core.benchmark import Task
+from quantfront.core.recipe import Recipe
+from quantfront.core.serving import Endpoint
+from quantfront.core.smoke import PROMPTS
+from quantfront.formats.text import built_in_passages
+from quantfront.services import integrations, reading, requests, searches, serving
+from quantfront.services.actors import local_user
+from quantfront.services.paging import Window
+from quantfront.services.validation import parse_spec
+from quantfront.services.workspace import Workspace
+from quantfront.settings import Settings
+from quantfront_worker.engine.loader import load_checkpoint
+from quantfront_worker.engine.models import read_config
+from quantfront_worker.engine.responder import Responder
+from quantfront_worker.engine.tokens import load_tokenizer
+from quantfront_worker.serving.responder import ServedResponder
+from quantfront_worker.serving.server import Server
+from tests.support import stand_in_vllm, vllm_command, workers
+from tests.support.engine import exported
+from tests.support.models import save_tiny_model
+from tests.support.needs import shared_file
+from tests.support.servers import free_port
+from tests.support.waiting import until
+from tests.support.workers import drain
+
+pytestmark = pytest.mark.usefixtures("on_cpu")
+WORKLOAD = {"input_tokens": 24, "output_tokens": 6, "batch": 2}
+
+
+class Search:
+    """Of an FP8 export in ModelOpt's dialect and an INT8 one in compressed-tensors."""
+
+    def __init__(self, model, folder, benchmarks):
+        self.workspace = Workspace(Settings(home=folder / "home"))
+        spec = {"model": str(model), "objective": "memory", "family": "fp8", "mode": "review"}
+        spec |= {"benchmarks": benchmarks, "limit": 10, "workload": WORKLOAD, "gpu": "H100"}
+        spec |= {"recipes": [{"format": "int8", "name": "int8"}, {"format": "fp8", "name": "fp8"}]}
+        search_id = searches.create_or_resume(
+            self.workspace, local_user(), parse_spec(spec), folder
+        )
+        drain(self.workspace)
+        self.rows = {c.name: c for c in reading.get_search(self.workspace, search_id).candidates}
+
+    def check(self, name, **asked):
+        candidate_id, new = self.rows[name].id, requests.NewCheck(**asked)
+        serving.check(self.workspace, local_user(), candidate_id, new, is_local=True)
+        drain(self.workspace)
+        last = serving.list_checks(self.workspace, candidate_id, Window()).items[0]
+        return reading.get_candidate(self.workspace, candidate_id), last
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    """It has learnt to answer the smoke check's prompts."""
+    return save_tiny_model(tmp_path_factory.mktemp("fluent"), 250, fluent=True)
+
+
+@pytest.fixture(scope="module")
+def search(model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("served")
+    text = write_task(
+        folder, "wikitext", [{"text": p[:100]} for p in built_in_passages("python-docs")[:16]]
+    )
+    return Search(
+        model, folder, [{"name": "python-docs", "items": 16}, {"name": text.name, "limit": 50}]
+    )
+
+
+@contextmanager
+def stand_in(folder, **options):
+    with stand_in_vllm.make_server(Path(folder), **options) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/v1"
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def transformers_serve():
+    """It loads whichever folder a request names."""
+    port = free_port()
+    command = [Path(sys.executable).with_name("transformers"), "serve", "--device", "cpu"]
+    process = subprocess.Popen([*command, "--host", "127.0.0.1", "--port", str(port)])
+
+    def is_up():
+        assert process.poll() is None
+        with suppress(httpx2.TransportError):
+            return httpx2.get(f"http://127.0.0.1:{port}/health", trust_env=False).is_success
+
+    try:
+        until(is_up, 180)
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        process.kill()
+        process.wait()
+
+
+def test_a_real_server_that_garbles_a_sound_checkpoint(search, transformers_serve):
+    found, _ = search.check("fp8", endpoint=transformers_serve)
+    assert (found.fault, found.served.fault.code, found.speed) == ("deployment", "smoke", None)
+    assert (found.verdict, found.evidence_kind, found.decision) == ("pass", "simulated", None)
+
+
+def test_a_real_server_is_timed_against_the_baseline(search, model, transformers_serve):
+    other = f"{transformers_serve}#{model}"
+    found, _ = search.check(
+        "int8", endpoint=transformers_serve, baseline_endpoint=other, current_endpoint=other
+    )
+    speed = found.speed
+    assert (found.fault, speed.candidate.requests, speed.candidate.output_tokens) == (None, 10, 6)
+    rates = speed.candidate.output_tokens_per_second, speed.baseline.output_tokens_per_second
+    assert (speed.to_baseline, bool(speed.to_current)) == (rates[0] / rates[1], True)
+    assert {"not-scored", "unidentified"} <= {finding.code for finding in found.findings}
+    assert found.evidence_kind == "simulated"
+
+
+def test_scores_through_a_server_are_those_of_what_it_holds(search, model, monkeypatch):
+    before = search.rows["int8"]
+    monkeypatch.setenv("QUANTFRONT_ENDPOINT_KEY_CANDIDATE", "right-and-secret")
+    with (
+        stand_in(before.checkpoint_path, key="right-and-secret") as ours,
+        stand_in(model) as theirs,
+    ):
+        found, _ = search.check("int8", endpoint=ours, baseline_endpoint=theirs, speed=False)
+        assert (found.evidence_kind, found.scored_on) == ("served", ("vLLM 0.0",))
+        for was, now in zip(before.benchmarks, found.benchmarks, strict=True):
+            assert (now.served, now.n) == (True, pytest.approx(was.n, rel=0.01))
+            assert (now.baseline, now.score) == pytest.approx((was.baseline, was.score), rel=0.01)
+        assert found.benchmarks[1].score == pytest.approx(before.benchmarks[1].score, rel=1e-4)
+        monkeypatch.setenv("QUANTFRONT_ENDPOINT_KEY_CANDIDATE", "wrong-and-secret")
+        found, last = search.check("int8", endpoint=ours)
+        assert (found.fault, last.findings[0].code) == (None, "unreachable")
+        assert "Bearer [hidden] is not the key" in last.findings[0].message
+
+
+def test_answers_from_a_real_server_are_the_loaders(search, transformers_serve):
+    folder, task = Path(search.rows["int8"].checkpoint_path), Task(source="")
+    asked = [
+        Instance("generate_until", {}, (prompt, {"until": [stop], "max_gen_toks": 24}), 0)
+        for prompt in PROMPTS[:2]
+        for stop in ("nobody", "never said")
+    ]
+    tokenizer, server = (
+        load_tokenizer(folder),
+        Server(Endpoint(name="", url=transformers_serve), folder),
+    )
+    served = ServedResponder(server, read_config(folder), tokenizer, task).respond(
+        "generate_until", asked
+    )
+    local = Responder(load_checkpoint(folder), tokenizer, task).respond("generate_until", asked)
+    assert [(each.text, each.cut_off) for each in served] == [(e.text, e.cut_off) for e in local]
+    assert [each.cut_off for each in served] == [False, True] * 2
+
+
+def test_an_endpoint_that_holds_the_baseline_is_no_evidence_for_the_candidate(search, model):
+    with stand_in(model) as wrong, stand_in(model) as theirs:
+        found, last = search.check("fp8", endpoint=wrong, baseline_endpoint=theirs, speed=False)
+    assert (last.identified, found.evidence_kind) == (False, "simulated")
+
+
+@pytest.fixture
+def with_vllm(monkeypatch):
+    monkeypatch.setenv(
+        "QUANTFRONT_VLLM_COMMAND", shlex.join([sys.executable, vllm_command.__file__])
+    )
+    monkeypatch.setattr(workers, "SLOT", workers.SLOT.model_copy(update={"has_vllm": True}))
+    with ExitStack() as running:
+
+        def install(*folders):
+            urls = {str(each): running.enter_context(stand_in(each)) for each in folders}
+            urls["broken"] = running.enter_context(stand_in(folders[0], broken=True))
+            ports = {name: httpx2.URL(url).port for name, url in urls.items()}
+            monkeypatch.setenv("STAND_INS", json.dumps(ports))
+
+        yield install
+
+
+def test_a_worker_starts_the_server_and_a_fault_is_rechecked_with_other_flags(
+    search, model, with_vllm
+):
+    with_vllm(search.rows["int8"].checkpoint_path, model)
+    found, _ = search.check("int8", flags="--block-size 7")
+    assert (found.fault, found.served.fault.code) == ("deployment", "server-start")
+    assert "unrecognized arguments: --block-size=7" in found.served.fault.message
+    found, _ = search.check("int8", flags="--dtype float16")
+    assert "are looping, as in '!!!" in found.served.fault.message
+    found, _ = search.check("int8", flags="--dtype bfloat16")
+    assert (found.fault, found.served.identified, found.verdict) == (None, True, "pass")
+    assert found.speed.candidate.weights_bytes < found.speed.baseline.weights_bytes
+
+
+def verified(workspace, folder, **asked):
+    new = requests.NewIntegration(path=str(folder), reason="Try it.")
+    made = integrations.adapt(workspace, local_user(), new)
+    integrations.verify(workspace, made, requests.NewVerification(**asked), folder)
+    drain(workspace)
+    checks = integrations.get_integration(workspace, made).verification.checks
+    return ({c.name: c for c in checks if c.where == at} for at in ("reference loader", "runtime"))
+
+
+def statuses(checks):
+    return "".join(check.status[0] for check in checks.values())
+
+
+def test_a_verification_says_what_ran_where(
+    workspace, model, tmp_path, transformers_serve, with_vllm
+):
+    exported(model, Recipe(format="fp8"), folder := tmp_path / "fp8")
+    with_vllm(folder)
+    loader, runtime = verified(workspace, folder)
+    assert (statuses(loader), statuses(runtime)) == ("ppppu", "uuuuu")
+    assert "14 quantized matrices, and the plan has 14" in loader["quantized-count"].detail
+    loader, runtime = verified(workspace, folder, baseline=str(model), start=True)
+    assert (statuses(loader), statuses(runtime)) == ("ppppp", "pppup")
+    for each in loader["greedy-output"].divergences:
+        assert (each.token is None) == (each.output == each.baseline)
+    _, runtime = verified(workspace, folder, baseline=str(model), endpoint=transformers_serve)
+    assert statuses(runtime) == "ufuuu"  # it does not say what it loaded, so it can only fail
+
+
+def test_the_commands(search, model, tmp_path, transformers_serve):
+    def run(*arguments):
+        environment = {"QUANTFRONT_HOME": str(search.workspace.settings.home)}
+        result = CliRunner().invoke(
+            app, list(map(str, arguments)), env=environment, catch_exceptions=False
+        )
+        return result.exit_code, result.output
+
+    exported(model, Recipe(format="nvfp4"), folder := tmp_path / "theirs")
+    code, said = run("adapt", folder, "--reason", "Go.")
+    assert (code, "weight-only-nvfp4" in said) == (2, True)
+    assert (
+        "# Integration plan"
+        in run("adapt", folder, "--reason", "Go.", "--accept", "weight-only-nvfp4")[1]
+    )
+    code, said = run("verify", 1, "--baseline", model)
+    assert (code, said.count("passed"), said.count("unverified")) == (0, 5, 5)
+    assert run("choose", 1, "adopt", "--note", "Wait for B200s.")[0] == 0
+    assert "to adopt" in run("inspect", search.rows["int8"].checkpoint_path)[1]
+    code, said = run("add", 1, folder, "--name", "Theirs")
+    assert (code, "Theirs: pass, simulated" in said) == (0, True), said
+    assert "vLLM is not on the PATH" in run("check", 4)[1]
+    code, said = run("check", search.rows["fp8"].id, "--endpoint", transformers_serve)
+    assert (code, "its recipe stands" in said) == (1, True)
+    code, said = run("import-speed", 4, shared_file("files/vllm_bench_serve.json"))
+    assert (code, "745.6" in said, "Estimate" in said) == (0, True, True)

@@ -1,0 +1,62 @@
+"""What Quantfront uses of vLLM's API, answered by the reference loader.
+
+The real servers that run on a CPU and install beside the tests give no log-probabilities.
+"""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import torch
+
+from quantfront_worker.engine.loader import load_checkpoint
+from quantfront_worker.engine.tokens import load_tokenizer
+
+
+def make_server(folder, broken=False, key=None):
+    model, tokenizer, turn = load_checkpoint(folder), load_tokenizer(folder), threading.Lock()
+    card = {"id": "served", "root": str(folder), "owned_by": "vllm", "max_model_len": 128}
+    pages = {"/health": {}, "/version": {"version": "0.0"}, "/v1/models": {"data": [card]}}
+
+    @torch.no_grad()
+    def answer(body):
+        prompt = body["prompt"]
+        tokens = torch.tensor([tokenizer(prompt).input_ids if isinstance(prompt, str) else prompt])
+        if body.get("echo"):
+            rows = model(tokens).logits[0, :-1].log_softmax(-1)
+            given = rows.gather(1, tokens[0, 1:, None])[:, 0].tolist()
+            tops = [{"top": value} for value in rows.amax(-1).tolist()]
+            logprobs = {"token_logprobs": [None, *given, 0], "top_logprobs": [None, *tops, {}]}
+            return {"text": "", "logprobs": logprobs}
+        penalty = body.get("repetition_penalty", 1.0)
+        said = model.generate(
+            tokens, max_new_tokens=body["max_tokens"], do_sample=False, repetition_penalty=penalty
+        )
+        text = tokenizer.decode(said[0, tokens.shape[1] :], skip_special_tokens=True)
+        return {"text": "!" * len(text) if broken else text, "finish_reason": "length"}
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send(200 if self.path in pages else 404, json.dumps(pages.get(self.path)))
+
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if key and (sent := self.headers["Authorization"]) != f"Bearer {key}":
+                return self.send(401, f"{sent} is not the key.")
+            with turn:
+                choice = answer(body)
+            if not body.get("stream"):
+                return self.send(200, json.dumps({"choices": [choice]}))
+            events = (json.dumps({"choices": [{"text": char}]}) for char in choice["text"])
+            return self.send(200, "".join(f"data: {each}\n\n" for each in (*events, "[DONE]")))
+
+        def send(self, status, text):
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(text.encode())
+
+        def log_message(self, *_):
+            pass
+
+    ThreadingHTTPServer.request_queue_size = 64
+    return ThreadingHTTPServer(("127.0.0.1", 0), Handler)
