@@ -22,7 +22,7 @@ Model = Any  # a transformers causal language model
 Config = Any
 
 # Raise this with any change to the engine that could alter a checkpoint or a score.
-_ENGINE_REVISION = 3
+_ENGINE_REVISION = 4
 
 
 def device() -> torch.device:

@@ -19,6 +19,7 @@ from transformers.masking_utils import sdpa_mask
 
 from quantfront_worker.engine.lanes import in_lanes
 from quantfront_worker.engine.models import Model, decoder_blocks
+from quantfront_worker.engine.onednn import fastest_linears
 
 Tokens = list[int]
 Request = tuple[Tokens, Tokens]  # what the model is given, and what its last positions should say
@@ -216,10 +217,11 @@ def _run(model: Model, tree: _Tree) -> dict[int, Likelihood]:
             "position_ids": tensor([tree.depths]),
             "attention_mask": tensor([[[[True]]]]),  # transformers then builds none of its own
         }
-    logits = model(tensor([tree.tokens]), use_cache=False, logits_to_keep=kept, **shared).logits[0]
+    with fastest_linears(model.device):
+        output = model(tensor([tree.tokens]), use_cache=False, logits_to_keep=kept, **shared)
     if shared and shared["tree_blocks"].layers_seen < len(decoder_blocks(model)):
         raise _NotShared
-    rows, logits = rows.to(logits.device), logits.float()
+    rows, logits = rows.to(output.logits.device), output.logits[0].float()
     wanted = rows.new_tensor([token for _, tokens in tree.reads.values() for token in tokens])
     chosen = logits[rows, wanted]
     best, first_choice = logits.max(-1, keepdim=True)

@@ -12,6 +12,7 @@ from quantfront.formats.text import built_in_passages
 from quantfront_worker.engine.lanes import in_lanes
 from quantfront_worker.engine.models import Model
 from quantfront_worker.engine.next_token import token_cap
+from quantfront_worker.engine.onednn import fastest_linears
 
 _PASSAGES = 4
 _KEPT = 16
@@ -56,5 +57,7 @@ def _log_probs(model: Model, passages: list[list[int]]) -> Tensor:
 
 @torch.inference_mode()
 def _of_passage(model: Model, passage: list[int]) -> Tensor:
-    logits: Tensor = model(torch.tensor([passage], device=model.device), use_cache=False).logits[0]
+    with fastest_linears(model.device):
+        output = model(torch.tensor([passage], device=model.device), use_cache=False)
+    logits: Tensor = output.logits[0]
     return logits.float().log_softmax(-1).cpu()
