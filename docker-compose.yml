@@ -11,6 +11,7 @@ x-quantfront: &quantfront
     QUANTFRONT_BROKER_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
     QUANTFRONT_ALLOWED_PATHS: /inputs
     QUANTFRONT_TASK_FOLDERS: /tasks
+    QUANTFRONT_ENDPOINTS: ${ENDPOINTS:-}
     HF_TOKEN: ${HF_TOKEN:-}
     FORWARDED_ALLOW_IPS: ${PROXY_ADDRESS:-127.0.0.1}
   volumes:

@@ -63,6 +63,8 @@ def test_an_index_must_fit_its_shards(inspect, tmp_path):
     (tmp_path / INDEX).unlink()
     assert list(inspect(tmp_path)["warnings"]) == ["no-index"]
     assert list(inspect(tmp_path, "ascend")["errors"]) == ["no-index"]
+    (tmp_path / SHARD).unlink()
+    assert SHARD in inspect(tmp_path)["errors"]["missing-shard"]["message"]
 
 
 @pytest.mark.parametrize(
@@ -131,7 +133,7 @@ def test_any_config_gets_findings_and_no_crash(tmp_path_factory, place, value, r
 
 def real(inspect, name):
     found = inspect(shared_file(f"files/{name}.json"))
-    assert "no-weights" in found["errors"]
+    assert ("no-weights" in found["errors"], found["requests"]) == (True, [])
     return found, found["contract"], [each["scheme"] for each in found["contract"]["groups"]]
 
 

@@ -1,5 +1,6 @@
 """What `quantfront inspect` says of sound and of faulty checkpoints."""
 
+import json
 import math
 import subprocess
 import sys
@@ -123,6 +124,8 @@ def test_every_scale_is_finite_and_above_zero(inspect, tmp_path, part, value):
 def test_an_expert_that_is_absent_is_named(inspect, tmp_path):
     found = inspect(made(tmp_path, changes={f"{BLOCK}.mlp.experts.3.": None}, experts=4))
     assert len(found["errors"]["missing-tensors"]["modules"]) == 3
+    found = inspect(made(tmp_path, changes={f"{BLOCK}.mlp.experts.": None}, experts=4))
+    assert found["errors"]["missing-tensors"]["modules"] == [f"{BLOCK}.mlp.experts"]
 
 
 def test_weight_only_tensors_under_a_w4a4_config(inspect, tmp_path):
@@ -164,6 +167,7 @@ def test_a_layer_that_is_neither_ignored_nor_scaled(inspect, tmp_path, document,
         assert (found["level"], found["warnings"]["implicit-float"]["modules"]) == ("L1", downs)
         assert [each["id"] for each in found["fallbacks"]] == ["implicit-float"]
         assert "model.layers.{0-1}.mlp.down_proj" in found["effective_ignore"]
+        assert found["serve_command"] is None
     else:
         assert found["level"] == "L3"
         assert DOWN in found["errors"]["unscaled"]["modules"]
@@ -197,7 +201,8 @@ def test_a_split_group_blocks_vllm_and_is_unfused_on_ascend(inspect, tmp_path):
         ({f"{DOWN}.weight": Made("BF16", (64, 64))}, "declared-format"),
         ({f"{DOWN}.weight_scale": None}, "missing-scale"),
         (named("lm_head", "int8", 256), "declared-format"),
-        ({f"{BLOCK}.": None}, "missing-tensors"),
+        *(({f"{name}.": None}, "missing-tensors") for name in (BLOCK, DOWN, "lm_head")),
+        ({f"{BLOCK}.self_attn.k_proj.": None}, "missing-tensors"),
     ],
 )
 def test_no_meaning_is_guessed(inspect, tmp_path, changes, code):
@@ -232,3 +237,57 @@ def test_an_exclusion_that_vllm_reads_as_a_substring(inspect, tmp_path):
     config = declared("fp8") | {"ignore": ["lm_head", f"{BLOCK}.mlp.gate"]}
     finding = inspect(made(tmp_path, "fp8", quantization=config))["errors"]["misread"]
     assert f"{BLOCK}.mlp.gate_proj" in finding["modules"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "code"),
+    [
+        ({"format": None}, "misread"),
+        ({"format": "dense"}, "misread"),
+        ({"format": "pack-quantized"}, "declared-format"),
+        ({"input_activations": None}, "misread"),
+        ({"input_activations": {"strategy": "tensor", "dynamic": True}}, "runtime"),
+    ],
+)
+def test_int8_that_vllm_finds_no_method_for(inspect, tmp_path, changes, code):
+    assert list(inspect(made(tmp_path, quantization=compressed(INT8 | changes)))["errors"]) == [
+        code
+    ]
+
+
+@pytest.mark.parametrize(("model_type", "is_ok"), [("qwen2_moe", True), ("qwen3_moe", False)])
+def test_a_router_that_is_not_ignored(inspect, tmp_path, model_type, is_ok):
+    path = (
+        made(tmp_path, quantization=compressed(INT8, ignore=["lm_head"]), experts=2) / "config.json"
+    )
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"model_type": model_type}))
+    assert inspect(tmp_path)["ok"] == is_ok
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes", "config"),
+    [
+        (
+            "fp8",
+            {},
+            declared("fp8") | {"config_groups": {"group_0": {"weights": {"type": "float"}}}},
+        ),
+        (
+            "int8",
+            named("visual.blocks.0.attn.qkv", "bf16"),
+            compressed(INT8, ignore=["lm_head", "model.visual.blocks.0.attn.qkv"]),
+        ),
+        (
+            "bf16",
+            {
+                f"model.layers.{b}.self_attn.{s}_scale": Made("F32", (1,), 1)
+                for b in (0, 1)
+                for s in "kv"
+            },
+            compressed(kv_cache_scheme={"type": "float"}),
+        ),
+    ],
+    ids=["an older ModelOpt", "a renamed vision tower", "only the cache"],
+)
+def test_other_sound_checkpoints(inspect, tmp_path, kind, changes, config):
+    assert inspect(made(tmp_path, kind, changes, config))["findings"] == []

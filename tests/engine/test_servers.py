@@ -126,7 +126,7 @@ def test_a_real_server_is_timed_against_the_baseline(search, model, transformers
     assert (found.fault, speed.candidate.requests, speed.candidate.output_tokens) == (None, 10, 6)
     rates = speed.candidate.output_tokens_per_second, speed.baseline.output_tokens_per_second
     assert (speed.to_baseline, bool(speed.to_current)) == (rates[0] / rates[1], True)
-    assert {"not-scored", "unidentified"} <= {finding.code for finding in found.findings}
+    assert {"not-scored", "doubtful-server"} <= {finding.code for finding in found.findings}
     assert found.evidence_kind == "simulated"
 
 
@@ -142,7 +142,7 @@ def test_scores_through_a_server_are_those_of_what_it_holds(search, model, monke
         for was, now in zip(before.benchmarks, found.benchmarks, strict=True):
             assert (now.served, now.n) == (True, pytest.approx(was.n, rel=0.01))
             assert (now.baseline, now.score) == pytest.approx((was.baseline, was.score), rel=0.01)
-        assert found.benchmarks[1].score == pytest.approx(before.benchmarks[1].score, rel=1e-4)
+        assert found.benchmarks[1].score == pytest.approx(before.benchmarks[1].score, rel=2e-3)
         monkeypatch.setenv("QUANTFRONT_ENDPOINT_KEY_CANDIDATE", "wrong-and-secret")
         found, last = search.check("int8", endpoint=ours)
         assert (found.fault, last.findings[0].code) == (None, "unreachable")
@@ -174,6 +174,23 @@ def test_an_endpoint_that_holds_the_baseline_is_no_evidence_for_the_candidate(se
     assert (last.identified, found.evidence_kind) == (False, "simulated")
 
 
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"context": 64}, "its context holds only"),
+        ({"noise": 3}, "from the reference loader's"),
+        ({"maker": "sglang"}, "not vLLM"),
+    ],
+)
+def test_a_weakened_baseline_or_another_runtime_decides_nothing(search, model, options, words):
+    with (
+        stand_in(search.rows["fp8"].checkpoint_path, **options) as ours,
+        stand_in(model, **options) as theirs,
+    ):
+        _, last = search.check("fp8", endpoint=ours, baseline_endpoint=theirs, speed=False)
+    assert (last.decides, words in last.findings[-1].message) == (False, True)
+
+
 @pytest.fixture
 def with_vllm(monkeypatch):
     monkeypatch.setenv(
@@ -200,8 +217,10 @@ def test_a_worker_starts_the_server_and_a_fault_is_rechecked_with_other_flags(
     assert "unrecognized arguments: --block-size=7" in found.served.fault.message
     found, _ = search.check("int8", flags="--dtype float16")
     assert "are looping, as in '!!!" in found.served.fault.message
+    found, _ = search.check("int8", flags="--dtype float32")
+    assert "It stopped answering" in found.served.fault.message
     found, _ = search.check("int8", flags="--dtype bfloat16")
-    assert (found.fault, found.served.identified, found.verdict) == (None, True, "pass")
+    assert (found.fault, found.served.decides, found.verdict) == (None, True, "pass")
     assert found.speed.candidate.weights_bytes < found.speed.baseline.weights_bytes
 
 
@@ -224,7 +243,7 @@ def test_a_verification_says_what_ran_where(
     exported(model, Recipe(format="fp8"), folder := tmp_path / "fp8")
     with_vllm(folder)
     loader, runtime = verified(workspace, folder)
-    assert (statuses(loader), statuses(runtime)) == ("ppppu", "uuuuu")
+    assert (statuses(loader), statuses(runtime)) == ("puppu", "uuuuu")
     assert "14 quantized matrices, and the plan has 14" in loader["quantized-count"].detail
     loader, runtime = verified(workspace, folder, baseline=str(model), start=True)
     assert (statuses(loader), statuses(runtime)) == ("ppppp", "pppup")

@@ -29,10 +29,10 @@ def adapted(client, asked):
     return f"/api/v1/integrations/{response.json()['id']}"
 
 
-def verify(client, workspace, address, status):
+def verify(client, workspace, address, status, name="decode", where="reference loader"):
     assert client.post(f"{address}/verify", json={}).status_code == 202
     assert client.post(f"{address}/choice", json={"outcome": "skip"}).status_code == 409
-    check = Check(name="decode", where="reference loader", status=status, detail="")
+    check = Check(name=name, where=where, status=status, detail="")
     drain(workspace, lambda *_: VerifyResult(verification=Verification(checks=[check])))
 
 
@@ -73,11 +73,27 @@ def test_only_what_was_verified_can_be_adopted(client, workspace, adapted):
         return client.post(f"{adapted}/choice", json={"outcome": "Adopt"})
 
     assert "before it is verified" in adopt().text
-    for status, words in (("failed", "decode in the reference loader"), ("unverified", "no check")):
+    for status, words in (
+        ("unverified", "no check"),
+        ("failed", "failed: decode"),
+        ("unverified", "failed: decode"),
+    ):
         verify(client, workspace, adapted, status)
         assert words in adopt().json()["error"]["message"]
     verify(client, workspace, adapted, "passed")
     assert (adopt().json()["outcome"], adopt().status_code) == ("adopt", 409)
+
+
+def test_what_a_runtime_would_misread_is_adopted_only_once_it_ran_there(
+    client, workspace, tmp_path
+):
+    folder = made(tmp_path / "b", quantization=compressed(INT8 | {"format": "dense"}))
+    client.post("/api/v1/integrations", json={"path": str(folder), "reason": "We patch it."})
+    address = "/api/v1/integrations/1"
+    assert "vllm serve" not in client.get(f"{address}/plan").text
+    for where, status in (("reference loader", 409), ("runtime", 200)):
+        verify(client, workspace, address, "passed", "prefill", where)
+        assert client.post(f"{address}/choice", json={"outcome": "adopt"}).status_code == status
 
 
 def test_files_that_changed_are_neither_verified_nor_adopted(client, workspace, adapted, tmp_path):

@@ -16,7 +16,7 @@ from tests.support.scripted import SERVED, Scripted
 from tests.support.workers import drain
 
 LISTED = {"endpoint": "staging", "baseline_endpoint": "Staging#bf16"}
-UNIDENTIFIED = SERVED.model_copy(update={"identified": False})
+UNIDENTIFIED = SERVED.model_copy(update={"identified": False, "decides": False})
 
 
 def losing(*flips):
@@ -24,7 +24,9 @@ def losing(*flips):
 
 
 def faulty(code):
-    return Served(server="vLLM 1", findings=[Finding(code=code, message="It loops.", fix="")])
+    return Served(
+        server="vLLM 1", identified=True, findings=[Finding(code=code, message="It loops.", fix="")]
+    )
 
 
 @pytest.fixture
@@ -51,6 +53,12 @@ def team(client, workspace, started):
         def check(self, body=LISTED, **script):
             response = client.post(f"{self.address}/checks", json=body)
             assert response.status_code == 202, response.text
+            drain(workspace, Scripted(**script))
+            return self.candidate
+
+        def rerun(self, **script):
+            body = {"action": "rerun", "evidence": self.candidate["evidence"]}
+            assert client.post(f"{self.address}/decisions", json=body).status_code == 201
             drain(workspace, Scripted(**script))
             return self.candidate
 
@@ -90,6 +98,7 @@ def test_a_server_that_may_hold_other_weights_can_only_make_it_worse(team):
     assert team.check(served=UNIDENTIFIED, flips=losing(300, 100))["verdict"] == "fail"
     assert team.check(served=UNIDENTIFIED)["verdict"] == "pass"
     team.check(flips=losing(300, 100))
+    team.rerun(served=UNIDENTIFIED, flips=losing(300, 100))
     assert team.check(served=UNIDENTIFIED)["verdict"] == "fail"
 
 
@@ -118,6 +127,7 @@ def test_a_deployment_fault_keeps_the_recipe_and_can_be_rechecked(
     assert "deployment fault" in client.get(started.removeprefix("/api/v1")).text
     assert "It loops. Acknowledge" in team.promote().json()["error"]["message"]
     assert team.check(served=faulty("unreachable"))["fault"] == "deployment"
+    assert team.check(served=UNIDENTIFIED)["fault"] == "deployment"
     assert team.promote(acknowledge=True).json()["decisions"][0]["acknowledged"] == ["deployment"]
     monkeypatch.setattr(workers, "SLOT", workers.SLOT.model_copy(update={"has_vllm": True}))
     found = team.check({"flags": "--enforce-eager --dtype float16"})
@@ -127,7 +137,15 @@ def test_a_deployment_fault_keeps_the_recipe_and_can_be_rechecked(
         "--dtype=float16"
     )
     checks = client.get(f"{team.address}/checks").json()["items"]
-    assert [each["answered"] for each in checks] == [True, False, False]
+    unscored = team.check({"flags": "--dtype float32", "evaluate": False})
+    assert unscored["serve_command"] == found["serve_command"]
+    assert [each["answered"] for each in checks] == [True, True, False, False]
+
+
+def test_a_fault_in_a_served_rerun_is_kept_and_halts_it(team):
+    team.check()
+    assert team.rerun(served=faulty("smoke"))["fault"] == "deployment"
+    assert (team.search["jobs"][-1]["state"], team.promote().status_code) == ("failed", 409)
 
 
 def test_only_a_worker_with_vllm_starts_it(team, workspace):

@@ -4,10 +4,14 @@ from benchmarks.checkpoints import decoder, write_checkpoint
 
 DOCUMENT = "# Deployment\n\nAll linear layers are INT8 W8A8. lm_head stays in BF16.\n"
 INT8 = {
+    "format": "int-quantized",
     "weights": {"num_bits": 8, "type": "int", "strategy": "channel"},
     "input_activations": {"num_bits": 8, "type": "int", "strategy": "token", "dynamic": True},
 }
-INT4 = {"weights": {"num_bits": 4, "type": "int", "strategy": "group", "group_size": 32}}
+INT4 = {
+    "format": "pack-quantized",
+    "weights": {"num_bits": 4, "type": "int", "strategy": "group", "group_size": 32},
+}
 _ALGORITHMS = {"fp8": "FP8", "nvfp4": "NVFP4", "w4a16": "W4A16_NVFP4"}
 
 
@@ -28,7 +32,8 @@ def made(folder, kind="int8", changes=None, quantization=None, document=DOCUMENT
     tensors, changes = decoder(kind, **shape), changes or {}
     gone = tuple(key for key, value in changes.items() if value is None)
     tensors = {key: value for key, value in tensors.items() if not key.startswith(gone)}
-    config = {"num_hidden_layers": 2, "quantization_config": quantization or declared(kind)}
+    config = {"num_hidden_layers": 2, "vocab_size": 256, "tie_word_embeddings": False}
+    config["quantization_config"] = quantization or declared(kind)
     config |= {"num_experts": shape["experts"]} if "experts" in shape else {}
     write_checkpoint(folder, config, tensors | {k: v for k, v in changes.items() if v})
     if document is not None:

@@ -11,7 +11,7 @@ from quantfront.core.serving import Served, ServedRound
 from quantfront.store.artifacts import describe_files
 from tests.support import build
 
-SERVED = Served(server="vLLM 1", identified=True, answered=True)
+SERVED = Served(server="vLLM 1", identified=True, decides=True, answered=True)
 
 
 def scripted_spec(parent):

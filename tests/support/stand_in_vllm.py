@@ -13,9 +13,9 @@ from quantfront_worker.engine.loader import load_checkpoint
 from quantfront_worker.engine.tokens import load_tokenizer
 
 
-def make_server(folder, broken=False, key=None):
+def make_server(folder, broken=False, key=None, context=128, noise=0, maker="vllm"):
     model, tokenizer, turn = load_checkpoint(folder), load_tokenizer(folder), threading.Lock()
-    card = {"id": "served", "root": str(folder), "owned_by": "vllm", "max_model_len": 128}
+    card = {"id": "served", "root": str(folder), "owned_by": maker, "max_model_len": context}
     pages = {"/health": {}, "/version": {"version": "0.0"}, "/v1/models": {"data": [card]}}
 
     @torch.no_grad()
@@ -23,7 +23,8 @@ def make_server(folder, broken=False, key=None):
         prompt = body["prompt"]
         tokens = torch.tensor([tokenizer(prompt).input_ids if isinstance(prompt, str) else prompt])
         if body.get("echo"):
-            rows = model(tokens).logits[0, :-1].log_softmax(-1)
+            rows = model(tokens).logits[0, :-1]
+            rows = (rows + noise * torch.randn_like(rows)).log_softmax(-1)
             given = rows.gather(1, tokens[0, 1:, None])[:, 0].tolist()
             tops = [{"top": value} for value in rows.amax(-1).tolist()]
             logprobs = {"token_logprobs": [None, *given, 0], "top_logprobs": [None, *tops, {}]}

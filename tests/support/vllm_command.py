@@ -1,10 +1,12 @@
 """Stands in for `vllm serve`, by relaying to a server that the test has started.
 
 STAND_INS maps each folder to a port. With --dtype=float16, that of "broken" is taken.
+With --dtype=float32, it dies once it has started.
 """
 
 import argparse
 import asyncio
+import itertools
 import json
 import os
 from pathlib import Path
@@ -20,7 +22,11 @@ async def main(options):
     name = "broken" if options.dtype == "float16" else options.folder
     port = json.loads(os.environ["STAND_INS"])[name]
 
+    connections = itertools.count()
+
     async def relay(reader, writer):
+        if options.dtype == "float32" and next(connections):
+            os._exit(1)
         answer, question = await asyncio.open_connection("127.0.0.1", port)
         await asyncio.gather(pipe(reader, question), pipe(answer, writer))
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from quantfront.cli.terminal import write, write_findings, write_table
+from quantfront.core.base import errors_in
 from quantfront.core.checkpoints.anatomy import Memory
 from quantfront.core.checkpoints.report import LEVELS, Contract
 from quantfront.core.units import format_bytes, format_count
@@ -51,7 +52,8 @@ def print_inspection(found: views.Inspected) -> None:
         )
     if found.serve_command:
         write(f"To serve it: {found.serve_command}")
-    write(f"{found.level}: {LEVELS[found.level]}.{'' if found.ok else ' It is blocked.'}")
+    codes = ", ".join(dict.fromkeys(each.code for each in errors_in(found.findings)))
+    write(f"{found.level}: {LEVELS[found.level]}.{f' It is blocked by: {codes}.' * (not found.ok)}")
 
 
 def print_verification(found: views.Integration) -> None:

@@ -67,7 +67,7 @@ def verify(
             job = terminal.follow_job(lambda: reading.get_job(workspace, job_id), workspace.is_team)
         found = integrations.get_integration(workspace, integration_id)
     terminal.report(found, as_json, assessments.print_verification)
-    if not found.verification:
+    if job.state != "succeeded" or not found.verification:
         terminal.say(f"It was not verified. {job.stuck or job.message}")
         raise typer.Exit(1)
     terminal.say(f"Next: quantfront choose {found.id} adopt|skip|revise --note TEXT")

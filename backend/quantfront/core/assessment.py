@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from quantfront.core.benchmark import MAX_ITEMS, Benchmark, Standard
-from quantfront.core.evidence import REFERENCE, Protocol, Purpose, Round
+from quantfront.core.comparison import describe_drop
+from quantfront.core.evidence import REFERENCE, Chunk, Outcomes, Protocol, Purpose, Round
 from quantfront.core.pairs import Pairs
 from quantfront.core.stopping import is_clear_loser
 from quantfront.core.verbosity import Talk, Verbosity
@@ -17,6 +18,7 @@ from quantfront.core.verdict import (
 )
 
 NOT_FINITE = "the model's outputs were not finite"
+_LEAST_KEPT = 0.98
 _PARTIAL = "not all of the chosen items were scored"
 
 
@@ -49,7 +51,7 @@ def assess(
 def prevailing(
     simulated: Assessment | None, served: Sequence[tuple[Assessment, bool]]
 ) -> Assessment | None:
-    """`served` is oldest first, each with whether its servers were known to hold the right files.
+    """`served` is oldest first, each with whether its servers were beyond doubt.
 
     Such a check outranks all before it. Any other might have been of other weights, so the latest
     of those can only make the verdict worse.
@@ -60,6 +62,23 @@ def prevailing(
         if severity(doubtful.verdict) < severity(best.verdict if best else "undecided"):
             return doubtful
     return best
+
+
+def baseline_drift(benchmark: Benchmark, simulated: Outcomes, served: Outcomes) -> str | None:
+    """How a server's baseline falls short. Beside a weakened one, any candidate looks good."""
+    whole, kept = (sum(map(len, each.passages)) for each in (simulated, served))
+    if kept < _LEAST_KEPT * whole:
+        return f"its context holds only {kept / whole:.0%} of the tokens of {benchmark.name}"
+    if not (simulated.is_finite and served.is_finite):
+        return None  # the verdict says so
+    if whole:
+        rows = zip(simulated.passages, served.passages, strict=True)
+        cut = Chunk(passages=tuple(was[: len(now)] for was, now in rows), finite=True)
+        simulated = simulated.model_copy(update={"chunks": (cut,)})
+    gap = Pairs.of(benchmark.metric, simulated, served).compare()
+    if gap.is_clearly_over(benchmark.limit):
+        return f"on {benchmark.name} it drops {describe_drop(gap)} from the reference loader's"
+    return None
 
 
 def cannot_pass(benchmark: Benchmark, standard: Standard, first: Round) -> bool:

@@ -88,12 +88,21 @@ class Served(Frozen):
 
     server: str = Field(description="The runtime and its version, or the endpoint's name.")
     identified: bool = Field(
-        default=False, description="Whether the server is known to have held these very files."
+        default=False, description="Whether it is the target runtime, known to hold these files."
+    )
+    decides: bool = Field(
+        default=False, description="Whether the baseline's is too, and scored as it should."
     )
     answered: bool = Field(default=False, description="Whether it passed the smoke check.")
     flags: tuple[str, ...] = Field(default=(), description="That vLLM was started with.")
     findings: tuple[Finding, ...] = ()
     speeds: dict[Role, tuple[Speed, ...]] = {}
+
+    def replaces(self, earlier: "Served | None") -> bool:
+        """A fault is cleared only by a server that answered, and is known as well as the last."""
+        if earlier and earlier.fault and earlier.identified and not self.identified:
+            return False
+        return bool(self.fault) or self.answered
 
     @property
     def fault(self) -> Finding | None:

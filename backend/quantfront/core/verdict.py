@@ -60,6 +60,7 @@ class Assessment(Frozen):
     findings: tuple[Finding, ...] = ()
     unverified: tuple[str, ...] = Field(default=(), description="What an import does not show.")
     check_id: int | None = None  # the check in a server that it rests on
+    server_flags: tuple[str, ...] = ()
 
     @property
     def limiting(self) -> BenchmarkResult | None:

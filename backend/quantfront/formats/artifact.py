@@ -1,6 +1,7 @@
 """Read a checkpoint's folder. Nothing in it is changed, and nothing outside it is opened."""
 
 import json
+import re
 from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -126,6 +127,7 @@ class _Folder:
     def _shards(self, places: dict[str, str] | None) -> list[str]:
         present = sorted(p.name for p in self._folder.glob("*.safetensors") if p.name.isprintable())
         if not places:
+            self._check_numbering(present)
             # Mistral ships its weights a second time, in a layout of its own.
             return [name for name in present if not name.startswith("consolidated")] or present
         shards = []
@@ -148,6 +150,18 @@ class _Folder:
             message = f"{strays[0]} is not in the index, and is not checked."
             self._findings.append(warning("stray-shard", message, "Remove it, if it is left over."))
         return shards
+
+    def _check_numbering(self, present: list[str]) -> None:
+        numbered = (
+            re.fullmatch(r"(.*-)(\d{1,5})(-of-(\d{1,5})\.safetensors)", name) for name in present
+        )
+        if first := next(filter(None, numbered), None):
+            start, count = int(first[2].strip("0") != ""), int(first[4])
+            names = (
+                f"{first[1]}{n:0{len(first[2])}}{first[3]}" for n in range(start, start + count)
+            )
+            if absent := sorted(set(names).difference(present)):
+                self._fault("missing-shard", f"The shard {absent[0]} is missing.")
 
     def _tensors(
         self, shards: list[str], places: dict[str, str] | None, every_scale: bool

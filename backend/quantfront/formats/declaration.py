@@ -39,7 +39,11 @@ _ALGORITHMS = {
     ),
 }
 _CACHES = {"FP8": _FP8, "INT8": Numbers("int", 8, "tensor"), "NVFP4": scheme_of("nvfp4").weights}
-_UNPACKED = ("int-quantized", "naive-quantized")
+_IS_PACKED: dict[str | None, bool] = {
+    "pack-quantized": True,
+    "int-quantized": False,
+    "naive-quantized": False,
+}
 _MOST_GROUPS = 4096
 
 _Size = Annotated[int, Field(ge=-1, le=2**20)]
@@ -80,7 +84,7 @@ class _Args(BaseModel):
 
 
 class _Scheme(BaseModel):
-    targets: _Names
+    targets: _Names = ()
     format: Annotated[str | None, _Lower] = None
     weights: _Args | None = None
     input_activations: _Args | None = None
@@ -88,7 +92,7 @@ class _Scheme(BaseModel):
 
 
 class _CompressedTensors(BaseModel):
-    config_groups: dict[str, _Scheme] = Field(max_length=_MOST_GROUPS)
+    config_groups: dict[str, _Scheme] = Field(default={}, max_length=_MOST_GROUPS)
     ignore: _Names = ()
     kv_cache_scheme: _Args | None = None
     format: Annotated[str | None, _Lower] = None
@@ -162,9 +166,10 @@ def _compressed_tensors(key: str, declared: _CompressedTensors) -> Declaration:
         if group.weights and (weights := group.weights.numbers()):
             inputs = group.input_activations.numbers() if group.input_activations else None
             reordered = bool(weights.group) and group.weights.actorder in (True, "group", "dynamic")
-            unpacked = (group.format or declared.format) in _UNPACKED
-            scheme = Scheme(weights, inputs, unpacked=unpacked, reordered=reordered)
-            groups.append(Group(name, group.targets, scheme, Patterns(group.targets, globs=False)))
+            packing = group.format or declared.format
+            scheme = Scheme(weights, inputs, packed=_IS_PACKED.get(packing), reordered=reordered)
+            patterns = Patterns(group.targets, globs=False)
+            groups.append(Group(name, group.targets, scheme, patterns, packing))
     schemes = declared.config_groups.values()
     extras = {
         "transform_config": declared.transform_config,

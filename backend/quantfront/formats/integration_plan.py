@@ -39,7 +39,7 @@ def _lines(report: Inspection, folder: str, author: str, reason: str) -> Iterato
     if report.findings:
         yield "\n## Open findings\n"
         yield from (f"- {f.severity}: {_code(f'{f.message} {f.fix}')}" for f in report.findings)
-    if command := destination.serve_command(folder, report.has_fp8_cache):
+    if command := report.command_for(folder):
         yield f"\n## Serving\n\n{_code(command)}"
 
 

@@ -125,8 +125,10 @@ def _fault(row: CandidateRow) -> FaultKind | None:
 
 
 def _serve_command(portfolio: Portfolio, row: CandidateRow, path: str) -> str | None:
-    """With the flags that it was last seen to work under."""
+    """With the flags that its verdict was reached under, or else those that last worked."""
     flags = row.served.flags if row.served and row.served.answered else ()
+    if row.assessment and row.assessment.check_id:
+        flags = row.assessment.server_flags
     command = portfolio.destination.serve_command(path, row.has_fp8_cache, flags)
     return None if row.gate_errors else command
 

@@ -30,8 +30,7 @@ def inspect_path(
 def assess(path: Path, contents: Contents, asked: Destination) -> views.Inspected:
     destination = Destination(**asked.model_dump(include=set(Destination.model_fields)))
     report, folder = inspect(contents, destination), str(path if path.is_dir() else path.parent)
-    command = destination.serve_command(folder, report.has_fp8_cache) if report.ok else None
-    return views.Inspected(**dict(report), path=folder, serve_command=command)
+    return views.Inspected(**dict(report), path=folder, serve_command=report.command_for(folder))
 
 
 def read_contents(workspace: Workspace, entry: str, base: Path | None) -> tuple[Path, Contents]:

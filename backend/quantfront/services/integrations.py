@@ -60,7 +60,7 @@ def verify(
     asked: requests.NewVerification,
     base: Path | None = None,
 ) -> int:
-    """Queue it, and return the job's id. It takes the place of any earlier verification."""
+    """Queue it, and return the job's id."""
     if asked.start and asked.endpoint:
         raise InvalidInput("Either start vLLM or name an endpoint.")
     inputs, source = Inputs(workspace, base), None
@@ -96,7 +96,7 @@ def verify(
         )
         session.add(job)
         session.flush()
-        row.job_id, row.verification = job.id, None
+        row.job_id = job.id
         session.info["jobs_changed"] = True
         return job.id
 
@@ -115,6 +115,11 @@ def choose(
                 raise Conflict(f"It cannot be adopted, as these failed: {', '.join(failed)}.")
             if not verification.having("passed"):
                 raise Conflict("It cannot be adopted, as no check could run. Name a server for it.")
+            if not (
+                row.report.loads_as_it_is
+                or "prefill in the runtime" in verification.having("passed")
+            ):
+                raise Conflict("Its runtime cannot take it as it is. Verify it there first.")
         row.outcome, row.note = choice.outcome, redact(choice.note)
         row.decided_by, row.decided_at = actor.name, now()
 

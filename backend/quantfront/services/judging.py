@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
@@ -35,13 +36,14 @@ def reassess(
     simulated = judged(scored) if (scored := _simulated(session, candidate)) else None
     if candidate.screen and candidate.screen.kl is None:
         simulated = Assessment(verdict="incomparable", reason=f"In the screen, {NOT_FINITE}.")
-    served = [
-        (
-            judged(_rounds_of(check)).model_copy(update={"check_id": check[0].id}),
-            all(row.served.identified for row in check),
-        )
-        for check in _checks(session, candidate)
-    ]
+    served = []
+    for check in _checks(session, candidate):
+        basis = {"check_id": check[0].id, "server_flags": check[0].servers.flags}
+        sure = list(takewhile(lambda row: row.served.decides, check))
+        # A doubtful rerun takes nothing from what was sure before it.
+        for part, decides in ((sure, True), (check[len(sure) :] and check, False)):
+            if part:
+                served.append((judged(_rounds_of(part)).model_copy(update=basis), decides))
     candidate.assessment = None if candidate.gate_errors else prevailing(simulated, served)
     candidate.evidence = digest(candidate.evidence, candidate.checkpoint, candidate.assessment)
 
@@ -77,7 +79,7 @@ def _checks(session: Session, candidate: CandidateRow) -> list[list[ServingRow]]
     for row in session.scalars(select(ServingRow).filter_by(**same).order_by(ServingRow.id)):
         if row.rounds:
             checks[row.continues or row.id].append(row)
-    return list(checks.values())
+    return sorted(checks.values(), key=lambda check: check[-1].id)
 
 
 def _rounds_of(check: Sequence[ServingRow]) -> list[ServedRound]:

@@ -1,6 +1,6 @@
 """Record what a step found."""
 
-from sqlalchemy import delete, update
+from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from quantfront.core import steps
@@ -20,8 +20,8 @@ from quantfront.store.models import (
 
 def record(session: Session, job: JobRow, result: steps.StepResult, artifacts: Artifacts) -> None:
     if isinstance(result, steps.VerifyResult):
-        asking = update(IntegrationRow).filter_by(job_id=job.id)
-        session.execute(asking.values(verification=result.verification))
+        row = session.scalars(select(IntegrationRow).filter_by(job_id=job.id)).one()
+        row.verification = result.verification.after(row.verification)
         return
     if job.search_id is None:
         assert isinstance(result, steps.ProfileResult)

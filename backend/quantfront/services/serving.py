@@ -11,7 +11,7 @@ from quantfront.core.serving import Served
 from quantfront.core.speed import OWN_SOURCE, Role, Speed
 from quantfront.core.steps import ServedRoundRequest, ServeRequest, ServeResult
 from quantfront.formats.speed_results import read_speeds
-from quantfront.services import events, judging, loop, requests, steering, views
+from quantfront.services import events, jobs, judging, loop, requests, steering, views
 from quantfront.services.actors import Actor
 from quantfront.services.endpoints import servers_for
 from quantfront.services.errors import Conflict, InvalidInput
@@ -77,9 +77,12 @@ def record(
             rounds=result.rounds,
         )
     )
-    # A server that was never reached says nothing, so it cannot clear a fault.
-    if served.fault or (served.answered and not request.continues):
+    if served.replaces(candidate.served) and (
+        served.fault or not request.continues or candidate.unverified
+    ):
         candidate.served = served
+    if request.continues and not result.rounds:  # or the planner would ask for it again and again
+        jobs.move(session, job, "failed", " ".join(each.message for each in served.findings))
     if served.speeds.get("candidate"):
         # A baseline from another check may have run on other hardware, so all roles go together.
         _replace_speeds(

@@ -7,6 +7,7 @@ from quantfront.core.base import Finding, errors_in
 from quantfront.core.checkpoints.contents import Contents
 from quantfront.core.checkpoints.destination import Destination
 from quantfront.core.checkpoints.inspection import inspect, sort_tensors
+from quantfront.core.checkpoints.issues import IMPLICIT_FLOAT
 from quantfront.core.cost import cost_of
 from quantfront.core.deployment import Deployment
 from quantfront.core.gates import check_coverage, check_size
@@ -32,6 +33,11 @@ def gate(
     """`layout` is the plan of an export of ours."""
     contents = sort_tensors(read_artifact(folder, every_scale=True))
     findings, structure = inspect(contents, destination).findings, read_structure(source)
+    # Nobody has consented to that fallback here, and a runtime would build those layers quantized.
+    findings = tuple(
+        f.model_copy(update={"severity": "error"}) if f.code == IMPLICIT_FLOAT else f
+        for f in findings
+    )
     if errors_in(contents.artifact.findings):
         return Gated(findings, structure, None)
     stored = Stored(folder, contents)
@@ -44,7 +50,7 @@ def gate(
         )
         predicted = cost_of(layout, structure, Deployment()).checkpoint_bytes
         findings += tuple(check_size(size, structure.parameters * FLOAT_BYTES, predicted))
-    else:
+    elif contents.quantized:
         of_source = sum(path.stat().st_size for path in source.glob("model*.safetensors"))
         findings += tuple(check_size(size - _spare_head(contents, structure), of_source))
     return Gated(findings + tuple(check_companions(folder, source)), structure, stored)

@@ -15,7 +15,7 @@ class _Linears(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         if func is torch.nn.functional.linear and not kwargs:
-            inputs, weight, bias = (*args, None)[:3]
+            inputs, weight, bias = args[0], args[1], next(iter(args[2:]), None)
             if inputs.dtype == torch.float32 and inputs.shape[:-1].numel() >= _FEWEST_ROWS:
                 return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
         return func(*args, **kwargs or {})

@@ -15,7 +15,7 @@ import httpx2
 
 from quantfront.core.serving import Endpoint
 from quantfront.settings import vllm_command
-from quantfront_worker.serving.server import Server, ServerError
+from quantfront_worker.serving.server import Server, ServerError, Unreachable
 
 _START_SECONDS = 3600
 _STOP_SECONDS = 60
@@ -57,6 +57,8 @@ def started(folder: Path, flags: Sequence[str]) -> Iterator[Server]:
             server.gpus = ranks if os.environ.get("CUDA_VISIBLE_DEVICES") else None
             server.weights_bytes = round(sizes[0] * 2**30 * ranks) if sizes else None
             yield server
+    except Unreachable as error:  # nothing lies between the two, so it has died
+        raise ServerError(f"It stopped answering. {errors[0] if errors else error}") from error
     finally:
         process.terminate()
         with suppress(subprocess.TimeoutExpired):

@@ -130,7 +130,7 @@ class Server:
                 for key in ("token_logprobs", "top_logprobs")
             )
             found = [
-                (math.nan, False) if value is None else (float(value), value >= max(top.values()))
+                (math.nan, False) if value is None else (float(value), _is_first(value, top))
                 for value, top in zip(given, tops, strict=True)
             ]
         except _MALFORMED as error:
@@ -216,6 +216,11 @@ class Server:
             404,
         )
         raise (Unreachable if is_shut else _Refused)(f"It answered {response.status_code}: {said}")
+
+
+def _is_first(value: float, top: dict[str, float]) -> bool:
+    """vLLM lists the prompt's token beside its first choice. In 16 bits, the two often tie."""
+    return len(top) == 1 and value >= max(top.values())
 
 
 def together(

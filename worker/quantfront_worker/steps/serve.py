@@ -4,18 +4,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from quantfront.core import smoke
+from quantfront.core.assessment import baseline_drift
 from quantfront.core.base import Finding, warning
 from quantfront.core.evidence import Evaluation
 from quantfront.core.serving import Served, ServedRound
 from quantfront.core.speed import Role, Speed
 from quantfront.core.steps import ServeRequest, ServeResult
-from quantfront.formats.errors import FormatError
 from quantfront.formats.model_source import fetch
 from quantfront_worker.serving.launch import NotStarted
 from quantfront_worker.serving.server import Server, ServerError, Unreachable
 from quantfront_worker.serving.timing import measure
 from quantfront_worker.steps.context import Context
-from quantfront_worker.steps.servers import ServedSubject, answers_of, reached
+from quantfront_worker.steps.servers import ServedSubject, answers_of, doubt_about, reached
 from quantfront_worker.steps.subjects import Subject, sitting_of
 
 _RECHECK = (
@@ -54,9 +54,9 @@ class _Visit:
         self._scores: dict[Role, dict[int, Evaluation]] = {}
         self._speeds: dict[Role, tuple[Speed, ...]] = {}
         self._findings: list[Finding] = []
-        self._label, self._unidentified = (
-            "vLLM" if request.servers.starts_vllm else "the endpoint",
-            False,
+        self._label = "vLLM" if request.servers.starts_vllm else "the endpoint"
+        self._doubts: dict[Role, str] = (
+            {} if request.servers.starts_vllm else {"candidate": "unseen"}
         )
         self.answered = False
 
@@ -77,28 +77,34 @@ class _Visit:
             label = server.label
             self._label = label if role == "candidate" else self._label
             if local:
+                self._doubts.pop(role, None)
+                if doubt := doubt_about(server, request.destination):
+                    self._doubts[role] = doubt
                 if fault := smoke.fault_in(answers_of(server), self._expected):
                     raise _Garbage(fault)
-                self._unidentified |= role in request.servers.endpoints and not server.is_identified
                 self._scores[role] = dict(self._score(local, server))
             if request.workload:
                 self._context.report(0.9, f"Timing {_WHOSE[role]} server")
-                subject = self._local["baseline"]
-                self._speeds[role] = (
-                    measure(server, subject.tokenizer, request.workload, subject.config_context),
-                )
+                source = self._local["baseline"]
+                speed = measure(server, source.tokenizer, request.workload, source.config_context)
+                self._speeds[role] = (speed,)
             self.answered = True
 
     def rounds(self) -> Iterator[ServedRound]:
         """A benchmark that the servers cannot score keeps its scores from the reference loader."""
         before, after = (self._scores.get(role, {}) for role in ("baseline", "candidate"))
         served, asked = before.keys() & after.keys(), self._request.rounds
-        if self._request.continues and not (self.answered and "baseline" in self._scores):
-            raise FormatError(self._findings[0].message)
         if asked and self.answered and len(served) < len(asked):
             self._findings.append(self._unserved(served))
-        if not (self.answered and (served or self._request.continues)):
+        is_rerun = self._request.continues and "baseline" in self._scores
+        if not (self.answered and (served or is_rerun)):
             return
+        for index in sorted(index for index in served if not asked[index].index):
+            pair = (self._evaluation(self._local["baseline"], index), before[index])
+            if drift := baseline_drift(
+                asked[index].benchmark, *map(self._context.artifacts.outcomes, pair)
+            ):
+                self._doubts["baseline"] = drift
         rest = [index for index in range(len(asked)) if index not in served]
         for role, scores in zip(self._local, (before, after), strict=True):
             scores |= {index: self._evaluation(self._local[role], index) for index in rest}
@@ -113,26 +119,25 @@ class _Visit:
 
     def outcome(self) -> Served:
         findings = self._findings
-        if self.answered and self._unidentified:
+        for role, doubt in self._doubts.items() if self.answered else ():
             message = (
-                "A server does not report the path of the files that it was meant to load, so its "
-                "scores can only make the verdict worse."
+                f"{_WHOSE[role].capitalize()} server can only make the verdict worse: {doubt}."
             )
-            findings.append(warning("unidentified", message, "Serve both from their own folders."))
+            fix = "Serve each from its own folder, in the target runtime, with its whole context."
+            findings.append(warning("doubtful-server", message, fix))
         if self.answered and not smoke.can_judge(self._expected):
             message = (
-                "The baseline's own short answers are empty or loop, so the smoke check "
-                "shows little."
+                "The baseline's own answers are empty or loop, so the smoke check shows little."
             )
             findings.append(warning("weak-smoke", message, "Read some of its answers yourself."))
         if self._speeds and "--enforce-eager" in self._request.servers.flags:
             message = "Speed was measured in eager mode, without graphs."
-            findings.append(
-                warning("eager", message, "Measure without --enforce-eager before you claim it.")
-            )
+            fix = "Measure without --enforce-eager before you claim it."
+            findings.append(warning("eager", message, fix))
         return Served(
             server=self._label,
-            identified=self.answered and not self._unidentified,
+            identified="candidate" not in self._doubts,
+            decides=self.answered and not self._doubts,
             answered=self.answered,
             flags=self._request.servers.flags,
             findings=tuple(findings),

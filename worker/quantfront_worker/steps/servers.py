@@ -41,6 +41,16 @@ def reached(
         yield server
 
 
+def doubt_about(server: Server, destination: Destination) -> str | None:
+    """Why its answers may not be those of the expected files in the target runtime."""
+    if server.endpoint.name and not server.is_identified:  # one that was started has no name
+        return "it does not report that it loaded these files"
+    label = server.label
+    if label.startswith(("vLLM", "SGLang")) and not label.startswith(destination.label):
+        return f"it is {label}, not {destination.label}"
+    return None
+
+
 def answers_of(server: Server) -> list[str]:
     return together(lambda prompt: server.complete(prompt, smoke.NEW_TOKENS)[0], smoke.PROMPTS)
 

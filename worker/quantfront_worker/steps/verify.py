@@ -27,9 +27,9 @@ from quantfront_worker.engine.loader import Loaded, load, load_checkpoint
 from quantfront_worker.engine.models import Model
 from quantfront_worker.engine.stored import is_stack
 from quantfront_worker.engine.tokens import load_tokenizer
-from quantfront_worker.serving.server import Server, ServerError, Unreachable
+from quantfront_worker.serving.server import ServerError, Unreachable
 from quantfront_worker.steps.context import Context
-from quantfront_worker.steps.servers import answers_of, reached
+from quantfront_worker.steps.servers import answers_of, doubt_about, reached
 
 Where = Literal["reference loader", "runtime"]
 Found = tuple[CheckName, bool | None, str]  # None is unverified
@@ -117,7 +117,7 @@ class _Verifier:
                 fp8_cache=request.fp8_cache,
             ) as server:
                 self.server, said = server.label, answers_of(server)
-                doubt = self._doubt(server)
+                doubt = doubt_about(server, request.destination)
         except Unreachable as error:
             return _with_the_rest([], where, str(error))
         except ServerError as error:
@@ -132,22 +132,12 @@ class _Verifier:
         if doubt:
             unsure = {"status": "unverified"}
             checks = [
-                c.model_copy(update=unsure | {"detail": f"{c.detail} {doubt}"})
+                c.model_copy(update=unsure | {"detail": f"{c.detail} But {doubt}."})
                 if c.status == "passed"
                 else c
                 for c in checks
             ]
         return _with_the_rest(checks, where, "A server does not list its tensors.")
-
-    def _doubt(self, server: Server) -> str:
-        assert self._request.servers
-        wanted = self._request.destination.label
-        if not (self._request.servers.starts_vllm or server.is_identified):
-            return "But the server does not report that it loaded this folder."
-        is_another = server.label.startswith(("vLLM", "SGLang")) and not server.label.startswith(
-            wanted
-        )
-        return f"But that was {server.label}, not {wanted}." if is_another else ""
 
     def _modules(self, loaded: Loaded, ran: set[str]) -> Found:
         ours = _samples(loaded.model)
@@ -183,13 +173,16 @@ class _Verifier:
 
     def _output(self, where: Where, said: list[str]) -> Iterator[Check]:
         fault, expected = smoke.fault_in(said, self._expected), self._expected
-        is_telling = expected is None or smoke.can_judge(expected)
-        sound = f"Its answers of up to {smoke.NEW_TOKENS} tokens are not empty, looping or garbage."
-        detail = fault or (sound if is_telling else "The baseline's own answers are empty or loop.")
-        yield _check(where, "decode", not fault if is_telling else None, detail)
         if expected is None:
+            unsure = "Its answers are not empty or looping. Only a baseline can rule out garbage."
+            yield _check(where, "decode", False if fault else None, fault or unsure)
             yield _check(where, "greedy-output", None, "No baseline model was given.")
             return
+        if smoke.can_judge(expected):
+            sound = f"Its answers of {smoke.NEW_TOKENS} tokens are not empty, looping or garbage."
+            yield _check(where, "decode", not fault, fault or sound)
+        else:
+            yield _check(where, "decode", None, "The baseline's own answers are empty or loop.")
         ours, theirs = (
             self._tokenizer(each, add_special_tokens=False).input_ids for each in (said, expected)
         )

@@ -5,8 +5,8 @@ import math
 from pydantic import Field
 
 from quantfront.core.base import Frozen
+from quantfront.core.checkpoints.absences import EXPERT_COUNTS
 from quantfront.core.checkpoints.contents import Contents
-from quantfront.core.checkpoints.contract import EXPERT_COUNTS
 from quantfront.core.checkpoints.destination import Destination
 from quantfront.core.cost import devices_needed
 from quantfront.core.number_formats import FLOAT_BYTES

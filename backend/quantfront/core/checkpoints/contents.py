@@ -20,6 +20,14 @@ EXPERT = re.compile(r"(.+\.experts)\.(\d{1,9})\.(\w+)")
 # Ascend's, in the order that it tries them.
 EXPERT_CLASSES = ("MoEGMMUpGate", "MoEGMM")
 
+_PREFIXES = (
+    *(
+        (f"{each}.", f"model.{each}.")
+        for each in ("visual", "vision_tower", "multi_modal_projector")
+    ),
+    ("language_model.model.", "model.language_model."),
+    ("model.layers.", "model.language_model.layers."),
+)
 _STACK = re.compile(r"(.+\.experts\.(?:gate_up|gate|up|down)_proj)(?:_(\w+))?")
 _CACHE_PART = re.compile(r"[kvq]_(scale|zero_point|bias)|\w*(kv|cache)\w*scale\w*")
 _EMBEDDING = re.compile(r"embed|wte|wpe|(^|_)emb$")
@@ -171,8 +179,11 @@ def _family(template: str) -> ModuleFamily:
 def _names(matrix: Matrix) -> list[str]:
     """An expert may be listed by its layer, and a stack by its first expert."""
     if matrix.family != "routed_experts":
-        # Multimodal models keep their head under another name in their files.
-        return [matrix.name, "lm_head"] if matrix.family == "head" else [matrix.name]
+        # A multimodal model's modules have other names in its files than in transformers.
+        renamed = [
+            new + matrix.name[len(old) :] for old, new in _PREFIXES if matrix.name.startswith(old)
+        ]
+        return [matrix.name, *renamed, *["lm_head"] * (matrix.family == "head")]
     layer = matrix.runtime_name
     if EXPERT.fullmatch(matrix.name):
         return [matrix.name, layer]

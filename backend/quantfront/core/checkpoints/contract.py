@@ -1,22 +1,18 @@
 """Whether each matrix is stored as the config declares, whatever the runtime."""
 
 import math
-from collections import Counter, defaultdict
-from itertools import product
 
-from quantfront.core.checkpoints.contents import DEPLOY_DOCUMENT, EXPERT, Contents, Matrix
+from quantfront.core.checkpoints.contents import DEPLOY_DOCUMENT, Contents, Matrix
 from quantfront.core.checkpoints.declaration import Declaration
-from quantfront.core.checkpoints.issues import EVERYTHING, Fault, Issues
+from quantfront.core.checkpoints.issues import IMPLICIT_FLOAT, Fault, Issues
 from quantfront.core.checkpoints.schemes import Scheme, scheme_of
 from quantfront.core.checkpoints.scope import Scope
 from quantfront.core.checkpoints.tensors import SPARE_PARTS, Part, Tensor, parts_of, weight_of
 from quantfront.core.number_formats import FORMATS
-from quantfront.core.structure import DECODER
 from quantfront.core.units import format_count
 
-EXPERT_COUNTS = ("num_local_experts", "num_experts", "n_routed_experts", "moe_num_experts")
-
 _EXPORT_AGAIN = "Ask the producer to export it again. Nothing here edits a checkpoint."
+_ROUTER_FOLLOWS_CONFIG = ("qwen3_moe", "lfm2_moe")  # in vLLM
 _FLOAT_IN_VLLM = ("vision_tower", "vision_model")
 
 
@@ -32,7 +28,6 @@ def check_tensors(
             issues.about([matrix], _uncompressed(matrix))
         elif matrix.group:
             unscaled.append(matrix)
-    _check_nothing_is_absent(contents, issues)
     return _check_unscaled(unscaled, contents, declaration, scope, issues)
 
 
@@ -139,7 +134,7 @@ def _check_unscaled(
     scope: Scope,
     issues: Issues,
 ) -> dict[str, str]:
-    usual = [matrix for matrix in unscaled if _is_built_float(matrix, declaration)]
+    usual = [matrix for matrix in unscaled if _is_built_float(matrix, contents, declaration)]
     reasons = dict.fromkeys((matrix.name for matrix in usual), "runtimes build it in floats")
     says = "is stored in floats and not ignored. Runtimes usually build it in floats anyway."
     fix = "Ask the producer to add it to the ignore list."
@@ -152,10 +147,10 @@ def _check_unscaled(
             f"is neither ignored nor scaled. It counts as float, as {DEPLOY_DOCUMENT} "
             "leaves it out."
         )
-        issues.about(left_out, Fault("implicit-float", "L1", says, fix, severity="warning"))
+        issues.about(left_out, Fault(IMPLICIT_FLOAT, "L1", says, fix, severity="warning"))
         issues.fall_back(
             left_out,
-            "implicit-float",
+            IMPLICIT_FLOAT,
             "quantized linear layer",
             "Float weights without a scale.",
             "Add them to the runtime's own ignore list.",
@@ -192,8 +187,9 @@ def _is_named(matrix: Matrix) -> bool:
     return any(matrix.name in group.patterns.exact for group in matrix.naming)
 
 
-def _is_built_float(matrix: Matrix, declaration: Declaration) -> bool:
-    if matrix.naming:
+def _is_built_float(matrix: Matrix, contents: Contents, declaration: Declaration) -> bool:
+    model_type = contents.artifact.config.get("model_type")
+    if matrix.naming or (matrix.family == "router" and model_type in _ROUTER_FOLLOWS_CONFIG):
         return False
     if declaration.dialect == "modelopt":
         return matrix.family == "router" or any(word in matrix.name for word in _FLOAT_IN_VLLM)
@@ -205,59 +201,3 @@ def _wanted(matrix: Matrix, declaration: Declaration) -> str:
         return ""
     parts = parts_of(declaration.dialect, matrix.scheme, *matrix.shape[-2:])
     return "; ".join(f"{name}: {part}" for name, part in parts.items() if part.required)
-
-
-def _check_nothing_is_absent(contents: Contents, issues: Issues) -> None:
-    artifact, layers = contents.artifact, defaultdict(set)
-    for matrix in contents.matrices:
-        if expert := EXPERT.fullmatch(matrix.name):
-            layers[expert[1]].add((int(expert[2]), expert[3]))
-    stated = artifact.setting(*EXPERT_COUNTS) or 0
-    absent = []
-    for layer, held in layers.items():
-        count = min(max(stated, 1 + max(number for number, _ in held)), 2 * len(held) + 1024)
-        wanted = product(range(count), Counter(leaf for _, leaf in held))
-        absent += [
-            f"{layer}.{number}.{leaf}" for number, leaf in wanted if (number, leaf) not in held
-        ]
-    if absent:
-        says = (
-            f"{absent[0]} is in none of the shards. Matrices of experts missing: {len(absent):,}."
-        )
-        issues.note(
-            "experts",
-            Fault(
-                "missing-tensors",
-                "L3",
-                says,
-                _EXPORT_AGAIN,
-                "Experts' weights",
-                "As for the layer's other experts.",
-            ),
-            absent,
-        )
-    blocks = {
-        next(
-            (int(part) for part in matrix.name.split(".") if part.isdecimal() and len(part) < 10),
-            None,
-        )
-        for matrix in contents.matrices
-        if matrix.family in (*DECODER, "other")
-    }
-    depth = min(artifact.setting("num_hidden_layers") or 0, 10_000)
-    if gone := [str(block) for block in range(depth) if block not in blocks]:
-        says = (
-            f"The config has {depth} blocks, and the shards hold no weights for block "
-            f"{', '.join(gone[:8])}."
-        )
-        issues.note(
-            EVERYTHING,
-            Fault(
-                "missing-tensors",
-                "L3",
-                says,
-                _EXPORT_AGAIN,
-                "Whole blocks",
-                "As for the other blocks.",
-            ),
-        )

@@ -18,6 +18,7 @@ class Group:
     targets: tuple[str, ...]
     scheme: Scheme | None  # None for a ModelOpt algorithm that is not known here
     patterns: Patterns
+    packing: str | None = None  # compressed-tensors' `format`
 
     @property
     def label(self) -> str:

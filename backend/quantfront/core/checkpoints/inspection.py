@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from quantfront.core.base import Finding, errors_in
 from quantfront.core.checkpoints import anatomy, contract, kv_cache, report, support
+from quantfront.core.checkpoints.absences import check_nothing_is_absent
 from quantfront.core.checkpoints.contents import DEPLOY_DOCUMENT, Artifact, Contents, Matrix
 from quantfront.core.checkpoints.declaration import Declaration
 from quantfront.core.checkpoints.destination import Destination
@@ -51,7 +52,7 @@ def inspect(contents: Contents, destination: Destination) -> report.Inspection:
         issues.note(
             EVERYTHING, Fault(error.code, "L3", error.message, error.fix, missing), error.modules
         )
-    document = _check_papers(artifact, scope, destination, issues)
+    document = _check_papers(artifact, scope, destination, issues if artifact.shards else Issues())
     implicit: dict[str, str] = {}
     if declaration:
         if artifact.is_whole:
@@ -90,7 +91,9 @@ def inspect(contents: Contents, destination: Destination) -> report.Inspection:
         ),
         operators=tuple(operators(destination, traits, fallbacks)),
         fallbacks=tuple(fallbacks),
-        requests=tuple(issues.requests()),
+        requests=tuple(issues.requests())
+        if artifact.fingerprint
+        else (),  # a config alone has none
         memory=anatomy.memory_of(contents, destination) if artifact.is_whole else None,
         fingerprint=artifact.fingerprint,
     )
@@ -132,12 +135,13 @@ def _check_contract(
     contents: Contents, declaration: Declaration, scope: Scope, issues: Issues
 ) -> dict[str, str]:
     implicit = contract.check_tensors(contents, declaration, scope, issues)
+    check_nothing_is_absent(contents, issues)
     kv_cache.check_cache_scales(contents, declaration, issues)
-    _check_targets(contents, issues)
+    _check_targets(contents, declaration, issues)
     return implicit
 
 
-def _check_targets(contents: Contents, issues: Issues) -> None:
+def _check_targets(contents: Contents, declaration: Declaration, issues: Issues) -> None:
     overlapping = [m for m in contents.matrices if len({each.scheme for each in m.naming}) > 1]
     says, fix = (
         "is targeted by groups of different schemes.",
@@ -148,7 +152,7 @@ def _check_targets(contents: Contents, issues: Issues) -> None:
         says = "is quantized, but tied to the embedding, which a runtime puts in its place."
         fault = Fault("tied-head", "L3", says, "Ask the producer to untie it.", "An untied head")
         issues.about((matrix for matrix in contents.quantized if matrix.family == "head"), fault)
-    if not contents.quantized:
+    if not contents.quantized and (declaration.groups or not declaration.kv_cache):
         says = "The config declares quantization, but no matrix is stored quantized."
         fault = Fault(
             "no-coverage", "L3", says, "Ask the producer to check its targets.", "Quantized weights"

@@ -16,7 +16,6 @@ CHECKS: tuple[CheckName, ...] = (
     "quantized-count",
     "greedy-output",
 )
-REFERENCE_LOADER = "reference loader"
 
 
 class Divergence(Frozen):
@@ -37,6 +36,18 @@ class Check(Frozen):
 class Verification(Frozen):
     checks: tuple[Check, ...]
     server: str | None = Field(default=None, description="The runtime that was reached, if any.")
+
+    def after(self, earlier: "Verification | None") -> "Verification":
+        """A failure stands until that same check is run again."""
+        failed = {
+            (c.name, c.where): c
+            for c in (earlier.checks if earlier else ())
+            if c.status == "failed"
+        }
+        checks = (
+            failed.get((c.name, c.where), c) if c.status == "unverified" else c for c in self.checks
+        )
+        return self.model_copy(update={"checks": tuple(checks)})
 
     def having(self, status: str) -> list[str]:
         return [f"{each.name} in the {each.where}" for each in self.checks if each.status == status]

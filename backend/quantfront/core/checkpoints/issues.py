@@ -13,6 +13,7 @@ from quantfront.core.checkpoints.patterns import summarize
 
 Level = Literal["L0", "L1", "L2", "L3"]
 
+IMPLICIT_FLOAT = "implicit-float"
 EVERYTHING = "*"  # the capability of a fault in the files
 
 

@@ -7,7 +7,7 @@ from pydantic import Field
 from quantfront.core.base import Finding, Frozen
 from quantfront.core.checkpoints.anatomy import Memory
 from quantfront.core.checkpoints.destination import Destination
-from quantfront.core.checkpoints.issues import Fallback, Level, ProducerRequest
+from quantfront.core.checkpoints.issues import IMPLICIT_FLOAT, Fallback, Level, ProducerRequest
 from quantfront.core.checkpoints.operators import Operator
 from quantfront.core.number_formats import Dialect
 
@@ -87,6 +87,16 @@ class Inspection(Frozen):
     @property
     def quantized_matrices(self) -> int:
         return sum(target.count for target in self.targets)
+
+    @property
+    def loads_as_it_is(self) -> bool:
+        """On Ascend, the plan's steps are the way to load it. Others read only its config."""
+        needs_ignore = any(each.id == IMPLICIT_FLOAT for each in self.fallbacks)
+        return self.ok and (self.destination.runtime == "ascend" or not needs_ignore)
+
+    def command_for(self, folder: str) -> str | None:
+        command = self.destination.serve_command(folder, self.has_fp8_cache)
+        return command if self.loads_as_it_is else None
 
     @property
     def has_fp8_cache(self) -> bool:

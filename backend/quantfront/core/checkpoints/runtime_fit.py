@@ -14,6 +14,7 @@ from quantfront.core.runtimes import RUNTIMES
 from quantfront.core.structure import FAMILY_LABELS
 
 _MLA = ("q_a_proj", "q_b_proj", "kv_a_proj_with_mqa", "kv_b_proj")
+_UNPACKED = ("naive-quantized", "int-quantized", "float-quantized")
 _OTHER_SCHEME = "Quantize it in a scheme that the runtime has, or choose another runtime."
 
 
@@ -160,6 +161,12 @@ def _check_reading(
             heads = [m for m in quantized if m.family == "head" and not m.naming]
             misread(heads, f"is targeted only as a Linear, which {label} takes to leave it float.")
         for matrix in quantized:
+            if matrix.group and destination.runtime != "trtllm" and not _is_found(matrix.group):
+                says = (
+                    f"has the format {matrix.group.packing!r:.40}, in which {label} does not look "
+                    "for its scheme."
+                )
+                misread([matrix], says)
             if matrix.naming and matrix.naming[0].scheme != matrix.scheme:
                 misread(
                     [matrix], f"has several targets, of which {label} would take the wrong one."
@@ -193,3 +200,14 @@ def _check_reading(
                 [matrix],
                 f"is quantized, but {label} takes the exclusion '{entry:.80}' to cover it.",
             )
+
+
+def _is_found(group: Group) -> bool:
+    """Runtimes choose a compressed-tensors method by the group's `format` too."""
+    scheme = group.scheme
+    if not scheme or scheme.weights.element not in ("FP8", "INT8", "INT4"):
+        return True
+    if scheme.weights.kind == "int" and group.packing == "pack-quantized":
+        return True
+    is_weight_only_int = scheme.weights.kind == "int" and not scheme.inputs
+    return not is_weight_only_int and group.packing in _UNPACKED

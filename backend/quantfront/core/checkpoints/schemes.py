@@ -76,7 +76,7 @@ class Scheme:
     weights: Numbers
     inputs: Numbers | None = None
     smoothed: bool = False  # whether inputs may be scaled by channel first
-    unpacked: bool = False  # whether narrow integers take a byte each
+    packed: bool | None = None  # whether integers share 32-bit words; None is as usual
     reordered: bool = False  # whether a tensor assigns the columns to their groups
 
     @property
@@ -98,6 +98,10 @@ class Scheme:
         pair = (weights.element, inputs.element if inputs else None)
         if weights.is_mx:
             return "mxfp4" if weights.bits == 4 else "mxfp8" if weights.bits == 8 else None
+        if weights.element == "FP8" and weights.strategy == "group":
+            return None
+        if inputs and inputs.kind == "int" and inputs.dynamic and inputs.strategy == "tensor":
+            return None
         if inputs and pair == ("FP8", "FP8"):
             if weights.strategy == "block":
                 return "fp8-block"

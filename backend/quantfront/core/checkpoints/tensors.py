@@ -111,7 +111,9 @@ def _codes(ours: bool, scheme: Scheme, rows: int, columns: int) -> dict[str, Par
     if ours and weights.element == "INT4":
         meaning = f"{codes}, two to a byte, the earlier row in the low half."
         return {"weight": Part(("U8",), ((rows // 2, columns),), meaning)}
-    is_packed = not (scheme.unpacked or scheme.method in ("int8", "int8-static"))
+    is_packed = (
+        not (weights.bits == 8 and scheme.inputs) if scheme.packed is None else scheme.packed
+    )
     if not ours and weights.kind == "int" and is_packed:
         words = math.ceil(columns * weights.bits / 32)
         meaning = f"{codes} plus {2 ** (weights.bits - 1)}, the earliest in a word's low bits."

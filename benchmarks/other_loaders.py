@@ -1,0 +1,53 @@
+"""KL between stock transformers and the reference loader, on compressed-tensors exports.
+
+Usage: python -m benchmarks.other_loaders MODEL
+"""
+
+import sys
+import tempfile
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import torch
+
+from benchmarks.stock import in_stock_transformers
+from quantfront.core.deployment import Deployment
+from quantfront.core.layout import layout_of
+from quantfront.core.number_formats import FORMATS
+from quantfront.core.recipe import Recipe
+from quantfront.formats.model_source import fetch, pin_hub_model
+from quantfront.formats.text import built_in_passages
+from quantfront_worker.engine.exporter import export
+from quantfront_worker.engine.loader import load_checkpoint
+from quantfront_worker.engine.models import Model, load_source
+from quantfront_worker.engine.quantizer import quantize
+from quantfront_worker.engine.structure import read_structure
+from quantfront_worker.engine.tokens import load_tokenizer
+
+TOKENS = 512
+
+
+def main(name: str) -> None:
+    folder = fetch(pin_hub_model(name, None))
+    tokens = load_tokenizer(folder)(" ".join(built_in_passages("python-docs")[:8])).input_ids
+    calibration, held_out = torch.tensor(tokens[: 2 * TOKENS]).view(2, 1, TOKENS)
+
+    @torch.no_grad()
+    def log_probs(model: Model) -> torch.Tensor:
+        return model(held_out, use_cache=False).logits[0].double().log_softmax(-1)
+
+    source = log_probs(load_source(folder))
+    print("| Format | KL of the loader from stock | KL of BF16 from stock |\n|---|---|---|")
+    for each in (each for each in FORMATS if each != "bf16"):
+        layout = layout_of(Recipe(format=each), read_structure(folder), Deployment())
+        with tempfile.TemporaryDirectory() as out, redirect_stdout(sys.stderr):
+            quantize(model := load_source(folder), layout, [calibration] * layout.needs_text, print)
+            export(model, layout.model_copy(update={"dialect": "compressed-tensors"}), Path(out))
+            stock = log_probs(in_stock_transformers(Path(out)))
+            ours = log_probs(load_checkpoint(Path(out)))
+        gaps = ((stock.exp() * (stock - other)).sum(-1).mean() for other in (ours, source))
+        print("| {} | {:.1e} | {:.1e} |".format(each, *gaps), flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
