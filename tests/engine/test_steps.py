@@ -7,6 +7,8 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
 from quantfront.core.allocation import Menu
+from quantfront.core.deployment import Deployment
+from quantfront.core.layout import layout_of
 from quantfront.core.recipe import Recipe, resolve
 from quantfront.core.steps import (
     EvaluateRequest,
@@ -249,3 +251,25 @@ def test_every_fused_group_gets_a_score(model_of, artifacts, architecture, forma
     assert scores.keys() == structure.groups().keys()
     assert all(each[formats[0]] > 0 < each[formats[1]] for each in scores.values())
     assert sum(each[formats[0]] - each[formats[1]] for each in scores.values()) > 0
+
+
+@pytest.mark.parametrize("architecture", ["qwen2", "granitemoe"])
+def test_ranges_are_measured_once_and_give_the_same_files(model_of, tmp_path, architecture):
+    def export(artifacts, recipe):
+        folder, passes = model_of(architecture), []
+        layout = layout_of(recipe, read_structure(folder), Deployment())
+        request = QuantizeRequest(
+            **dict(layout), source=pin_folder(folder), calibration=calibration(artifacts)
+        )
+        checkpoint = run_step(
+            request, artifacts, lambda _, message: passes.append(message)
+        ).checkpoint
+        return checkpoint.digest, any("block 1" in message for message in passes)
+
+    shared, fresh = Artifacts(tmp_path / "shared"), Artifacts(tmp_path / "fresh")
+    assert export(shared, Recipe(format="fp8", keep_first_blocks=1))[1]
+    assert export(shared, Recipe(format="fp8", kv_cache="fp8"))[1]
+    again, first = (
+        export(each, Recipe(format="nvfp4", kv_cache="fp8")) for each in (shared, fresh)
+    )
+    assert (again[0], again[1], first[1]) == (first[0], False, True)

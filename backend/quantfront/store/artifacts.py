@@ -35,6 +35,9 @@ class Artifacts:
     def sensitivity_file(self, key: str) -> Path:
         return self.root / "sensitivity" / f"{key}.json"
 
+    def ranges_folder(self, key: str) -> Path:
+        return self.root / "ranges" / key
+
     def screen_file(self, key: str) -> Path:
         return self.root / "screens" / f"{key}.json"
 

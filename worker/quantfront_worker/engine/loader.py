@@ -4,6 +4,7 @@ Plain transformers ignores a ModelOpt export's scales without an error, and comp
 Here weights are dequantized once, and inputs are quantized on every call as a runtime would.
 """
 
+import threading
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -13,12 +14,14 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from transformers import GenerationConfig
 
+from quantfront.core.base import digest
 from quantfront.core.checkpoints.contents import Contents, Matrix, split_key
 from quantfront.core.checkpoints.declaration import Declaration
 from quantfront.core.checkpoints.inspection import sort_tensors, unsound
 from quantfront.core.checkpoints.kv_cache import sides_of
 from quantfront.core.checkpoints.schemes import Numbers
-from quantfront.core.checkpoints.tensors import SPARE_PARTS, parts_of
+from quantfront.core.checkpoints.tensors import SMOOTHING, SPARE_PARTS, parts_of
+from quantfront.core.structure import fused_name
 from quantfront.formats.artifact import read_artifact
 from quantfront.formats.errors import FormatError, Irreproducible
 from quantfront.formats.model_source import quantized_as, read_config_file
@@ -35,6 +38,8 @@ from quantfront_worker.engine.models import (
 from quantfront_worker.engine.prefix_tree import enable_sharing
 from quantfront_worker.engine.stored import Stored, is_stack
 from quantfront_worker.engine.unpacking import Parts, Quantizer, dequantize, input_quantizer
+
+_OF_INPUTS = ("input_", *SMOOTHING)
 
 
 @dataclass
@@ -66,16 +71,17 @@ def load(folder: Path) -> Loaded:
     if (folder / "generation_config.json").exists():
         model.generation_config = GenerationConfig.from_pretrained(folder)
     enable_sharing(model)
-    built = {
-        name.removesuffix(".weight") for name, _ in model.named_parameters()
-    }  # no draft blocks
+    built = {name.removesuffix(".weight") for name, _ in model.named_parameters()}
+    last = threading.local()
     for name in quantizers.keys() & built:
         parent = name.rpartition(".")[0]
         if is_stack(name):
             pair = (quantizers.get(f"{parent}.{each}", torch.clone) for each in experts.PROJECTIONS)
             experts.quantize_inputs(model.get_submodule(parent), *pair)
         else:
-            model.get_submodule(name).register_forward_pre_hook(partial(_before, quantizers[name]))
+            model.get_submodule(name).register_forward_pre_hook(
+                partial(_before, quantizers[name], last)
+            )
     if contents.artifact.declaration and contents.artifact.declaration.kv_cache:
         quantize_cache(model, _by_layer(stored, cache_scales, built))
     quantized = {n: [m for m in each if not m.is_float] for n, each in stored.matrices.items()}
@@ -105,6 +111,7 @@ def _dequantize(stored: Stored, tensors: Parts, dtype: torch.dtype) -> dict[str,
     """Puts float weights in the place of each matrix's tensors. Returns what rounds its inputs."""
     declaration, quantizers = stored.contents.artifact.declaration, {}
     assert declaration
+    alike: dict[str, Quantizer] = {}
     keys = {split_key(key): key for key in tensors}
 
     def take(matrix: Matrix) -> Parts:
@@ -131,7 +138,11 @@ def _dequantize(stored: Stored, tensors: Parts, dtype: torch.dtype) -> dict[str,
         else:
             tensors[f"{matrices[0].name}.weight"] = weights[0]
         if scheme and (quantizer := input_quantizer(scheme, members)):
-            quantizers[name] = quantizer
+            of_inputs = {k: v for k, v in members[0].items() if k.startswith(_OF_INPUTS)}
+            key = digest(
+                fused_name(name), repr(scheme.inputs), {k: v.tolist() for k, v in of_inputs.items()}
+            )
+            quantizers[name] = alike.setdefault(key, quantizer)
     return quantizers
 
 
@@ -157,5 +168,12 @@ def _by_layer(stored: Stored, scales: Parts, built: set[str]) -> dict[str, Parts
     return found
 
 
-def _before(quantizer: Quantizer, _: nn.Module, inputs: tuple[Tensor]) -> tuple[Tensor]:
-    return (quantizer(inputs[0]),)
+def _before(
+    quantizer: Quantizer, last: threading.local, _: nn.Module, inputs: tuple[Tensor]
+) -> tuple[Tensor]:
+    """The members of a fused group read one input, which is rounded once if they do it alike."""
+    by, given, rounded = getattr(last, "call", (None, None, None))
+    if rounded is None or by is not quantizer or given is not inputs[0]:
+        rounded = quantizer(inputs[0])
+        last.call = quantizer, inputs[0], rounded
+    return (rounded,)

@@ -26,7 +26,7 @@ Request = tuple[Tokens, Tokens]  # what the model is given, and what its last po
 Likelihood = tuple[float, bool]  # and whether greedy decoding would say it
 
 _ATTENTION = "quantfront-tree"
-_PASS_TOKENS = {"cpu": 512, "cuda": 4096}
+_PASS_TOKENS = {"cpu": 1024, "cuda": 4096}
 _MOST_PASS_TOKENS = 8192
 _BLOCK_STEP = 32
 _LANE_BYTES = 1_000_000_000  # of logits; larger passes run one at a time

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import modelopt.torch.quantization as mtq
@@ -26,10 +27,10 @@ from quantfront.formats.modelopt_writer import (
 from quantfront_worker.engine import fitting
 from quantfront_worker.engine.models import Model, decoder_blocks, device
 from quantfront_worker.engine.numerics import E2M1_MAX, E4M3_MAX, fake_quantize_nvfp4
+from quantfront_worker.engine.ranges import Loop, remembered
 from quantfront_worker.engine.smoothing import find_folds, fold_scales
 
 Report = Callable[[float, str], None]
-Loop = Callable[[Model], None]
 
 PORTABLE_BACKEND = "quantfront-nvfp4"
 _PROBE_TOKENS = 16
@@ -65,7 +66,10 @@ def portable(entries: list[Entry]) -> list[Entry]:
     return [changed(entry) for entry in entries]
 
 
-def quantize(model: Model, layout: Layout, batches: list[Tensor], report: Report) -> None:
+def quantize(
+    model: Model, layout: Layout, batches: list[Tensor], report: Report, ranges: Path | None = None
+) -> None:
+    """`ranges` is a folder that recipes for this model and these batches may share."""
     head = model.get_output_embeddings()
     has_head = any(
         module is head and name in layout.formats for name, module in model.named_modules()
@@ -83,6 +87,8 @@ def quantize(model: Model, layout: Layout, batches: list[Tensor], report: Report
         mtq.quantize(model, {"quant_cfg": portable(quantizer_entries(layout)), "algorithm": None})
         if layout.algorithm in SEARCHES_SCALES:
             _search_scales(model, layout.algorithm, loop)
+        elif loop and ranges and layout.algorithm == "max":
+            mtq.calibrate(model, "max", remembered(loop, ranges))
         else:
             mtq.calibrate(model, "max", loop)
 

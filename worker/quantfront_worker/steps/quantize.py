@@ -52,7 +52,8 @@ def _build(request: QuantizeRequest, context: Context, draft: Path) -> Checkpoin
     if request.calibration:
         text = context.artifacts.documents(request.calibration.text)
         batches = calibration_batches(source, text, request.calibration, request.batch_tokens)
-    quantize(model, request, batches, context.report)
+    alike = digest(request.source, request.calibration, request.batch_tokens, engine_key())
+    quantize(model, request, batches, context.report, context.artifacts.ranges_folder(alike))
 
     check_space(context.scratch, request.disk_bytes)  # other jobs have been writing meanwhile
     context.report(0.8, "Exporting")
