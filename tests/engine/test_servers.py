@@ -274,8 +274,10 @@ def test_the_commands(search, model, tmp_path, transformers_serve):
     assert "to adopt" in run("inspect", search.rows["int8"].checkpoint_path)[1]
     code, said = run("add", 1, folder, "--name", "Theirs")
     assert (code, "Theirs: pass, simulated" in said) == (0, True), said
-    assert "vLLM is not on the PATH" in run("check", 4)[1]
+    assert "vLLM is not on the PATH" in run("check", search.rows["int8"].id)[1]
     code, said = run("check", search.rows["fp8"].id, "--endpoint", transformers_serve)
     assert (code, "its recipe stands" in said) == (1, True)
-    code, said = run("import-speed", 4, shared_file("files/vllm_bench_serve.json"))
-    assert (code, "745.6" in said, "Estimate" in said) == (0, True, True)
+    code, said = run(
+        "import-speed", search.rows["int8"].id, shared_file("files/vllm_bench_serve.json")
+    )
+    assert (code, "Estimate, for the target's GPU" in said) == (0, True)

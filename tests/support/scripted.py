@@ -3,6 +3,7 @@
 import uuid
 
 from quantfront.core import steps
+from quantfront.core.checkpoints.integration import Check, Verification
 from quantfront.core.cost import cost_of
 from quantfront.core.evidence import Evaluation, Screen
 from quantfront.core.layout import Layout
@@ -79,6 +80,10 @@ class Scripted:
             name, purpose = asked.benchmark.name, asked.purpose
             rounds.append(ServedRound(benchmark=name, purpose=purpose, **dict(scores)))
         return steps.ServeResult(served=served, rounds=rounds)
+
+    def verify(self, request, artifacts):
+        check = Check(name="decode", where="reference loader", status="passed", detail="Fine.")
+        return steps.VerifyResult(verification=Verification(checks=[check]))
 
     def evaluate(self, request, artifacts):
 

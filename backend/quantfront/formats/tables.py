@@ -36,7 +36,9 @@ def read_table(
 ) -> Table:
     """The header is the widest row whose keys `is_header` accepts. Rows above it are a title."""
     text = read_text(path)
-    found = [(*row, each) for each in _SEPARATORS if (row := _header(text, each, is_header))]
+    found = [
+        (*row, each) for each in _SEPARATORS if (row := _header(text, each, is_header, is_note))
+    ]
     if not found:
         raise FormatError(f"{path.name} has no header row with {wanted}.")
     start, header, separator = max(found, key=lambda each: _width(each[1]))
@@ -78,13 +80,19 @@ def _rows(text: str, separator: str, strict: bool = False) -> Iterator[tuple[int
         yield number, [cell.strip() for cell in cells]
 
 
-def _header(text: str, separator: str, is_header: RowTest) -> tuple[int, list[str]] | None:
+def _header(
+    text: str, separator: str, is_header: RowTest, is_note: RowTest
+) -> tuple[int, list[str]] | None:
     found: dict[tuple[str, ...], tuple[int, list[str]]] = {}
+    last_data = 0
     for number, cells in islice(_rows(text[:1_000_000], separator), _MOST_TITLE_ROWS):
         if sum(map(bool, cells)) > 1 and is_header([column_key(cell) for cell in cells]):
             found.setdefault(tuple(cells), (number, cells))
-    # A title can look like a header too, but then it comes first.
-    return max(reversed(found.values()), key=lambda each: _width(each[1]), default=None)
+        elif any(cells) and not is_note(cells):
+            last_data = number
+    # A title can look like a header too, but it comes first. So can a note, with no data below it.
+    headers = [each for each in found.values() if each[0] < last_data] or list(found.values())
+    return max(reversed(headers), key=lambda each: _width(each[1]), default=None)
 
 
 def _width(header: list[str]) -> int:
