@@ -121,3 +121,11 @@ def test_a_vision_tower_that_a_pattern_caught_by_mistake(model_of, tmp_path):
     exported(source, recipe.but(families={"vision": "w4a16-nvfp4"}), tmp_path)
     (finding,) = (f for f in gate_errors(tmp_path, source, layout) if f.code == "coverage")
     assert all("visual" in name for name in finding.modules)
+
+
+def test_a_float_layer_that_only_the_document_leaves_out_is_blocked(tiny_model, tmp_path):
+    exported(tiny_model, Recipe(format="int8", modules={"*down_proj": "bf16"}), tmp_path)
+    config = json.loads((tmp_path / "config.json").read_text())
+    config["quantization_config"]["ignore"] = ["lm_head"]
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    assert [finding.code for finding in gate_errors(tmp_path, tiny_model)] == ["implicit-float"]
