@@ -7,7 +7,7 @@ from typing import Any
 import typer
 
 from quantfront.cli import setup, terminal
-from quantfront.cli.server import background_work
+from quantfront.cli.searching import follow_here
 from quantfront.core.base import errors_in
 from quantfront.core.speed import Role, Speed, SpeedReport
 from quantfront.core.units import format_bytes
@@ -15,7 +15,6 @@ from quantfront.services import external, reading, requests, serving, views
 from quantfront.services.actors import local_user
 from quantfront.services.paging import Window
 from quantfront.services.validation import parse
-from quantfront.services.workspace import Workspace
 
 _ROLES: tuple[Role, ...] = ("candidate", "baseline", "current")
 
@@ -33,7 +32,7 @@ def add(
         workspace = setup.open_workspace_for_jobs()
         added = external.add(workspace, local_user(), search_id, new, Path.cwd())
         terminal.say(added.message)
-        search = _follow_here(workspace, search_id)
+        search = follow_here(workspace, search_id)
     found = next(each for each in search.candidates if each.id == added.candidate_id)
     terminal.report(found, as_json, _print_candidate)
     terminal.say(search.headline)
@@ -58,7 +57,7 @@ def check(
         job_id = serving.check(workspace, local_user(), candidate_id, request, is_local=True)
         job = reading.get_job(workspace, job_id)
         with setup.cancelling(workspace, job_id):
-            search = _follow_here(workspace, job.search_id or 0)
+            search = follow_here(workspace, job.search_id or 0)
         checks = serving.list_checks(workspace, candidate_id, Window()).items
     found = next(each for each in search.candidates if each.id == candidate_id)
     terminal.report(found, as_json, _print_candidate)
@@ -89,13 +88,6 @@ def import_speed(
         serving.import_speeds(workspace, local_user(), candidate_id, files)
         found = reading.get_candidate(workspace, candidate_id)
     terminal.report(found, as_json, _print_candidate)
-
-
-def _follow_here(workspace: Workspace, search_id: int) -> views.Search:
-    with background_work(workspace, search_id):
-        return terminal.follow(
-            lambda: reading.get_search(workspace, search_id), wait_if_stuck=workspace.is_team
-        )
 
 
 def _exit_code(search: views.Search, candidate: views.Candidate) -> int:

@@ -60,6 +60,10 @@ def _search_here(workspace: Workspace, spec: Mapping[str, Any], base: Path) -> v
     if parsed.mode == "track":
         return reading.get_search(workspace, search_id)
     terminal.say("If you stop it, the same command resumes it.")
+    return follow_here(workspace, search_id)
+
+
+def follow_here(workspace: Workspace, search_id: int) -> views.Search:
     with background_work(workspace, search_id):
         # A team may yet start a larger worker. Alone, none will come.
         return terminal.follow(

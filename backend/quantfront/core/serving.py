@@ -75,6 +75,10 @@ class Servers(Frozen):
     def starts_vllm(self) -> bool:
         return "candidate" not in self.endpoints
 
+    @property
+    def has_baseline(self) -> bool:
+        return self.starts_vllm or "baseline" in self.endpoints
+
 
 class ServedRound(Frozen):
     benchmark: str

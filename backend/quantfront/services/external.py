@@ -4,7 +4,6 @@ from pathlib import Path
 
 from quantfront.core.base import digest, errors_in
 from quantfront.core.checkpoints.destination import Destination
-from quantfront.core.spec import MAX_CANDIDATES
 from quantfront.core.steps import Origin
 from quantfront.redaction import redact
 from quantfront.services import events, inspections, loop, requests, steering, tracking, views
@@ -46,8 +45,7 @@ def add(
             return views.Admission(candidate_id=same.id, repeat=True, message=message, findings=())
         if not rows:
             raise Conflict(f"Search {search_id} has no baseline yet. Add this once it has.")
-        if len(rows) >= MAX_CANDIDATES:
-            raise Conflict(f"A search holds {MAX_CANDIDATES:,} candidates at most.")
+        steering.must_hold(len(rows) + 1)
         name = redact(new.name or printable(Path(origin.folder).name))
         row = tracking.add_row(session, search, identity, name, "external", actor.name)
         row.origin, row.reason = origin, redact(new.reason) or row.reason

@@ -7,9 +7,8 @@ from sqlalchemy.orm import Session
 
 from quantfront.core import matching
 from quantfront.core.base import digest
-from quantfront.core.spec import MAX_CANDIDATES
 from quantfront.core.verdict import severity
-from quantfront.services import events, loop, tracking, views
+from quantfront.services import events, loop, steering, tracking, views
 from quantfront.services.actors import Actor
 from quantfront.services.comparing import ResultFiles
 from quantfront.services.errors import Conflict
@@ -43,8 +42,7 @@ def store(session: Session, actor: Actor, search: SearchRow, parcel: Parcel) -> 
     """Call this with the search locked. Raising stores nothing."""
     portfolio = Portfolio(session, search)
     baseline = _baseline_row(portfolio)
-    if len(portfolio.candidates) + len(parcel.entries) > MAX_CANDIDATES:
-        raise Conflict(f"A search holds {MAX_CANDIDATES:,} candidates at most.")
+    steering.must_hold(len(portfolio.candidates) + len(parcel.entries))
     held = _latest(session, baseline)
     fresh = {n: r for n, r in parcel.baseline.items() if n not in held or held[n].report != r}
     for name in fresh.keys() & held.keys():
@@ -164,8 +162,7 @@ def _must_have_no_verdicts(portfolio: Portfolio, benchmark: str) -> None:
 
 
 def _baseline_row(portfolio: Portfolio) -> CandidateRow:
-    if portfolio.search.state == "cancelled":
-        raise Conflict(f"Search {portfolio.search.id} is cancelled. Resume it first.")
+    steering.must_go_on(portfolio.search)
     if not portfolio.candidates:
         raise Conflict(f"Search {portfolio.search.id} has not read its benchmarks yet.")
     return next(iter(portfolio.candidates.values()))

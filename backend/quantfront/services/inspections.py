@@ -28,7 +28,7 @@ def inspect_path(
 
 
 def assess(path: Path, contents: Contents, asked: Destination) -> views.Inspected:
-    destination = Destination(**asked.model_dump(include=set(Destination.model_fields)))
+    destination = Destination.of(asked)
     report, folder = inspect(contents, destination), str(path if path.is_dir() else path.parent)
     return views.Inspected(**dict(report), path=folder, serve_command=report.command_for(folder))
 

@@ -40,10 +40,10 @@ def reassess(
     for check in _checks(session, candidate):
         basis = {"check_id": check[0].id, "server_flags": check[0].servers.flags}
         sure = list(takewhile(lambda row: row.served.decides, check))
-        # A doubtful rerun takes nothing from what was sure before it.
-        for part, decides in ((sure, True), (check[len(sure) :] and check, False)):
-            if part:
-                served.append((judged(_rounds_of(part)).model_copy(update=basis), decides))
+        if sure:  # a doubtful rerun takes nothing from what was sure before it
+            served.append((judged(_rounds_of(sure)).model_copy(update=basis), True))
+        if len(sure) < len(check):
+            served.append((judged(_rounds_of(check)).model_copy(update=basis), False))
     candidate.assessment = None if candidate.gate_errors else prevailing(simulated, served)
     candidate.evidence = digest(candidate.evidence, candidate.checkpoint, candidate.assessment)
 

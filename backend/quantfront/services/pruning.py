@@ -1,7 +1,7 @@
 """Free the disk space of candidates that are out of the running, and build them again."""
 
 from quantfront.core.base import digest
-from quantfront.services import events, loop, views
+from quantfront.services import events, loop, steering, views
 from quantfront.services.actors import Actor
 from quantfront.services.errors import Conflict
 from quantfront.services.queueing import Queue
@@ -44,8 +44,7 @@ def rebuild(workspace: Workspace, candidate_id: int) -> None:
     with workspace.db.write() as session:
         candidate = find(session, CandidateRow, candidate_id)
         search = lock_search_of(session, candidate)
-        if search.state == "cancelled":
-            raise Conflict(f"Search {search.id} is cancelled. Resume it first.")
+        steering.must_go_on(search)
         if Portfolio(session, search).is_busy(candidate_id) or candidate.evidence != seen.evidence:
             raise Conflict(f"{candidate.name} has an unfinished job, or has just changed.")
         Queue(session, search).build(candidate)

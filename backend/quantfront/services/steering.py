@@ -52,8 +52,7 @@ def take_in(session: Session, search: SearchRow, drafts: list[Draft]) -> list[vi
     """Call this with the search locked."""
     must_go_on(search)
     portfolio = Portfolio(session, search, with_recipes=True)
-    if len(portfolio.candidates) + len(search.drafts) + len(drafts) > MAX_CANDIDATES:
-        raise Conflict(f"A search holds {MAX_CANDIDATES:,} candidates at most.")
+    must_hold(len(portfolio.candidates) + len(search.drafts) + len(drafts))
     outcomes, waiting = [admission.pending() for _ in drafts], drafts
     if portfolio.candidates:
         outcomes, waiting = admission.admit(
@@ -141,6 +140,11 @@ def _draft(
 def must_build(search: SearchRow) -> None:
     if search.mode == "track":
         raise Conflict(f"Search {search.id} only tracks imported results, and builds nothing.")
+
+
+def must_hold(candidates: int) -> None:
+    if candidates > MAX_CANDIDATES:
+        raise Conflict(f"A search holds {MAX_CANDIDATES:,} candidates at most.")
 
 
 def must_go_on(search: SearchRow) -> None:

@@ -1,6 +1,7 @@
 """Load models, and choose where and in what type they compute."""
 
 import copy
+import gc
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -130,3 +131,9 @@ def cast_weights(model: Model, dtype: torch.dtype) -> None:
     """Unlike `model.to`, this spares buffers: rotary frequencies and calibrated ranges."""
     for parameter in model.parameters():
         parameter.data = parameter.data.to(dtype)
+
+
+def free_memory() -> None:
+    """Call this once a model is dropped. Its hooks refer back to it."""
+    gc.collect()
+    torch.cuda.empty_cache()

@@ -33,7 +33,7 @@ def run(request: ServeRequest, context: Context) -> ServeResult:
     visit = _Visit(request, context)
     visit.to("candidate")
     if visit.answered:
-        if request.servers.starts_vllm or "baseline" in request.servers.endpoints:
+        if request.servers.has_baseline:
             visit.to("baseline")
         if "current" in request.servers.endpoints and request.workload:
             visit.to("current")
@@ -153,9 +153,8 @@ class _Visit:
             else (request.servers.flags, request.destination)
         )
         subject = ServedSubject(local, server, scope)
-        has_baseline = request.servers.starts_vllm or "baseline" in request.servers.endpoints
         for index, asked in enumerate(request.rounds):
-            if has_baseline and subject.can_score(asked.benchmark):
+            if request.servers.has_baseline and subject.can_score(asked.benchmark):
                 yield index, self._evaluation(subject, index)
 
     def _evaluation(self, subject: Subject, index: int) -> Evaluation:

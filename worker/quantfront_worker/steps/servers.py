@@ -36,7 +36,7 @@ def reached(
             yield server
         return
     assert folder
-    flags = destination.model_copy(update={"runtime": "vllm"}).serve_flags(fp8_cache)
+    flags = destination.serve_flags(fp8_cache)
     with launch.started(folder, [*flags, *servers.flags]) as server:
         yield server
 

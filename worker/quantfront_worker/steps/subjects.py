@@ -1,13 +1,10 @@
 """One checkpoint's share of an evaluation: its rounds, in chunks that are stored by content."""
 
-import gc
 import json
 from abc import ABC, abstractmethod
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-import torch
 
 from quantfront.core import smoke
 from quantfront.core.base import digest
@@ -19,7 +16,14 @@ from quantfront.core.stopping import chunks_of
 from quantfront.store.artifacts import ArtifactError, Artifacts, write_once
 from quantfront_worker.engine import answering, next_token
 from quantfront_worker.engine.loader import load_checkpoint
-from quantfront_worker.engine.models import Model, compute_dtype, device, engine_key, read_config
+from quantfront_worker.engine.models import (
+    Model,
+    compute_dtype,
+    device,
+    engine_key,
+    free_memory,
+    read_config,
+)
 from quantfront_worker.engine.tokens import context_length, load_tokenizer
 
 if TYPE_CHECKING:
@@ -61,8 +65,7 @@ class Subject:
 
     def unload(self) -> None:
         self.__dict__.pop("model", None)
-        gc.collect()  # its hooks refer back to it
-        torch.cuda.empty_cache()
+        free_memory()
 
     def answers(self) -> list[str]:
         """To the smoke check's prompts."""

@@ -1,6 +1,5 @@
 """Show that a checkpoint's quantization takes effect, in the reference loader and in a server."""
 
-import gc
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -24,7 +23,7 @@ from quantfront.formats.errors import FormatError, Irreproducible
 from quantfront.formats.model_source import fetch
 from quantfront_worker.engine import answering
 from quantfront_worker.engine.loader import Loaded, load, load_checkpoint
-from quantfront_worker.engine.models import Model
+from quantfront_worker.engine.models import Model, free_memory
 from quantfront_worker.engine.stored import is_stack
 from quantfront_worker.engine.tokens import load_tokenizer
 from quantfront_worker.serving.server import ServerError, Unreachable
@@ -44,7 +43,7 @@ def run(request: VerifyRequest, context: Context) -> VerifyResult:
     verifier = _Verifier(request, folder)
     context.report(0.3, "Running it in the reference loader")
     checks = verifier.in_the_loader()
-    _free_memory()
+    free_memory()
     context.report(0.6, "Running it in the runtime")
     checks += verifier.in_the_runtime()
     if fingerprint(folder) != request.fingerprint:
@@ -67,7 +66,7 @@ class _Verifier:
                 _samples(model),
             )
             del model
-            _free_memory()
+            free_memory()
 
     def in_the_loader(self) -> list[Check]:
         where: Where = "reference loader"
@@ -233,8 +232,3 @@ def _samples(model: Model) -> dict[str, torch.Tensor]:
 
 def _note(ran: set[str], name: str, *_: Any) -> None:
     ran.add(name)
-
-
-def _free_memory() -> None:
-    gc.collect()
-    torch.cuda.empty_cache()

@@ -35,8 +35,8 @@ class Destination(Section):
     )
 
     @classmethod
-    def of(cls, deployment: Deployment) -> "Destination":
-        return cls(**deployment.model_dump(include=set(cls.model_fields)))
+    def of(cls, given: "Deployment | Destination") -> "Destination":
+        return cls(**given.model_dump(include=set(cls.model_fields)))
 
     @property
     def label(self) -> str:
