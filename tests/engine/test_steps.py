@@ -153,11 +153,16 @@ def test_passages_scored_side_by_side_keep_their_order(tiny_model):
         tokenizer(text).input_ids[: 30 + i * 37 % 90] for i, text in enumerate(PASSAGES[:8])
     ]
     torch.set_num_threads(1)
-    in_turn = [score_passages(model, [passage]).passages[0] for passage in passages]
+    in_turn = [score_passages(model, tokenizer, [passage]).passages[0] for passage in passages]
     torch.set_num_threads(4)
-    side_by_side, after = score_passages(model, passages), torch.get_num_threads()
+    side_by_side, after = score_passages(model, tokenizer, passages), torch.get_num_threads()
     torch.set_num_threads(threads)
     assert (list(side_by_side.passages), after) == (in_turn, 4)
+    tokens, guesses = side_by_side.tokens[0], side_by_side.guesses[0]
+    assert "".join(tokens) == tokenizer.decode(passages[0])
+    assert [a == b for a, b in zip(guesses, tokens[1:], strict=True)] == [
+        flag == "1" for flag in in_turn[0]
+    ]
 
 
 def test_an_interrupted_evaluation_keeps_its_chunks(tiny_model, artifacts):

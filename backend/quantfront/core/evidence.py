@@ -47,6 +47,9 @@ class Chunk(Frozen):
     passages: tuple[Annotated[str, Field(pattern="^[01]*$")], ...] = ()
     items: tuple[Item, ...] = ()
     finite: bool
+    # The reference loader also keeps each passage's tokens as text, and its first choices.
+    tokens: tuple[tuple[str, ...], ...] = ()
+    guesses: tuple[tuple[str, ...], ...] = ()
 
 
 class ChunkRef(Frozen):

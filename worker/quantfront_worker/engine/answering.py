@@ -6,6 +6,7 @@ import torch
 
 from quantfront.core import smoke
 from quantfront_worker.engine.models import Model
+from quantfront_worker.engine.onednn import fastest_linears
 
 
 @torch.inference_mode()
@@ -14,13 +15,14 @@ def answers(model: Model, tokenizer: Any) -> list[str]:
     width, pad = max(map(len, prompts)), tokenizer.eos_token_id or 0
     tokens = torch.tensor([[pad] * (width - len(each)) + each for each in prompts])
     mask = torch.tensor([[0] * (width - len(each)) + [1] * len(each) for each in prompts])
-    said = model.generate(
-        tokens.to(model.device),
-        attention_mask=mask.to(model.device),
-        max_new_tokens=smoke.NEW_TOKENS,
-        do_sample=False,
-        num_beams=1,
-        use_cache=True,
-        pad_token_id=pad,
-    )
+    with fastest_linears(model.device):
+        said = model.generate(
+            tokens.to(model.device),
+            attention_mask=mask.to(model.device),
+            max_new_tokens=smoke.NEW_TOKENS,
+            do_sample=False,
+            num_beams=1,
+            use_cache=True,
+            pad_token_id=pad,
+        )
     return list(tokenizer.batch_decode(said[:, width:], skip_special_tokens=True))

@@ -25,7 +25,7 @@ from quantfront.core.structure import fused_name
 from quantfront.formats.artifact import read_artifact
 from quantfront.formats.errors import FormatError, Irreproducible
 from quantfront.formats.model_source import quantized_as, read_config_file
-from quantfront_worker.engine import experts
+from quantfront_worker.engine import experts, onednn
 from quantfront_worker.engine.kv_cache import quantize_cache
 from quantfront_worker.engine.models import (
     Model,
@@ -56,7 +56,8 @@ def load_checkpoint(folder: Path) -> Model:
 
 def load(folder: Path) -> Loaded:
     if not quantized_as(read_config_file(folder / "config.json", folder.name)):
-        enable_sharing(model := load_source(folder))
+        onednn.pack_weights(model := load_source(folder))
+        enable_sharing(model)
         return Loaded(model)
     contents = sort_tensors(read_artifact(folder))
     config = without_quantization(read_config(folder))
@@ -66,12 +67,15 @@ def load(folder: Path) -> Loaded:
         k: v for shard in contents.artifact.shards for k, v in load_file(folder / shard).items()
     }
     cache_scales = {key: tensors.pop(key) for key in contents.cache_scales}
-    quantizers = _dequantize(stored, tensors, dtype)
+    quantizers, integers = _dequantize(stored, tensors, dtype)
     model = build(config, dtype, tensors=tensors)
     if (folder / "generation_config.json").exists():
         model.generation_config = GenerationConfig.from_pretrained(folder)
-    enable_sharing(model)
     built = {name.removesuffix(".weight") for name, _ in model.named_parameters()}
+    for name in integers.keys() & built:
+        onednn.carrying(model.get_parameter(f"{name}.weight"), *integers.pop(name))
+    onednn.pack_weights(model)
+    enable_sharing(model)
     last = threading.local()
     for name in quantizers.keys() & built:
         parent = name.rpartition(".")[0]
@@ -107,9 +111,14 @@ def _must_be_reproducible(contents: Contents) -> None:
         raise Irreproducible(f"The reference loader cannot reproduce {beyond[0]}.")
 
 
-def _dequantize(stored: Stored, tensors: Parts, dtype: torch.dtype) -> dict[str, Quantizer]:
-    """Puts float weights in the place of each matrix's tensors. Returns what rounds its inputs."""
-    declaration, quantizers = stored.contents.artifact.declaration, {}
+def _dequantize(
+    stored: Stored, tensors: Parts, dtype: torch.dtype
+) -> tuple[dict[str, Quantizer], dict[str, onednn.Integers]]:
+    """Puts float weights in the place of each matrix's tensors.
+
+    Returns what rounds each one's inputs, and the codes of those that multiply in INT8.
+    """
+    declaration, quantizers, integers = stored.contents.artifact.declaration, {}, {}
     assert declaration
     alike: dict[str, Quantizer] = {}
     keys = {split_key(key): key for key in tensors}
@@ -137,13 +146,15 @@ def _dequantize(stored: Stored, tensors: Parts, dtype: torch.dtype) -> dict[str,
             tensors[name] = torch.cat(weights).view(stored.model.get_parameter(name).shape)
         else:
             tensors[f"{matrices[0].name}.weight"] = weights[0]
+            if scheme and scheme.format == "int8" and "weight" in members[0]:
+                integers[name] = members[0]["weight"], members[0]["weight_scale"]
         if scheme and (quantizer := input_quantizer(scheme, members)):
             of_inputs = {k: v for k, v in members[0].items() if k.startswith(_OF_INPUTS)}
             key = digest(
                 fused_name(name), repr(scheme.inputs), {k: v.tolist() for k, v in of_inputs.items()}
             )
             quantizers[name] = alike.setdefault(key, quantizer)
-    return quantizers
+    return quantizers, integers
 
 
 def _read_parts(declaration: Declaration, matrix: Matrix) -> set[str]:

@@ -6,6 +6,7 @@ positions that are read.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -60,24 +61,33 @@ class _Blocks:
     """The row in blocks. Each attends to itself and to the ancestors of its first token."""
 
     def __init__(self, tree: _Tree) -> None:
-        self.count = count = len(tree.tokens)
-        size = _BLOCK_STEP * math.ceil((sum(tree.depths) / count + 1) / _BLOCK_STEP)
+        count = len(tree.tokens)
+        size = _BLOCK_STEP * math.ceil((sum(tree.depths) / count / 2 + 1) / _BLOCK_STEP)
         ends = list(range(1, count + 1))  # where each token's descendants end
         for node in reversed(range(count)):
             if (parent := tree.parents[node]) >= 0:
                 ends[parent] = max(ends[parent], ends[node])
-        starts = range(0, count, size)
-        width = max(tree.depths[start] for start in starts)
-        paths = [_ancestors(tree, start) for start in starts]
-        nodes = torch.arange(len(starts) * size).view(-1, size)
+        # Blocks with about as many ancestors go together, so that few keys are padding.
+        alike = defaultdict(list)
+        for start in range(0, count, size):
+            alike[tree.depths[start] // size].append(start)
+        self.batches = [_Batch(tree, torch.tensor(ends), each, size) for each in alike.values()]
+        self.order = torch.cat([each.nodes.flatten() for each in self.batches]).argsort()[:count]
+        self.layers_seen = 0
+
+
+class _Batch:
+    def __init__(self, tree: _Tree, ends: Tensor, starts: list[int], size: int) -> None:
+        count, paths = len(tree.tokens), [_ancestors(tree, start) for start in starts]
+        width = max(map(len, paths))
+        self.nodes = torch.tensor(starts)[:, None] + torch.arange(size)
         padded = torch.tensor([path + [count] * (width - len(path)) for path in paths]).long()
-        keys = torch.cat([padded, nodes], dim=1)
-        self.queries, self.keys = nodes.clamp(max=count - 1), keys.clamp(max=count - 1)
+        keys = torch.cat([padded, self.nodes], dim=1)
+        self.queries, self.keys = self.nodes.clamp(max=count - 1), keys.clamp(max=count - 1)
         depths, query = torch.tensor(tree.depths), self.queries[:, :, None]
-        self._visible = (keys[:, None] <= query) & (query < torch.tensor(ends)[self.keys][:, None])
+        self._visible = (keys[:, None] <= query) & (query < ends[self.keys][:, None])
         self._distance = depths[query] - depths[self.keys][:, None]
         self._masks: dict[tuple[int | None, torch.device], Tensor] = {}
-        self.layers_seen = 0
 
     def mask(self, window: int | None, like: Tensor) -> Tensor:
         if (key := (window, like.device)) not in self._masks:
@@ -112,15 +122,19 @@ def _attend(
         rows = states[0].transpose(0, 1).index_select(0, index.flatten().to(states.device))
         return rows.view(*index.shape, *rows.shape[1:]).transpose(1, 2)
 
-    output = nn.functional.scaled_dot_product_attention(
-        gathered(query, blocks.queries),
-        gathered(key, blocks.keys),
-        gathered(value, blocks.keys),
-        attn_mask=blocks.mask(kwargs.get("sliding_window"), query),
-        scale=kwargs.get("scaling"),
-        enable_gqa=True,
-    )
-    return output.transpose(1, 2).flatten(0, 1)[None, : blocks.count].contiguous(), None
+    outputs = [
+        nn.functional.scaled_dot_product_attention(
+            gathered(query, batch.queries),
+            gathered(key, batch.keys),
+            gathered(value, batch.keys),
+            attn_mask=batch.mask(kwargs.get("sliding_window"), query),
+            scale=kwargs.get("scaling"),
+            enable_gqa=True,
+        )
+        for batch in blocks.batches
+    ]
+    rows = torch.cat([each.transpose(1, 2).flatten(0, 1) for each in outputs])
+    return rows.index_select(0, blocks.order.to(rows.device))[None], None
 
 
 AttentionInterface.register(_ATTENTION, _attend)

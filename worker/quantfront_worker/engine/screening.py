@@ -11,10 +11,11 @@ from quantfront.core.passages import split
 from quantfront.formats.text import built_in_passages
 from quantfront_worker.engine.lanes import in_lanes
 from quantfront_worker.engine.models import Model
-from quantfront_worker.engine.next_token import token_cap
 from quantfront_worker.engine.onednn import fastest_linears
+from quantfront_worker.engine.tokens import context_length
 
 _PASSAGES = 4
+_TOKENS = 128
 _KEPT = 16
 
 
@@ -29,9 +30,8 @@ class Glimpse(Frozen):
 def glimpse(model: Model, tokenizer: Any) -> Glimpse | None:
     """None if the model's outputs are not finite."""
     _, held_out = split(built_in_passages("python-docs"))
-    passages = [
-        ids[: token_cap(model.config)] for ids in tokenizer(held_out[-_PASSAGES:]).input_ids
-    ]
+    cap = context_length(model.config, _TOKENS)
+    passages = [ids[:cap] for ids in tokenizer(held_out[-_PASSAGES:]).input_ids]
     top = _log_probs(model, passages).topk(_KEPT)
     if not top.values.isfinite().all():
         return None

@@ -10,11 +10,11 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from quantfront.core.checkpoints.schemes import Numbers, Scheme
+from quantfront.core.checkpoints.schemes import Numbers, Scheme, scheme_of
 from quantfront.core.checkpoints.tensors import SMOOTHING, WEIGHTS
 from quantfront.core.number_formats import Element
 from quantfront.formats.errors import Irreproducible
-from quantfront_worker.engine import numerics
+from quantfront_worker.engine import numerics, onednn
 
 Parts = dict[str, Tensor]
 Quantizer = Callable[[Tensor], Tensor]
@@ -136,6 +136,9 @@ def _round_dynamically(inputs: Numbers, element: Element, values: Tensor) -> Ten
             **(mx if inputs.is_mx else {}),
         )
         scale, zero = calculate_qparams(*blocks.aminmax(dim=1, keepdim=True), args)
+    if inputs == scheme_of("int8").inputs:
+        codes = numerics.ROUNDERS[element](blocks / scale)
+        return onednn.carrying((codes * scale).view(values.shape), codes, scale)
     return _round(blocks, element, scale, None if inputs.symmetric else zero).view(values.shape)
 
 

@@ -78,7 +78,7 @@ class Subject:
         return wanted
 
     def next_tokens(self, passages: list[list[int]]) -> Chunk:
-        return next_token.score_passages(self.model, passages)
+        return next_token.score_passages(self.model, self.tokenizer, passages)
 
     def responder(self, task: Task) -> "Responder":
         from quantfront_worker.engine.responder import Responder  # text needs no lm-eval
