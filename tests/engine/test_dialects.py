@@ -6,8 +6,10 @@ import pytest
 import torch
 from datasets import Dataset
 from transformers import AutoModelForCausalLM, AutoTokenizer, conversion_mapping
+from transformers.monkey_patching import clear_patch_mapping, register_patch_mapping
 
 from benchmarks.stock import in_stock_transformers
+from quantfront.core.checkpoints.contents import DEPLOY_DOCUMENT
 from quantfront.core.deployment import Deployment
 from quantfront.core.number_formats import FORMATS
 from quantfront.core.recipe import Recipe
@@ -24,7 +26,7 @@ from tests.support.engine import (
     log_probs,
     quantized,
 )
-from tests.support.models import save_tiny_model
+from tests.support.models import ARCHITECTURES, save_tiny_model
 from tests.support.workers import drain
 
 pytestmark = pytest.mark.usefixtures("on_cpu")
@@ -79,17 +81,42 @@ def test_other_architectures_in_stock_transformers(model_of, tmp_path, architect
     assert_stock_agrees(tmp_path, model_of(architecture))
 
 
-@pytest.mark.parametrize("name", ["int8", "fp8-channel"])
-def test_experts_whose_inputs_are_quantized(model_of, tmp_path, monkeypatch, name):
-    """transformers has no module for these. llm-compressor lends it one Linear for each."""
-    from llmcompressor.modeling.moe.linearize import load_quantizable_moe
+@pytest.mark.parametrize(
+    ("architecture", "name"),
+    [
+        ("qwen2_moe", "int8"),
+        ("qwen2_moe", "fp8-channel"),
+        ("granitemoe", "int8"),
+        ("granitemoe", "int4"),
+    ],
+)
+def test_experts_that_transformers_cannot_stack(
+    tmp_path_factory, tmp_path, monkeypatch, architecture, name
+):
+    """llm-compressor lends it one Linear for each expert. It then reads the files by itself."""
+    from llmcompressor.modeling.moe.linear_experts import LinearExperts2D
 
-    export_compressed(source := model_of("qwen2_moe"), Recipe(format=name), tmp_path)
-    with monkeypatch.context() as undone, load_quantizable_moe():
-        undone.setattr(conversion_mapping, "_checkpoint_conversion_mapping_cache", None)
-        undone.setattr(conversion_mapping, "USER_REGISTERED_MAPPINGS", set())
-        stock = in_stock_transformers(tmp_path)
+    source = tmp_path_factory.mktemp(architecture)
+    save_tiny_model(source, 0, architecture, initializer_range=0.1, **ARCHITECTURES[architecture])
+    export_compressed(source, Recipe(format=name), tmp_path)
+    modules = AutoModelForCausalLM.from_pretrained(source).named_modules()
+    stack = next(type(module) for path, module in modules if path.endswith(".experts"))
+    mappings = conversion_mapping._build_checkpoint_conversion_mapping()
+    mappings[architecture] = [each for each in mappings[architecture] if "experts" not in str(each)]
+    with monkeypatch.context() as undone:
+        undone.setattr(conversion_mapping, "_checkpoint_conversion_mapping_cache", mappings)
+        register_patch_mapping({stack.__name__: LinearExperts2D.get_linear_experts_cls(stack)})
+        try:
+            stock = in_stock_transformers(tmp_path)
+        finally:
+            clear_patch_mapping()
+    # compressed-tensors finds a scale for each token only in inputs that have a batch dimension.
+    for path, module in stock.named_modules():
+        if "expert" in path and isinstance(module, torch.nn.Linear):
+            module.register_forward_pre_hook(lambda _, inputs: inputs[0][None])
+            module.register_forward_hook(lambda _, inputs, output: output[0])
     assert_stock_agrees(tmp_path, source, stock)
+    assert "Do not judge it in plain transformers" in (tmp_path / DEPLOY_DOCUMENT).read_text()
 
 
 def compress(source, folder, scheme, gptq=False, shard="1GB", **options):

@@ -69,3 +69,9 @@ def _lines(contents: Contents, source: str, algorithm: str) -> Iterator[str]:
     )
     if first.contract.dialect == "modelopt":
         yield "Plain transformers ignores this dialect's scales, and computes garbage."
+    elif any(matrix.family == "routed_experts" for matrix in contents.quantized):
+        yield (
+            "Do not judge it in plain transformers, which holds a block's experts as one stack. "
+            "That leaves their inputs unrounded, refuses them in INT8, and fills them with noise "
+            "where the source stores them stacked, as Granite does."
+        )

@@ -1,5 +1,0 @@
-import { post } from "./api.js";
-
-document.getElementById("logout").addEventListener("click", () => {
-  post("/logout").finally(() => location.assign("/login"));
-});

@@ -1,3 +1,0 @@
-import { keepLive } from "./live.js";
-
-keepLive(`/live${location.search}`);
