@@ -67,9 +67,12 @@ class Client:
         model: str | None = None,
         owner: str | None = None,
         tag: str | None = None,
+        awaiting: bool = False,
+        archived: bool = False,
     ) -> Iterator[views.SearchSummary]:
         filters = {"state": state, "model": model, "owner": owner, "tag": tag}
-        return self._pages(views.Page[views.SearchSummary], "/searches", filters)
+        flags = {"awaiting": awaiting, "archived": archived}
+        return self._pages(views.Page[views.SearchSummary], "/searches", filters | flags)
 
     def events(self, search_id: int, *, after: int = 0) -> Iterator[views.Event]:
         """Every event after the id `after`, as it happens, until the search stops running."""
@@ -138,6 +141,14 @@ class Client:
             requests.Tags, "PUT", f"/searches/{search_id}/tags", json={"tags": tags}
         ).tags
 
+    def set_archived(self, search_id: int, archived: bool = True) -> None:
+        self._send("PUT", f"/searches/{search_id}/archived", json={"archived": archived})
+
+    def export(
+        self, search_id: int, name: Literal["portfolio.csv", "report.md", "report.html"]
+    ) -> str:
+        return self._send("GET", f"/searches/{search_id}/{name}").text
+
     def add_note(
         self, search_id: int, text: str, *, candidate_id: int | None = None, key: str | None = None
     ) -> views.Note:
@@ -169,6 +180,16 @@ class Client:
 
     def modelopt_recipe(self, candidate_id: int) -> str:
         return self._send("GET", f"/candidates/{candidate_id}/modelopt-recipe").text
+
+    def flips(self, candidate_id: int, benchmark: str) -> Iterator[views.Flip]:
+        path = f"/candidates/{candidate_id}/flips"
+        return self._pages(views.Page[views.Flip], path, {"benchmark": benchmark})
+
+    def fork(
+        self, candidate_id: int, axis: str, value: str | float, reason: str = ""
+    ) -> views.Admission:
+        body = {"axis": axis, "value": value, "reason": reason}
+        return self._call(views.Admission, "POST", f"/candidates/{candidate_id}/fork", json=body)
 
     def approve(self, candidate_id: int) -> views.Candidate:
         return self._call(views.Candidate, "POST", f"/candidates/{candidate_id}/approve")
@@ -209,6 +230,7 @@ class Client:
         allow: Sequence[str] = (),
         checkpoint: str | None = None,
         figures: Mapping[str, float] | None = None,
+        preview: bool = False,
     ) -> views.Import:
         """Upload a results file with its samples, or a folder of them. A repeat adds nothing."""
         options = {
@@ -217,6 +239,7 @@ class Client:
             "scale": scale,
             "allow": list(allow),
             "checkpoint": checkpoint,
+            "preview": preview,
             "figures": [f"{key}={value}" for key, value in (figures or {}).items()],
         }
         sides = {"baseline": baseline, "candidate": candidate}
@@ -274,6 +297,9 @@ class Client:
 
     def promoted(self, model: str) -> views.Promotion:
         return self._call(views.Promotion, "GET", "/promoted", params={"model": model})
+
+    def promotions(self, model: str | None = None) -> Iterator[views.PastPromotion]:
+        return self._pages(views.Page[views.PastPromotion], "/promotions", {"model": model})
 
     def jobs(
         self,

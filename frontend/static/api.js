@@ -1,20 +1,44 @@
-const UNREACHABLE = "The server does not answer. Start it again, and this page will catch up.";
+const UNREACHABLE = "The server does not answer. Once it does, this page will catch up.";
 
-/** Call the server. A refusal is thrown as an Error that holds the server's reasons. */
-export async function request(url, options = {}) {
+async function send(url, options) {
   const response = await fetch(url, options).catch(() => {
     throw new Error(UNREACHABLE);
   });
-  const body = await response.json().catch(() => null);
+  if (response.ok) return response;
   if (response.status === 401) throw new Error("You are logged out. Reload the page to log in.");
-  if (!response.ok) {
-    throw new Error(body?.error?.message ?? `The server answered with status ${response.status}.`);
-  }
-  return body;
+  const { error } = await response.json().catch(() => ({}));
+  const lines = (error?.problems ?? []).map(
+    (each) => (each.field ? `${each.field}: ` : "") + each.message,
+  );
+  const text = lines.join("\n") || error?.message || `The server answered ${response.status}.`;
+  throw Object.assign(new Error(text), { status: response.status });
 }
 
-export function post(url, body) {
+export async function getText(url) {
+  return (await send(url)).text();
+}
+
+/** `route` is a method and a path. A refusal is thrown as an Error that holds its reasons. */
+export async function call(route, body, more = {}) {
+  const [method, url] = route.split(" ");
   const csrf = document.querySelector("meta[name=csrf-token]")?.content ?? "";
-  const headers = { "Content-Type": "application/json", "X-CSRF-Token": csrf };
-  return request(url, { method: "POST", headers, body: JSON.stringify(body) });
+  const isJson = body !== undefined && !(body instanceof FormData);
+  const headers = { "X-CSRF-Token": csrf, ...more };
+  if (isJson) headers["Content-Type"] = "application/json";
+  const response = await send(url, { method, headers, body: isJson ? JSON.stringify(body) : body });
+  return response.status === 204 ? {} : response.json();
+}
+
+/** Wraps an async function so that only its latest call resolves. */
+export function latest(work) {
+  let newest = 0;
+  return (...given) => {
+    const ticket = ++newest;
+    return new Promise((resolve, reject) => {
+      work(...given).then(
+        (result) => ticket === newest && resolve(result),
+        (error) => ticket === newest && reject(error),
+      );
+    });
+  };
 }

@@ -1,40 +1,44 @@
-import { post } from "./api.js";
+import { getText, latest } from "./api.js";
+import { onKeys, selectedRow } from "./keys.js";
+import { notify } from "./live.js";
 
 const dialog = document.getElementById("decision");
-const form = dialog.querySelector("form");
-const part = (name) => document.getElementById(`decision-${name}`);
+const read = latest(getText);
+let about = "";
 
-/** Ask for a reason, send the button's decision, and call `onSent`. A refused one says why. */
-export function openDecision(button, onSent) {
-  const { action, candidate, evidence, title, confirm, detail } = button.dataset;
-  const refused = button.getAttribute("aria-disabled") === "true";
-  if (form.dataset.about !== `${action} ${candidate}`) form.reset();
-  form.dataset.about = `${action} ${candidate}`;
-  part("title").textContent = title;
-  part("detail").textContent = detail;
-  part("error").textContent = "";
-  part("submit").textContent = confirm;
-  part("submit").hidden = refused;
-  part("reason").hidden = refused;
-
-  form.onsubmit = async (event) => {
-    event.preventDefault();
-    part("submit").disabled = true;
-    try {
-      const reason = form.elements.reason.value;
-      const acknowledge = "acknowledge" in button.dataset;
-      const decision = { action, evidence, reason, acknowledge };
-      await post(`/api/v1/candidates/${candidate}/decisions`, decision);
-      await onSent();
-      form.reset();
-      dialog.close();
-    } catch (error) {
-      part("error").textContent = error.message;
-    } finally {
-      part("submit").disabled = false;
-    }
-  };
-  dialog.showModal();
+/** The server writes the form, with the evidence that it will be sent with. */
+async function load(address, seen) {
+  const html = await read(`${address}?seen=${seen}`);
+  const typed = about === address ? dialog.querySelector("textarea")?.value : "";
+  [about, dialog.innerHTML] = [address, html];
+  const reason = dialog.querySelector("textarea");
+  if (reason) reason.value = typed ?? "";
+  if (!dialog.open) dialog.showModal();
+  reason?.focus();
 }
 
-part("close").addEventListener("click", () => dialog.close());
+function open(button) {
+  const { candidate, decide, seen } = button.dataset;
+  load(`/candidates/${candidate}/decide/${decide}`, seen).catch((error) =>
+    notify(error.message, true),
+  );
+}
+
+document.addEventListener("click", ({ target }) => {
+  if (target.dataset.decide) open(target);
+});
+
+dialog.addEventListener("refused", async ({ detail }) => {
+  if (detail.status !== 409) return;
+  await load(about, dialog.querySelector("[name=evidence]").value);
+  const problem = dialog.querySelector(".problem");
+  if (problem) problem.textContent = `Nothing was recorded. ${detail.message}`;
+});
+
+const decide = (action) => () => {
+  const button = (selectedRow() ?? document.querySelector("tr.recommended"))?.querySelector(
+    `[data-decide=${action}]`,
+  );
+  if (button) open(button);
+};
+onKeys({ p: decide("promote"), r: decide("rerun"), x: decide("reject") });

@@ -1,6 +1,6 @@
 const plot = document.getElementById("frontier");
 const CONFIG = { responsive: true, displayModeBar: false };
-let drawn = "";
+let [drawn, selected] = ["", null];
 
 // Loaded from here, so that the page's buttons need not wait for 5 MB of script.
 const loaded = new Promise((resolve) => {
@@ -9,24 +9,30 @@ const loaded = new Promise((resolve) => {
   document.head.append(script);
 });
 
-/** Draw the figure with one candidate's point selected. `onSelect` gets a clicked point's id. */
-export async function drawFrontier(figure, selectedId, onSelect) {
-  const { color, fontFamily } = getComputedStyle(plot);
-  const wanted = JSON.stringify([figure, selectedId, color]);
-  if (!figure.data.length || wanted === drawn) return;
-  const first = !drawn;
-  drawn = wanted;
-  document.getElementById("no-points").hidden = true;
-  plot.hidden = false;
-
-  const { data, layout } = structuredClone(figure);
-  layout.font = { color, family: fontFamily, size: 12 };
-  for (const trace of data) {
-    if (!trace.customdata || selectedId === null) continue;
-    const index = trace.customdata.indexOf(selectedId);
-    trace.selectedpoints = index < 0 ? [] : [index];
+/** By a class, since Plotly would draw every point again. */
+export function markPoint(id) {
+  selected = id;
+  for (const point of plot.querySelectorAll(".point")) {
+    point.classList.toggle("selected", point.__data__.data === id);
   }
+}
+
+/** Draw the page's figure, if it has changed. `onSelect` gets a clicked point's id. */
+export async function drawFrontier(onSelect) {
+  const figure = document.getElementById("figure").textContent;
+  if (figure === drawn) return;
+  drawn = figure;
+  const { data, layout } = JSON.parse(figure);
   await loaded;
+  plot.hidden = !data.length;
+  document.getElementById("no-points").hidden = !plot.hidden;
+  if (plot.hidden) return;
+  const isFirst = !plot.data;
+  layout.font = { family: getComputedStyle(plot).fontFamily, size: 12 };
+  if (matchMedia("(pointer: coarse)").matches) layout.dragmode = false; // a finger scrolls the page
   await window.Plotly.react(plot, data, layout, CONFIG);
-  if (first) plot.on("plotly_click", (event) => onSelect(event.points[0].customdata));
+  markPoint(selected);
+  if (!isFirst) return;
+  plot.on("plotly_click", (event) => onSelect(event.points[0].customdata));
+  plot.on("plotly_afterplot", () => markPoint(selected));
 }

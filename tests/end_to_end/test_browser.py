@@ -1,23 +1,25 @@
-"""A real search of the tiny model, watched and decided in Chromium."""
+"""The dashboard in Chromium. The first test is a real search of the tiny model."""
 
 import re
-import shutil
 
-import httpx2
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
 
+from benchmarks.portfolio_read import fill_quantfront
 from quantfront.cli.server import serving
 from quantfront.client import Client
+from quantfront.core.steps import StepFailure
 from quantfront.formats.text import BUILT_IN
-from quantfront.services import accounts
-from tests.support.needs import unavailable
+from quantfront.services import accounts, claims
+from tests.support.browser import chromium_page
+from tests.support.checkpoints import made
 from tests.support.runs import outcomes, write_run
 from tests.support.scripted import Scripted
-from tests.support.workers import drain
+from tests.support.workers import SLOT, drain
 
-REFUSAL = re.compile("status of (401|409)")
 MARKUP = "<img src=x onerror=alert(1)>"
+PASSWORD = "a long password"
 
 expect.set_options(timeout=20_000)
 
@@ -29,147 +31,373 @@ def address(workspace):
 
 
 @pytest.fixture
-def page(address):
-    names = ("chromium", "chromium-browser", "google-chrome")
-    if not (chromium := next(filter(None, map(shutil.which, names)), None)):
-        unavailable("Chromium is not on the PATH.")
-    faults = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        page = browser.new_page(viewport={"width": 1440, "height": 1000})
+def api(address):
+    with Client(address) as client:
+        yield client
+
+
+@pytest.fixture
+def faults():
+    """Console errors, and requests to other hosts. A test takes out those that it provokes."""
+    found = []
+    yield found
+    assert found == []
+
+
+@pytest.fixture
+def page(address, faults):
+    with chromium_page() as page:
         page.on("pageerror", lambda error: faults.append(str(error)))
         page.on("console", lambda log: log.type == "error" and faults.append(log.text))
-        page.on("request", lambda sent: sent.url.startswith("http") and faults.append(sent.url))
+        page.on(
+            "request",
+            lambda sent: sent.url.startswith((address, "data:")) or faults.append(sent.url),
+        )
         yield page
-        browser.close()
-    assert [
-        fault for fault in faults if not fault.startswith(address) and not REFUSAL.search(fault)
-    ] == []
 
 
-def decide(page, row, action, reason=""):
-    row.get_by_role("button", name=action).click()
-    page.get_by_label("Reason").fill(reason)
-    page.locator("#decision-submit").click()
-    expect(page.get_by_role("dialog")).to_be_hidden()
+@pytest.fixture
+def search(api, workspace, spec):
+    key = api.create_search(spec).id
+    drain(workspace, Scripted())
+    return api.search(key)
 
 
-def test_watch_a_search_then_rerun_reject_and_promote(
-    page, address, workspace, tiny_model, tmp_path
+def assert_accessible(page):
+    found = Axe().run(page, options={"resultTypes": ["violations"]}).response["violations"]
+    serious = [each for each in found if each["impact"] in ("serious", "critical")]
+    assert [(page.url, v["id"], [n["html"] for n in v["nodes"]][:3]) for v in serious] == []
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), page.url
+
+
+def button(where, name):
+    return where.get_by_role("button", name=name)
+
+
+def dialog(page):
+    return page.get_by_role("dialog")
+
+
+def send(page):
+    dialog(page).locator(".primary").click()
+    expect(dialog(page)).to_be_hidden()
+
+
+def decide(page, where, action, reason=""):
+    button(where, action).click()
+    dialog(page).get_by_label("Reason").fill(reason)
+    send(page)
+
+
+def from_menu(page, menu, item):
+    page.locator(".menu > summary", has_text=menu).click()
+    page.locator(".menu[open]").get_by_text(item).click()
+
+
+def test_start_a_search_watch_it_then_rerun_reject_and_promote(
+    page, address, api, workspace, faults, tiny_model
 ):
     page.goto(address)
-    expect(page.get_by_text("No searches yet")).to_be_visible()
-    text = tmp_path / f"{MARKUP}.txt"
-    text.write_text(BUILT_IN["python-docs"]())
-    spec = {
-        "model": str(tiny_model),
-        "objective": "memory",
-        "family": "w4a16-nvfp4",
-        "benchmarks": [{"name": str(text), "items": 16}],
-        "limit": 4,
-        "recipes": [{"format": "w4a16-nvfp4", "bits": 6}],
+    page.get_by_role("link", name="New search").click()
+    page.get_by_label("Model").fill(str(tiny_model))
+    page.get_by_role("radio", name=re.compile("^Memory")).check()
+    page.get_by_role("radio", name="W4A16 NVFP4").check()
+    page.get_by_label("One on each line").fill("python-dosc")
+    expect(page.locator("#preview")).to_contain_text("Did you mean 'python-docs'?")
+    page.get_by_label("One on each line").fill("")
+    text = {
+        "name": f"{MARKUP}.txt",
+        "mimeType": "text/plain",
+        "buffer": BUILT_IN["python-docs"]().encode(),
     }
-    api = httpx2.Client(base_url=f"{address}/api/v1", trust_env=False)
-    api.post("/searches", json=spec).raise_for_status()
-    page.get_by_role("link", name=str(tiny_model)).click()
-    expect(page.get_by_text("No worker is online")).to_be_visible()
-    page.get_by_role("button", name="Cancel the search").click()
-    page.get_by_role("button", name="Resume unfinished jobs").click()
-    expect(page.get_by_text("No worker is online")).to_be_visible()
+    page.get_by_label("Or add your own").set_input_files(text)
+    yaml = page.get_by_label("as YAML")
+    expect(yaml).to_have_value(re.compile("family: w4a16-nvfp4.*uploads", re.S))
+    path = page.get_by_label("One on each line").input_value()
+    start = yaml.input_value().partition("benchmarks:")[0]
+    rest = "limit: 3\nrecipes: [{format: w4a16-nvfp4, bits: 6}]"
+    yaml.fill(f"{start}benchmarks: [{{name: '{path}', items: 16}}]\n{rest}")
+    expect(page.get_by_label("Limit, in")).to_have_value("3")
+    page.get_by_label("Limit, in").fill("4")
+    expect(yaml).to_have_value(re.compile("items: 16.*limit: 4.*bits: 6", re.S))
+    expect(page.locator("#preview")).to_contain_text("No worker is online")
+    drain(workspace)
+    expect(page.locator("#preview")).to_contain_text("4.50 bits a weight")
+    assert_accessible(page)
+    button(page, "Start the search").click()
 
+    expect(page.get_by_text("No worker is online. Start")).to_be_visible()
+    from_menu(page, "More", "Cancel the search")
+    button(page, "Resume unfinished jobs").click()
+    expect(button(page, "Pause")).to_be_visible()
+    page.get_by_label("A note").fill("half a note")
     drain(workspace, most=3)
     reference = page.locator("#candidate-2")
     expect(reference).to_contain_text("Not scored yet")
-    expect(reference.get_by_role("button", name="Promote")).to_be_disabled()
+    expect(button(reference, "Promote")).to_be_disabled()
     drain(workspace)
     expect(page.locator("#summary")).to_contain_text("is the cheapest passing recipe")
     expect(page.locator("#summary")).to_contain_text(MARKUP)
-    search = api.get("/searches/1").json()
-    selections = {candidate["selection"] for candidate in search["candidates"]}
-    assert selections == {"baseline", "reference", "preset", "autoquantize"}
-    expect(page.locator("#frontier .textpoint")).to_have_count(len(search["candidates"]))
-    page.locator("#frontier .tracebaseline .point").click(force=True)
-    expect(page.locator("#candidate-1")).to_have_class("selected")
+    expect(page.get_by_label("A note")).to_have_value("half a note")
+    search = api.search(1)
+    assert {c.selection for c in search.candidates} == {
+        "baseline",
+        "reference",
+        "preset",
+        "autoquantize",
+    }
+    expect(page.locator("#frontier .plotly-customdata")).to_have_count(len(search.candidates))
 
-    # Half-typed text outlives an update, and a decision on what was shown before is refused.
-    reference.get_by_role("button", name="Promote").click()
-    page.get_by_label("Reason").fill("half typed")
-    rerun = {"action": "rerun", "evidence": search["candidates"][1]["evidence"]}
-    api.post("/candidates/2/decisions", json=rerun).raise_for_status()
+    # A decision on what was shown before is refused, and what was typed is kept.
+    button(reference, "Promote").click()
+    dialog(page).get_by_label("Reason").fill("half typed")
+    api.decide(search.candidates[1], "rerun")
     drain(workspace)
-    expect(reference).to_contain_text("on 2,032 unseen")
-    page.locator("#decision-submit").click()
-    expect(page.locator("#decision-error")).to_contain_text("new evidence")
-    expect(page.get_by_label("Reason")).to_have_value("half typed")
-    page.get_by_role("button", name="Close").click()
-
+    dialog(page).locator(".primary").click()
+    expect(dialog(page)).to_contain_text(re.compile("has new evidence.*Nothing was recorded", re.S))
+    expect(dialog(page).get_by_label("Reason")).to_have_value("half typed")
+    assert ("409" in faults.pop(), api.search(1).promoted) == (True, None)
+    assert_accessible(page)
+    button(page, "Close").click()
     decide(page, reference, "Rerun")
     drain(workspace)
-    expect(reference).to_contain_text("on 4,064 unseen")
+    assert api.candidate(2).benchmarks[0].unseen.n == 4064
 
-    first_choice = page.locator(f"#candidate-{search['recommended']}")
+    first_choice = page.locator(f"#candidate-{search.recommended}")
     decide(page, first_choice, "Reject", MARKUP)
     expect(first_choice).to_contain_text(re.compile(f"rejected.*{re.escape(MARKUP)}", re.S))
     drain(workspace)
-    decide(page, page.locator("#summary"), "Promote", "good enough")
-    search = api.get("/searches/1").json()
-    assert search["promoted"] == search["recommended"]
+    decide(page, page.locator("#summary"), f"Promote #{api.search(1).recommended}", "good enough")
+    assert api.search(1).promoted == api.search(1).recommended
     expect(page.locator("tr.recommended")).to_contain_text("good enough")
 
-    reference.get_by_role("link", name="Logs").click()
-    expect(page.get_by_role("heading", name="Logs of FP8 reference")).to_be_visible()
+    page.locator("#axes [name=axis]").select_option("bits")
+    expect(page.locator("#frontier .xtitle")).to_have_text("Bits per decoder weight")
+    reference.locator("td").nth(1).click()
+    page.locator("#frontier .point.selected").hover(force=True)
+    expect(page.locator("#frontier .hovertext")).to_contain_text(f"{MARKUP}.txt drops")
+    (point := page.locator("#frontier .tracebaseline .point")).hover(force=True)
+    expect(page.locator("#frontier .hovertext")).to_contain_text("#1 BF16")
+    point.click(force=True)
+    expect(page.locator("#candidate-1")).to_have_attribute("aria-current", "true")
+    page.locator("#picked a").click()
+    expect(page.get_by_role("heading", name="#1 BF16")).to_be_visible()
+
+    page.goto(f"{address}/candidates/3")
+    flip = next(each for each in api.flips(3, f"{MARKUP}.txt") if each.direction == "lost")
+    assert flip.baseline.text == flip.expected != flip.candidate.text
+    expect(page.locator("#flips tbody tr").first).to_contain_text(flip.item)
+    assert_accessible(page)
 
 
-def test_log_in_decide_and_log_out(page, address, workspace, spec):
-    httpx2.post(f"{address}/api/v1/searches", json=spec, trust_env=False).raise_for_status()
+def test_fork_and_compare(page, address, api, workspace, search):
+    page.goto(f"{address}/candidates/3")
+    button(page, "Fork this recipe").click()
+    dialog(page).get_by_label("Change").select_option("mlp")
+    expect(page.locator("#fork-cost")).to_contain_text(re.compile(r"MLP in FP8.*→.*\+\d+%", re.S))
+    assert_accessible(page)
+    send(page)
+    key = len(search.candidates) + 1
+    expect(page.get_by_role("heading", name=f"#{key} W4A16 NVFP4, MLP in FP8")).to_be_visible()
     drain(workspace, Scripted())
-    for role in ("viewer", "member"):
-        accounts.add_user(workspace, role, role, "a long password")
-        page.goto(f"{address}/searches/1")
-        page.get_by_label("Name").fill(role)
-        page.get_by_label("Password").fill("a long password")
+    expect(page.locator("#head")).to_contain_text(api.candidate(key).verdict)
+
+    page.goto(f"{address}/searches/1")
+    expect(button(page, "to compare")).to_be_disabled()
+    for each in (3, key):
+        page.get_by_label(f"Compare #{each}", exact=True).check()
+    button(page, "Compare these 2").click()
+    expect(page.locator("table")).to_contain_text("MLP down, in blocks 0–")
+    expect(page.locator("table")).not_to_contain_text(re.compile("attention|Algorithm"))
+
+
+def test_decide_by_keyboard_replace_and_override(page, address, api, search):
+    api.decide(api.candidate(search.recommended), "promote")
+    page.goto(f"{address}/searches/1?sort=id")
+    expect(page.locator("[aria-sort]")).to_have_text("Candidate")
+    page.keyboard.type("jp")
+    expect(dialog(page)).to_contain_text(f"It replaces #{search.recommended}")
+    page.keyboard.type("proper, exact")  # none of these letters is a command here
+    page.keyboard.press("Control+Enter")
+    expect(dialog(page)).to_be_hidden()
+    assert api.promoted(search.model).decision.reason == "proper, exact"
+    page.keyboard.type("jo")
+
+    button(page, "Override").click()
+    expect(dialog(page)).to_contain_text("Its verdict is fail")
+    dialog(page).get_by_label("Reason").fill("a trial")
+    dialog(page).get_by_label("Override the verdict").check()
+    send(page)
+    page.get_by_role("link", name="Promoted").click()
+    expect(page.locator(".big")).to_contain_text(re.compile(r"#3.*fail\s+override", re.S))
+    expect(page.locator(".history > li")).to_have_count(3)
+
+
+def test_log_in_and_manage_accounts(page, address, workspace, search):
+    def log_in(name, then):
+        page.goto(address + then)
+        page.get_by_label("Name").fill(name)
+        page.get_by_label("Password").fill(PASSWORD)
+        assert_accessible(page)
         page.keyboard.press("Enter")
-        if role == "viewer":
-            expect(page.locator("#summary").get_by_role("button")).to_be_disabled()
-        else:
-            decide(page, page.locator("#summary"), "Promote")
-            expect(page.locator("tr.recommended")).to_contain_text("by member")
-        page.get_by_role("button", name="Log out").click()
+        expect(page).to_have_url(address + then)
+
+    def log_out():
+        page.get_by_role("button", name="Log out", exact=True).click()
         expect(page.get_by_role("heading", name="Log in")).to_be_visible()
 
+    accounts.add_user(workspace, "admin", "admin", PASSWORD)
+    log_in("admin", "/account")
+    for role in ("viewer", "member"):
+        button(page, "Add a user").click()
+        dialog(page).get_by_label("Name").fill(role)
+        dialog(page).get_by_label("Role").select_option(role)
+        dialog(page).get_by_label("password").fill(PASSWORD)
+        send(page)
+    button(page, "Create a token").click()
+    expect(page.locator("[data-secret] code")).to_contain_text("qf_")
+    secret = page.locator("[data-secret] code").inner_text()
+    assert accounts.authenticate(workspace, secret, "bearer").name == "admin"
+    assert_accessible(page)
+    button(page, "Revoke").click()
+    expect(page.locator("#tokens")).to_contain_text("revoked")
+    log_out()
+    log_in("viewer", "/searches/1?sort=-cost")
+    expect(button(page.locator("#summary"), "Promote")).to_be_disabled()
+    log_out()
+    log_in("member", "/searches/1")
+    decide(page, page.locator("#summary"), "Promote")
+    expect(page.locator("tr.recommended")).to_contain_text("by member")
 
-def test_review_proposals_and_pause(page, address, workspace, spec):
-    body = spec | {"mode": "review"}
-    httpx2.post(f"{address}/api/v1/searches", json=body, trust_env=False).raise_for_status()
+
+def test_steer_tag_and_archive(page, address, api, workspace, spec):
+    api.create_search(spec | {"mode": "review"})
     drain(workspace, Scripted())
-    page.goto(f"{address}/searches/1")
-    page.locator("#candidate-3").get_by_role("button", name="Dismiss").click()
+    page.goto(address)
+    page.get_by_role("link", name=spec["model"]).click()
+    button(page.locator("#proposal-3"), "Dismiss").click()
     expect(page.locator("#candidate-3")).to_contain_text("Dismissed.")
-    page.locator("#candidate-2").get_by_role("button", name="Approve").click()
-    page.get_by_role("button", name="Pause").click()
+    button(page.locator("#proposal-2"), "Approve").click()
+    button(page, "Pause").click()
     expect(page.locator("#summary")).to_contain_text("Paused.")
-    page.get_by_role("button", name="Resume").click()
+    button(page, "Resume").click()
     expect(page.locator("#summary")).to_contain_text("Searching.")
     drain(workspace, Scripted())
-    expect(page.locator("#candidate-4")).to_contain_text("#3 has no usable score, so")
+    expect(page.locator("#proposal-4")).to_contain_text("#3 has no usable score, so")
+    for kind in ("A recipe", "A sweep"):
+        before = len(api.search(1).candidates)
+        from_menu(page, "Add", kind)
+        send(page)
+        assert len(api.search(1).candidates) > before
+    drain(workspace, Scripted())
+    from_menu(page, "More", "Tags")
+    dialog(page).get_by_label("Tags").fill("Nightly, small")
+    send(page)
+    with page.expect_download() as download:
+        from_menu(page, "Export", "as CSV")
+    assert download.value.suggested_filename == "search-1-portfolio.csv"
+
+    page.get_by_role("link", name="nightly").click()
+    button(page, "Archive").click()
+    expect(page.get_by_text("No search matches")).to_be_visible()
+    page.get_by_label("Archived").check()
+    expect(button(page, "Restore")).to_be_visible()
 
 
-def test_an_import_is_promoted_with_an_acknowledgement(page, address, tmp_path):
+def test_a_log_is_live_and_its_job_is_retried_and_cancelled(page, address, api, workspace, spec):
+    api.create_search(spec)
+    claim = claims.claim(workspace, SLOT)
+    page.goto(f"{address}/jobs")
+    page.get_by_role("link", name="Profile the model").click()
+    (log := workspace.artifacts.log_file(1, 1)).parent.mkdir(parents=True, exist_ok=True)
+    log.write_text(MARKUP)
+    expect(page.get_by_role("log")).to_contain_text(MARKUP)
+    claims.fail(workspace, claim, StepFailure(message="Disk full."))
+    button(page, "Retry").click()
+    button(page, "Cancel").click()
+    expect(page.locator("h1")).to_contain_text("cancelled")
+
+
+def test_an_import_is_previewed_then_promoted_with_an_acknowledgement(page, address, api, tmp_path):
     spec = {"model": "org/bf16", "objective": "memory", "family": "fp8", "benchmarks": ["quiz"]}
-    with Client(address) as client:
-        search = client.create_search(spec | {"mode": "track"})
-        page.goto(f"{address}/searches/{search.id}")
-        client.import_results(
-            search.id,
-            write_run(tmp_path / "fp8", outcomes(5, 5)),
-            baseline=write_run(tmp_path / "bf16", outcomes()),
-            figures={"active_gb": 9},
-        )
-        page.locator("#summary").get_by_role("button", name="Promote").click()
-        expect(page.get_by_role("dialog")).to_contain_text("unverified: checkpoint")
-        page.get_by_role("button", name="Acknowledge and promote").click()
-        expect(page.locator("tr.recommended")).to_contain_text("promoted")
-        assert client.promoted("org/bf16").decision.acknowledged == ("checkpoint",)
+    api.create_search(spec | {"mode": "track"})
+    page.goto(f"{address}/searches/1")
+    page.get_by_role("link", name="Import results").click()
+    run = write_run(tmp_path / "fp8", outcomes(5, 5), answers=["a b c"] * 2000)
+    page.get_by_label("The candidate’s files").set_input_files(list(run.iterdir()))
+    baseline = write_run(tmp_path / "bf16", outcomes())
+    page.get_by_label("The baseline’s files").set_input_files(list(baseline.iterdir()))
+    page.get_by_label("Its cost figures").fill("active_gb=9")
+    button(page, "Preview").click()
+    expect(page.locator("#preview")).to_contain_text(re.compile("pass.*quiz drops 0.00 pp"))
+    assert len(api.search(1).candidates) == 1
+    assert_accessible(page)
+    button(page, "Import 1 candidate").click()
+
+    expect(page.locator("tr.recommended")).to_contain_text("+200%")  # its answers' length
+    button(page.locator("#summary"), "Promote").click()
+    dialog(page).get_by_label("unverified: checkpoint").check()
+    send(page)
+    assert api.promoted("org/bf16").decision.acknowledged == ("checkpoint",)
+
+
+def test_inspect_adapt_verify_and_choose(page, address, api, workspace, tmp_path):
+    page.goto(f"{address}/inspect")
+    page.get_by_label("Folder").fill(str(folder := made(tmp_path / "theirs")))
+    button(page, "Inspect").click()
+    button(page, "Adapt and verify").click()
+    dialog(page).get_by_label("Why you go on").fill("It is small.")
+    send(page)
+    button(page, "Verify…").click()
+    send(page)
+    drain(workspace, Scripted())
+    button(page, "Adopt, skip or revise").click()
+    dialog(page).get_by_role("radio", name="Adopt").check()
+    dialog(page).get_by_label("Note").fill("Nothing to watch for.")
+    send(page)
+    assert api.integration(1).outcome == "adopt"
+    assert_accessible(page)
+    page.goto(f"{address}/inspect?path={folder}")
+    expect(page.get_by_text("Nothing to watch for.")).to_be_visible()
+    assert_accessible(page)
+
+
+@pytest.mark.parametrize(("theme", "width"), [("light", 390), ("dark", 1440)])
+def test_every_page_is_accessible_and_fits(page, address, api, search, theme, width):
+    api.decide(api.candidate(search.recommended), "promote", "Within the limit.")
+    page.emulate_media(color_scheme=theme)
+    page.set_viewport_size({"width": width, "height": 900})
+    paths = "/ /new /searches/1#candidate-3 /candidates/5 /compare?ids=3&ids=5 /promoted /inspect"
+    for path in f"{paths} /import /jobs /jobs/3 /activity?limit=20 /account /glossary".split():
+        policy = page.goto(address + path).headers["content-security-policy"]
+        assert policy.startswith("default-src 'self';") and "script-src" not in policy
+        assert_accessible(page)
+    page.set_content(api.export(1, "report.html"))
+    assert_accessible(page)
+
+
+def test_a_large_portfolio_is_paged_sorted_and_selected_without_the_server(
+    page, address, workspace
+):
+    fill_quantfront(workspace, 1000)
+    page.goto(f"{address}/searches/1")
+    expect(page.locator("#frontier .plotly-customdata")).to_have_count(1000)
+    asked, shown = [], page.locator("#rows > tr:visible")
+    page.on("request", lambda sent: sent.url.endswith(("/pulse", ".svg")) or asked.append(sent.url))
+    expect(shown.nth(1)).to_have_id("candidate-1000")
+    button(page, "Active bytes").click()
+    expect(shown.nth(1)).to_have_id("candidate-2")
+    page.evaluate("location.hash = '#candidate-700'")
+    expect(page.locator("#candidate-700")).to_be_visible()
+    expect(shown.first).to_have_id("candidate-1")
+    assert (shown.count(), asked) == (26, [])
+
+
+def test_the_theme_is_remembered(page, address):
+    page.goto(address)
+    button(page, "light and dark").click()
+    page.reload()
+    expect(page.locator("body")).to_have_css("background-color", "rgb(17, 20, 25)")
 
 
 def test_the_api_docs_work_without_another_host(page, address):

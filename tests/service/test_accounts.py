@@ -26,7 +26,7 @@ def every_route(app):
         for method in getattr(route, "methods", None) or ["GET"]
         if route.path not in OPEN
     }
-    assert {("POST", "/api/v1/searches"), ("GET", "/searches/1/live"), ("GET", "/docs")} < routes
+    assert {("POST", "/api/v1/searches"), ("GET", "/searches/1/pulse"), ("GET", "/docs")} < routes
     return sorted(routes)
 
 

@@ -6,8 +6,8 @@ from sqlalchemy import event
 from quantfront.core.steps import StepFailure
 from quantfront.formats.text import BUILT_IN
 from quantfront.services import claims, reading
+from quantfront.services.review.plot import frontier_plot
 from quantfront.store.models import Row
-from quantfront.web.figure import frontier_plot
 from tests.support import build
 from tests.support.scripted import Scripted
 from tests.support.workers import SLOT, drain
@@ -84,7 +84,7 @@ def test_any_failed_job_is_no_verdict_and_can_be_resumed(client, workspace, star
     assert "did not finish" in search["headline"]
     assert all(c["bits"] < 6 for c in search["candidates"] if c["verdict"] == "fail")
     assert (
-        client.get("/searches/1").status_code == client.get("/searches/1/live").status_code == 200
+        client.get("/searches/1").status_code == client.get("/searches/1/pulse").status_code == 200
     )
     client.post(f"{started}/resume")
     drain(workspace, Scripted())

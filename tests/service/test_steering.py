@@ -198,14 +198,14 @@ def test_a_throughput_search_is_told_in_time(client, start):
     best = next(each for each in search["candidates"] if each["id"] == search["recommended"])
     assert best["cost"] == pytest.approx(best["estimates"]["throughput"]["token_ms"])
     assert "takes an estimated" in search["headline"]
-    assert "Estimated time per output token on H100" in client.get("/searches/1/live").text
+    assert "Estimated time per output token on H100" in client.get("/searches/1").text
 
 
 def test_a_custom_objective_waits_for_reported_figures(client, workspace, start):
     cost = {"estimated": {"checkpoint_gb": 1}, "reported": {"p99_ms": 1}}
     address = start(objective="custom", cost=cost)
     assert client.get(address).json()["state"] == "waiting"
-    assert "not reported" in client.get("/searches/1/live").text
+    assert "not reported" in client.get("/searches/1").text
     for each in candidates(client, address, verdict="pass"):
         figures = {"p99_ms": 1 if each["selection"] == "reference" else 2}
         client.put(

@@ -17,6 +17,7 @@ from quantfront.services.workspace import Workspace
 from quantfront.store.database import OUTAGE
 
 _OPEN = re.compile(r"/healthz|/readyz|/static/.+")
+_OWN_ACCOUNT = re.compile(r"/logout|/api/v1/(me/password|tokens(/\d+)?)")
 _READING = ("GET", "HEAD")
 
 
@@ -43,7 +44,9 @@ class Access:
             request.state.actor = self._admit(request)
         except Unauthorized as error:
             if request.method == "GET" and "text/html" in request.headers.get("accept", ""):
-                return RedirectResponse(f"/login?next={quote(request.scope['path'])}", 303)
+                query = request.scope["query_string"].decode(errors="replace")
+                wanted = request.scope["path"] + f"?{query}" * bool(query)
+                return RedirectResponse(f"/login?next={quote(wanted)}", 303)
             return refusal(error)
         except ServiceError as error:
             return refusal(error)
@@ -62,7 +65,8 @@ class Access:
         if path == "/login":
             return None
         actor = self._identify(request)
-        if actor.role == "viewer" and request.method not in _READING and path != "/logout":
+        is_writing = request.method not in _READING and not _OWN_ACCOUNT.fullmatch(path)
+        if actor.role == "viewer" and is_writing:
             raise Forbidden("A viewer can only read.")
         return actor
 

@@ -17,6 +17,7 @@ from quantfront.api.routes import (
     integrations,
     jobs,
     plans,
+    reports,
     results,
     searches,
     serving,
@@ -35,7 +36,17 @@ def create_app(workspace: Workspace) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},
     )
     app.state.workspace = workspace
-    for routes in (searches, candidates, serving, results, plans, integrations, jobs, accounts):
+    for routes in (
+        searches,
+        candidates,
+        serving,
+        results,
+        reports,
+        plans,
+        integrations,
+        jobs,
+        accounts,
+    ):
         app.include_router(
             routes.router,
             prefix=PREFIX,

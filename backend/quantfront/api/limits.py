@@ -13,7 +13,9 @@ MAX_BODY_BYTES = 100_000
 MAX_NESTING = 10
 MAX_UPLOAD_BYTES = 4_000_000_000
 
-_UPLOADS = re.compile(r"/api/v1/(searches/[^/]+/imports|comparisons|candidates/[^/]+/speeds)")
+_UPLOADS = re.compile(
+    r"/api/v1/(searches/[^/]+/imports|comparisons|uploads|candidates/[^/]+/speeds)"
+)
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"?|[\[\]{}]', re.DOTALL)
 
 

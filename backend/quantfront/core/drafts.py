@@ -10,7 +10,7 @@ from quantfront.core.modelopt_rules import ModelOptRecipe, to_recipe
 from quantfront.core.naming import name_of, protected
 from quantfront.core.plan_gates import gate_plan
 from quantfront.core.recipe import Calibration, Recipe, overrides
-from quantfront.core.recipe_spec import RecipeSpec
+from quantfront.core.recipe_spec import Axis, RecipeSpec
 from quantfront.core.states import Selection
 from quantfront.core.structure import Structure
 
@@ -25,6 +25,10 @@ class Draft(Frozen):
     author: str = ""
     reason: str = ""
     exempt: bool = True  # built even if it is dearer than the best pass
+    # For a fork: the candidate that it starts from, and how that one's allocation was chosen.
+    parent: int | None = None
+    axis: Axis | None = None
+    selection: Selection = "manual"
 
     @property
     def needs_sensitivity(self) -> bool:
@@ -66,7 +70,7 @@ def complete(draft: Draft, known: Known) -> Completed:
     """Without scores, an allocation is left undone, but what would refuse it is still found."""
     structure, changes = known.structure, draft.changes
     recipe, findings = base_of(draft, structure)
-    selection: Selection = "manual"
+    selection = draft.selection
     name = name_of(recipe, structure)
     formats = usable_formats(known.target, structure)
     if draft.needs_sensitivity and recipe.format not in formats:
@@ -95,4 +99,7 @@ def complete(draft: Draft, known: Known) -> Completed:
                     fix="Raise `bits`.",
                 ),
             )
-    return Completed(Proposal(changes.name or name, selection, recipe, draft.reason), findings)
+    name = changes.name or name
+    return Completed(
+        Proposal(name, selection, recipe, draft.reason, draft.parent, draft.axis), findings
+    )

@@ -28,6 +28,7 @@ EventKind = Literal[
     "search.mode",
     "search.tagged",
     "search.noted",
+    "search.archived",
     "candidate.added",
     "candidate.repeated",
     "candidate.approved",

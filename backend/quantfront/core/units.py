@@ -1,5 +1,7 @@
 """Numbers, written for people."""
 
+from datetime import datetime
+
 _BYTE_UNITS = (("GB", 1e9), ("MB", 1e6), ("kB", 1e3))
 
 
@@ -19,3 +21,16 @@ def format_count(count: float) -> str:
 
 def signed(value: float) -> str:
     return f"{value:.2f}".replace("-", "−")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def change(ratio: float) -> str:
+    """From 1, as in −57%."""
+    return f"{ratio - 1:+.0%}".replace("-", "−").replace("−0%", "+0%")
+
+
+def moment(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M} UTC"

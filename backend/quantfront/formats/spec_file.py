@@ -57,9 +57,17 @@ def parse_yaml(text: str, name: str) -> list[Any]:
 
 
 def read_spec_file(path: Path) -> dict[str, Any]:
-    data, *more = parse_yaml(read_text(path, MAX_SPEC_BYTES), str(path))
+    return read_spec(read_text(path, MAX_SPEC_BYTES), str(path))
+
+
+def read_spec(text: str, name: str) -> dict[str, Any]:
+    data, *more = parse_yaml(text, name)
     if more:
-        raise FormatError(f"{path} holds more than one YAML document.")
+        raise FormatError(f"{name} holds more than one YAML document.")
     if not isinstance(data, dict):
-        raise FormatError(f"{path} must hold keys and values, such as 'objective: memory'.")
+        raise FormatError(f"{name} must hold keys and values, such as 'objective: memory'.")
     return data
+
+
+def write_spec(data: dict[str, Any]) -> str:
+    return yaml.safe_dump(data, sort_keys=False, allow_unicode=True, width=100) if data else ""

@@ -42,7 +42,7 @@ def add_user(workspace: Workspace, name: str, role: Role, password: str) -> None
     with workspace.db.write() as session:
         take_turn(session, "users")
         if user_named(session, name):
-            raise Conflict(f"The user {name} exists. To change it, use: quantfront user set")
+            raise Conflict(f"The user {name} exists. Change it instead of adding it.")
         session.add(UserRow(name=name.lower(), role=role, password_hash=password_hash))
 
 
@@ -64,6 +64,14 @@ def change_user(
             user.password_hash = password_hash
             sessions = update(TokenRow).filter_by(user_id=user.id, kind="session")
             session.execute(sessions.values(revoked=True))
+
+
+def must_manage_users(workspace: Workspace, actor: Actor, name: str = "") -> None:
+    actor.must_be_admin("manage users")
+    if not login_is_required(workspace):
+        raise Conflict("Add the first account with: quantfront user add NAME --role admin")
+    if name.lower() == actor.name:  # so that one admin is always left
+        raise Conflict("Another admin must change your account.")
 
 
 def list_users(workspace: Workspace) -> list[views.User]:

@@ -1,11 +1,11 @@
-"""Tags and notes on a search."""
+"""Tags and notes on a search, and archiving it."""
 
 from sqlalchemy import delete, select
 
 from quantfront.redaction import redact
 from quantfront.services import events, requests, views
 from quantfront.services.actors import Actor
-from quantfront.services.errors import InvalidInput
+from quantfront.services.errors import Conflict, InvalidInput
 from quantfront.services.idempotency import Once
 from quantfront.services.paging import Window, page_of
 from quantfront.services.workspace import Workspace, find, lock_search
@@ -20,6 +20,16 @@ def set_tags(workspace: Workspace, actor: Actor, search_id: int, tags: list[str]
         session.add_all(TagRow(search_id=search_id, name=name) for name in names)
         events.emit(session, search_id, "search.tagged", ", ".join(names), author=actor.name)
     return names
+
+
+def set_archived(workspace: Workspace, actor: Actor, search_id: int, archived: bool) -> None:
+    with workspace.db.write() as session:
+        search = lock_search(session, search_id)
+        if archived and search.state == "running":
+            raise Conflict(f"Search {search_id} is running. Pause or cancel it first.")
+        if search.archived != archived:
+            search.archived, message = archived, "Archived." if archived else "Restored."
+            events.emit(session, search_id, "search.archived", message, author=actor.name)
 
 
 def add_note(

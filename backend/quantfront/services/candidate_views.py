@@ -11,7 +11,7 @@ from quantfront.core.verdict import BenchmarkResult
 from quantfront.services import views
 from quantfront.services.decisions import obstacles, rerun_items
 from quantfront.store.artifacts import Artifacts
-from quantfront.store.models import CandidateRow
+from quantfront.store.models import CandidateRow, DecisionRow
 from quantfront.store.portfolio import Portfolio
 
 _UNSTARTED: dict[Stage, str] = {
@@ -90,25 +90,28 @@ def _candidate(
         limiting_benchmark=limiting.name if limiting else None,
         on_frontier=on_frontier,
         decision=standing(portfolio, row.id),
-        decisions=[
-            views.Decision(
-                action=decision.action,
-                author=decision.author,
-                reason=decision.reason,
-                override=decision.override,
-                acknowledged=decision.acknowledged,
-                verdict=decision.assessment.verdict if decision.assessment else None,
-                stale=decision.assessment != row.assessment,
-                created_at=decision.created_at,
-            )
-            for decision in portfolio.decisions_of[row.id]
-        ],
+        decisions=[show_decision(each, row) for each in portfolio.decisions_of[row.id]],
         evidence=row.evidence,
         obstacles={
             action: obstacles(portfolio, row, action) for action in ("promote", "rerun", "reject")
         },
+        can_override=obstacles(portfolio, row, "promote")
+        != obstacles(portfolio, row, "promote", override=True),
         rerun_items=sum(rerun_items(portfolio, row).values()),
         job_ids=[job.id for job in portfolio.jobs_of[row.id]],
+    )
+
+
+def show_decision(decision: DecisionRow, row: CandidateRow) -> views.Decision:
+    return views.Decision(
+        action=decision.action,
+        author=decision.author,
+        reason=decision.reason,
+        override=decision.override,
+        acknowledged=decision.acknowledged,
+        verdict=decision.assessment.verdict if decision.assessment else None,
+        stale=decision.assessment != row.assessment,
+        created_at=decision.created_at,
     )
 
 

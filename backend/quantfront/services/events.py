@@ -3,12 +3,21 @@
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from quantfront.core.sections import Name
 from quantfront.core.states import EventKind
 from quantfront.services import views
+from quantfront.services.paging import Id, Window, page_of
 from quantfront.services.workspace import Workspace, find
 from quantfront.store.models import EventRow, SearchRow
 
 _MOST_AT_ONCE = 500
+
+
+class EventFilter(Window):
+    search_id: Id | None = None
+    kind: EventKind | None = None
+    author: Name | None = None
+    by_people: bool = False
 
 
 def emit(
@@ -33,3 +42,13 @@ def read(workspace: Workspace, search_id: int, after: int) -> tuple[list[views.E
         query = select(EventRow).where(EventRow.search_id == search_id, EventRow.id > after)
         rows = session.scalars(query.order_by(EventRow.id).limit(_MOST_AT_ONCE))
         return [views.Event.model_validate(row) for row in rows], running
+
+
+def list_events(workspace: Workspace, wanted: EventFilter) -> views.Page[views.Event]:
+    equal_to = wanted.model_dump(include={"search_id", "kind", "author"}, exclude_none=True)
+    query = select(EventRow).filter_by(**equal_to).order_by(EventRow.id.desc())
+    if wanted.by_people:
+        query = query.where(EventRow.author.is_not(None))
+    with workspace.db.read() as session:
+        rows, total = page_of(session, query, wanted)
+        return views.Page(items=[views.Event.model_validate(row) for row in rows], total=total)

@@ -31,7 +31,7 @@ def add(
     origin = Origin(
         folder=found.path,
         fingerprint=found.fingerprint,
-        within=None if base else tuple(map(str, workspace.settings.allowed_paths)),
+        within=None if base else tuple(map(str, workspace.readable_folders)),
         fp8_cache=found.has_fp8_cache,
     )
     identity = digest("external", origin.folder, origin.fingerprint)

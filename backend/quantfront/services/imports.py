@@ -29,13 +29,20 @@ def add(
     with workspace.db.read() as session:
         search = find(session, SearchRow, search_id)
         baseline = _baseline_row(portfolio := Portfolio(session, search))
-        stored = {name: row.report for name, row in _latest(session, baseline).items()}
+        stored = {name: row.report for name, row in latest_reports(session, baseline).items()}
     others = len(portfolio.candidates) - 1
     parcel = read_parcel(
         workspace.artifacts, search.source, search.target, files, options, stored, others
     )
     with workspace.db.write() as session:
-        return store(session, actor, lock_search(session, search_id), parcel)
+        done = store(session, actor, lock_search(session, search_id), parcel)
+        if not options.preview:
+            return done
+        session.rollback()
+    new = [each for each in done.candidates if each.candidate_id not in portfolio.candidates]
+    for each in new:
+        each.candidate_id = None
+    return done
 
 
 def store(session: Session, actor: Actor, search: SearchRow, parcel: Parcel) -> views.Import:
@@ -43,7 +50,7 @@ def store(session: Session, actor: Actor, search: SearchRow, parcel: Parcel) -> 
     portfolio = Portfolio(session, search)
     baseline = _baseline_row(portfolio)
     steering.must_hold(len(portfolio.candidates) + len(parcel.entries))
-    held = _latest(session, baseline)
+    held = latest_reports(session, baseline)
     fresh = {n: r for n, r in parcel.baseline.items() if n not in held or held[n].report != r}
     for name in fresh.keys() & held.keys():
         if fresh[name].readings != held[name].report.readings:
@@ -126,6 +133,8 @@ def _store_entry(
         repeat=is_repeat,
         verdict=found.verdict,
         reason=found.reason,
+        benchmarks=found.benchmarks,
+        unverified=row.assessment.unverified,
     )
 
 
@@ -168,7 +177,7 @@ def _baseline_row(portfolio: Portfolio) -> CandidateRow:
     return next(iter(portfolio.candidates.values()))
 
 
-def _latest(session: Session, row: CandidateRow) -> dict[str, ReportRow]:
+def latest_reports(session: Session, row: CandidateRow) -> dict[str, ReportRow]:
     return {each.benchmark: each for each in _history(session, row)}
 
 

@@ -101,7 +101,7 @@ class Inputs:
         return path
 
     def may_read(self, resolved: Path) -> bool:
-        allowed = self._workspace.settings.allowed_paths
+        allowed = self._workspace.readable_folders
         return bool(self.base) or any(map(resolved.is_relative_to, allowed))
 
     def task_file(self, entry: str) -> Path:

@@ -55,6 +55,14 @@ def purposes_so_far(session: Session, candidate: CandidateRow, benchmark: str) -
     return max(found, key=len) or ["first"]
 
 
+def deciding_rounds(session: Session, candidate: CandidateRow) -> list[ServedRound]:
+    """Those that its verdict rests on."""
+    if not (candidate.assessment and (check_id := candidate.assessment.check_id)):
+        return _simulated(session, candidate)
+    check = next(each for each in _checks(session, candidate) if each[0].id == check_id)
+    return _rounds_of(check)
+
+
 def _simulated(session: Session, candidate: CandidateRow) -> list[ServedRound]:
     query = select(RoundRow).filter_by(candidate_id=candidate.id).order_by(RoundRow.index)
     if candidate.checkpoint:

@@ -7,8 +7,8 @@ from functools import cache
 from argon2.exceptions import VerificationError
 from sqlalchemy import delete, func, select, update
 
-from quantfront.services.accounts import hash_secret, hasher, issue, user_named
-from quantfront.services.errors import Throttled, Unauthorized
+from quantfront.services.accounts import change_user, hash_secret, hasher, issue, user_named
+from quantfront.services.errors import Forbidden, Throttled, Unauthorized
 from quantfront.services.workspace import Workspace
 from quantfront.store.columns import now
 from quantfront.store.database import take_turn
@@ -41,6 +41,17 @@ def log_out(workspace: Workspace, secret: str) -> None:
     this_session = update(TokenRow).filter_by(secret_hash=hash_secret(secret), kind="session")
     with workspace.db.write() as session:
         session.execute(this_session.values(revoked=True))
+
+
+def change_password(
+    workspace: Workspace, name: str, current: str, password: str, address: str
+) -> None:
+    """Guesses at the current one count as failed logins."""
+    try:
+        log_in(workspace, name, current, address)
+    except Unauthorized:
+        raise Forbidden("The current password is wrong.") from None
+    change_user(workspace, name, password=password)
 
 
 def csrf_token(cookie: str) -> str:

@@ -11,7 +11,7 @@ from quantfront.core.plan_gates import gate_plan
 from quantfront.core.planner import Plan, Stop, plan
 from quantfront.core.recipe import Recipe
 from quantfront.core.states import ACTIVE, HELD, SearchState, Stage
-from quantfront.services import admission, events, slots, tracking
+from quantfront.services import admission, events, overviews, slots, tracking
 from quantfront.services.queueing import Queue
 from quantfront.store.models import CandidateRow, SearchRow
 from quantfront.store.portfolio import Portfolio
@@ -46,6 +46,8 @@ def advance(
         stop = None if any(job.state in ACTIVE for job in portfolio.jobs) else step.stop
         search.state, search.stop_reason = (stop.state, stop.reason) if stop else ("running", None)
     search.headline = _headline(portfolio)
+    search.archived = search.archived and search.state != "running"
+    overviews.update(portfolio)
     if search.state != before:
         message = f"{search.state}: {search.headline}"
         events.emit(session, search.id, "search.state", message, author=author)

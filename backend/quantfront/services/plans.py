@@ -7,6 +7,7 @@ from sqlalchemy import select
 
 from quantfront.core.base import digest, errors_in
 from quantfront.core.cost import cost_of
+from quantfront.core.deployment import Deployment
 from quantfront.core.drafts import Draft, base_of, findings_of
 from quantfront.core.layout import coverage_by_family, layout_of
 from quantfront.core.naming import name_of
@@ -48,6 +49,10 @@ class PlanRequest:
 
     def answer(self) -> views.Plan | views.Job:
         """The plan or, until the model's structure is known, the job that will find it."""
+        found = self.structure()
+        return found if isinstance(found, views.Job) else plan_of(self._spec, self._draft, found)
+
+    def structure(self) -> Structure | views.Job:
         key = digest(self._config, _STRUCTURE_REVISION)
         with self._workspace.db.write() as session:
             take_turn(session, key)
@@ -64,12 +69,10 @@ class PlanRequest:
                 session.delete(profile)
         if job.state in HALTED:
             raise InvalidInput("The model could not be profiled.", [Problem(message=job.message)])
-        if profile.structure:
-            return _plan(self._spec, self._draft, profile.structure)
-        return reading.get_job(self._workspace, job.id)
+        return profile.structure or reading.get_job(self._workspace, job.id)
 
 
-def _plan(spec: PlanSpec, draft: Draft, structure: Structure) -> views.Plan:
+def plan_of(spec: Deployment, draft: Draft, structure: Structure) -> views.Plan:
     recipe, own = base_of(draft, structure)
     findings = findings_of(recipe, own, structure, spec) + (NO_GPU,) * (not spec.gpu)
     layout = layout_of(recipe, structure, spec)

@@ -4,23 +4,25 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from pydantic import Field
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from quantfront.core.base import Finding
+from quantfront.core.base import Finding, digest
 from quantfront.core.capacity import why_no_taker
 from quantfront.core.forecast import too_small
+from quantfront.core.overview import Overview
 from quantfront.core.runtime_gates import NO_GPU
 from quantfront.core.sections import Name
-from quantfront.core.states import JobState, SearchState, Selection, Stage, Standing
+from quantfront.core.spec import Target
+from quantfront.core.states import ACTIVE, JobState, SearchState, Selection, Stage, Standing
 from quantfront.core.steps import StepKind
 from quantfront.core.verdict import Verdict
 from quantfront.services import slots, views
 from quantfront.services.candidate_views import show, standing
-from quantfront.services.errors import Conflict, NotFound
 from quantfront.services.paging import Id, Window, page_of
 from quantfront.services.workspace import Workspace, find
-from quantfront.store.models import CandidateRow, DecisionRow, JobRow, SearchRow, TagRow
+from quantfront.store.models import CandidateRow, EventRow, JobRow, SearchRow, TagRow
 from quantfront.store.portfolio import Portfolio
 
 _NOT_SERVED = Finding(
@@ -28,7 +30,7 @@ _NOT_SERVED = Finding(
     severity="warning",
     message="Scores that are not marked as served come from the reference loader, which simulates "
     "a runtime.",
-    fix="Before you ship a checkpoint, run it in your runtime, on your GPU: quantfront check ID",
+    fix="Check it in your runtime, on your GPU: from its page, or with quantfront check ID.",
 )
 _PROXY = Finding(
     code="proxy-benchmarks",
@@ -43,6 +45,9 @@ class SearchFilter(Window):
     model: Name | None = None
     owner: Name | None = None
     tag: Name | None = None
+    text: Name | None = Field(default=None, description="A part of the model's name.")
+    awaiting: bool = Field(default=False, description="Only those that await a decision.")
+    archived: bool = Field(default=False, description="The archived ones, instead of the others.")
 
 
 class CandidateFilter(Window):
@@ -59,7 +64,11 @@ class JobFilter(Window):
 
 
 def list_searches(workspace: Workspace, wanted: SearchFilter) -> views.Page[views.SearchSummary]:
-    query = select(SearchRow).order_by(SearchRow.id.desc())
+    query = select(SearchRow).filter_by(archived=wanted.archived).order_by(SearchRow.id.desc())
+    if wanted.text:
+        query = query.where(SearchRow.model.contains(wanted.text.strip().lower(), autoescape=True))
+    if wanted.awaiting:
+        query = query.where(SearchRow.awaits.is_not(None))
     if wanted.state:
         query = query.where(SearchRow.state == wanted.state)
     if wanted.model:
@@ -90,6 +99,17 @@ def get_search(workspace: Workspace, search_id: int) -> views.Search:
     )
 
 
+def get_search_of(workspace: Workspace, candidate_id: int) -> views.Search:
+    with workspace.db.read() as session:
+        search_id = find(session, CandidateRow, candidate_id).search_id
+    return get_search(workspace, search_id)
+
+
+def get_target_of(workspace: Workspace, candidate_id: int) -> Target:
+    with workspace.db.read() as session:
+        return find(session, SearchRow, find(session, CandidateRow, candidate_id).search_id).target
+
+
 def list_candidates(
     workspace: Workspace, search_id: int, wanted: CandidateFilter
 ) -> views.Page[views.Candidate]:
@@ -114,34 +134,6 @@ def get_candidate(workspace: Workspace, candidate_id: int) -> views.Candidate:
     return show(portfolio, [row], workspace.artifacts)[0]
 
 
-def get_promotion(workspace: Workspace, model: str) -> views.Promotion:
-    """The latest promotion for the model, over all of its searches.
-
-    If that was rejected since, there is none: an older one does not come back unasked.
-    """
-    promotions = select(DecisionRow).join(SearchRow).where(DecisionRow.action == "promote")
-    latest = promotions.where(SearchRow.model == model.lower()).order_by(DecisionRow.id.desc())
-    with workspace.db.read() as session:
-        if not (decision := session.scalar(latest.limit(1))):
-            raise NotFound(f"No checkpoint of {model} is promoted.")
-        portfolio = Portfolio(session, find(session, SearchRow, decision.search_id))
-    row = portfolio.candidates[decision.candidate_id]
-    if portfolio.promoted_id != row.id:
-        fate = "rejected" if portfolio.is_rejected(row.id) else "rebuilt with other weights"
-        raise NotFound(f"The promoted checkpoint of {model}, {row.name}, was {fate} since.")
-    (candidate,) = show(portfolio, [row], workspace.artifacts)
-    if row.checkpoint and not workspace.artifacts.is_complete(row.checkpoint):
-        raise Conflict(f"Files of the promoted checkpoint, candidate {row.id}, are missing or cut.")
-    return views.Promotion(
-        model=portfolio.search.source.name,
-        revision=portfolio.search.source.revision,
-        candidate=candidate,
-        decision=[made for made in candidate.decisions if made.action == "promote"][-1],
-        checkpoint_path=candidate.checkpoint_path,
-        files=row.checkpoint.files if row.checkpoint else {},
-    )
-
-
 def list_jobs(workspace: Workspace, wanted: JobFilter) -> views.Page[views.Job]:
     equal_to = wanted.model_dump(exclude=set(Window.model_fields), exclude_none=True)
     query = select(JobRow).filter_by(**equal_to).order_by(JobRow.id.desc())
@@ -153,6 +145,16 @@ def list_jobs(workspace: Workspace, wanted: JobFilter) -> views.Page[views.Job]:
 def get_job(workspace: Workspace, job_id: int) -> views.Job:
     with workspace.db.read() as session:
         return _jobs(session, [find(session, JobRow, job_id)])[0]
+
+
+def pulse(workspace: Workspace, search_id: int) -> tuple[str, list[views.Job]]:
+    """What changes whenever its portfolio does, and its unfinished jobs. Reads no candidate."""
+    jobs = select(JobRow).filter_by(search_id=search_id).where(JobRow.state.in_(ACTIVE))
+    last = select(func.max(EventRow.id)).filter_by(search_id=search_id)
+    with workspace.db.read() as session:
+        find(session, SearchRow, search_id)
+        active = _jobs(session, session.scalars(jobs.order_by(JobRow.id)).all())
+        return digest(session.scalar(last), [job.id for job in active]), active
 
 
 def _findings(portfolio: Portfolio) -> Iterator[Finding]:
@@ -198,6 +200,9 @@ def _summaries(session: Session, searches: Sequence[SearchRow]) -> list[views.Se
             stop_reason=search.stop_reason,
             headline=search.headline,
             recommended=search.recommended_id,
+            overview=search.overview or Overview(),
+            awaits=search.awaits,
+            archived=search.archived,
             created_at=search.created_at,
         )
         for search in searches

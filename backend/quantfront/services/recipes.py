@@ -1,10 +1,17 @@
 """What a candidate is made of, and the scores that it was chosen by."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+
 from quantfront.core.allocation import Sensitivity
-from quantfront.core.layout import layout_of
-from quantfront.core.number_formats import FormatName
+from quantfront.core.cost import Pricing
+from quantfront.core.layout import Layout, layout_of
+from quantfront.core.number_formats import FLOAT_BYTES, FormatName
 from quantfront.core.recipe import Recipe, resolve
+from quantfront.core.spec import Target
+from quantfront.core.structure import FAMILY_LABELS, Structure
 from quantfront.formats.modelopt_writer import write_recipe
+from quantfront.services import views
 from quantfront.services.errors import Conflict, NotFound
 from quantfront.services.workspace import Workspace, find
 from quantfront.store.models import CandidateRow, SearchRow
@@ -14,7 +21,7 @@ def get_formats(workspace: Workspace, candidate_id: int) -> dict[str, FormatName
     with workspace.db.read() as session:
         candidate = find(session, CandidateRow, candidate_id)
         structure = find(session, SearchRow, candidate.search_id).structure
-        recipe = _recipe_of(candidate)
+        recipe = recipe_of(candidate)
         assert structure
         return resolve(recipe, structure)
 
@@ -22,7 +29,7 @@ def get_formats(workspace: Workspace, candidate_id: int) -> dict[str, FormatName
 def get_modelopt_recipe(workspace: Workspace, candidate_id: int) -> str:
     with workspace.db.read() as session:
         candidate = find(session, CandidateRow, candidate_id)
-        search, recipe = find(session, SearchRow, candidate.search_id), _recipe_of(candidate)
+        search, recipe = find(session, SearchRow, candidate.search_id), recipe_of(candidate)
         if candidate.stage == "refused":
             raise Conflict(f"{candidate.name} was refused, so it has no recipe to run.")
         assert search.structure
@@ -37,7 +44,49 @@ def get_sensitivity(workspace: Workspace, search_id: int) -> Sensitivity:
         return sensitivity
 
 
-def _recipe_of(candidate: CandidateRow) -> Recipe:
+def get_anatomy(workspace: Workspace, candidate_id: int) -> views.Anatomy:
+    with workspace.db.read() as session:
+        candidate = find(session, CandidateRow, candidate_id)
+        search, recipe = find(session, SearchRow, candidate.search_id), recipe_of(candidate)
+        target, structure = search.target, search.structure
+        scores = search.sensitivity.scores if search.sensitivity else {}
+    assert structure
+    layout = layout_of(recipe, structure, target)
+    cells = [
+        views.MapCell(
+            group=group,
+            block=first.block,
+            family=first.family,
+            part=group.rpartition(".")[2].replace("_proj", ""),
+            format=layout.format_of(first),
+            sensitivity=scores.get(group, {}).get(target.ladder[0]),
+        )
+        for group, (first, *_) in structure.groups().items()
+    ]
+    parts = sorted(_bytes(layout, structure, target), key=lambda part: -part.active_bytes)
+    return views.Anatomy(cells=cells, bytes=parts)
+
+
+def _bytes(layout: Layout, structure: Structure, target: Target) -> Iterator[views.FamilyBytes]:
+    ours, plain = Pricing(layout, target), Pricing(Layout(formats={}), target)
+    rows = defaultdict(list)
+    for module in structure.modules:
+        now, was = ours.figures(module, layout.format_of(module)), plain.figures(module, "bf16")
+        stored = 0 if structure.tied_head and module.family == "head" else now.checkpoint_bytes
+        rows[FAMILY_LABELS[module.family]].append((now.active_bytes, was.active_bytes, stored))
+    vectors = structure.vector_parameters * FLOAT_BYTES
+    rows["norms and biases"].append((vectors, vectors, vectors))
+    if target.context_length:
+        now, was = ours.cache_figures(structure), plain.cache_figures(structure)
+        rows["KV cache"].append((now.active_bytes, was.active_bytes, 0))
+    for name, sizes in rows.items():
+        active, before, stored = (round(sum(column)) for column in zip(*sizes, strict=True))
+        yield views.FamilyBytes(
+            name=name, active_bytes=active, baseline_active_bytes=before, stored_bytes=stored
+        )
+
+
+def recipe_of(candidate: CandidateRow) -> Recipe:
     if not candidate.recipe:
         raise Conflict(f"{candidate.name} was made elsewhere, so its recipe is not known.")
     return candidate.recipe

@@ -1,8 +1,8 @@
 """What people send, besides specs."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
 from quantfront.core.base import Frozen
 from quantfront.core.benchmark import Limit, Published, Rule
@@ -16,7 +16,9 @@ from quantfront.core.serving import Flags
 from quantfront.core.states import (
     Action,
     Mode,
+    Role,
 )
+from quantfront.core.structure import ModuleFamily
 
 _Figure = Annotated[float, Field(ge=0, le=1e15)]
 _NO_NUL = r"^[^\x00]*$"
@@ -41,6 +43,34 @@ class NewDecision(Frozen):
 class NewCandidate(Frozen):
     recipe: NamedRecipe
     reason: Text = ""
+
+
+CalibrationAxis = Literal["samples", "length", "seed"]
+RecipeAxis = Literal[
+    "format", "algorithm", "group_size", "kv_cache", "keep_first_blocks", "keep_last_blocks", "bits"
+]
+
+
+class Edit(Frozen):
+    axis: Literal[RecipeAxis, CalibrationAxis, ModuleFamily] = Field(
+        description="A key of a recipe or of its calibration, or a family of modules."
+    )
+    value: Annotated[Name, Field(coerce_numbers_to_str=True)]
+
+
+class NewFork(Edit):
+    reason: Text = ""
+
+
+class SpecInOneForm(Frozen):
+    spec: dict[str, Any] | None = None
+    yaml: str | None = None
+
+    @model_validator(mode="after")
+    def _has_one(self) -> Self:
+        if (self.spec is None) == (self.yaml is None):
+            raise ValueError("give either `spec` or `yaml`")
+        return self
 
 
 class NewCheckpoint(Section):
@@ -135,6 +165,7 @@ class CompareOptions(ResultOptions):
 class ImportOptions(ResultOptions):
     checkpoint: Name | None = Field(default=None, description="Where its weights are.")
     figures: Annotated[dict[FigureName, _Figure], _Pairs] = Field(default={}, max_length=32)
+    preview: bool = Field(default=False, description="Say what it would add, and add nothing.")
 
 
 class NewNote(Frozen):
@@ -144,3 +175,31 @@ class NewNote(Frozen):
 
 class Tags(Frozen):
     tags: list[Tag] = Field(max_length=20)
+
+
+class Archiving(Frozen):
+    archived: bool
+
+
+class NewToken(Frozen):
+    label: Annotated[Text, Field(max_length=200)] = ""
+
+
+_Password = Annotated[str, Field(max_length=1000)]
+
+
+class NewUser(Frozen):
+    name: Name
+    role: Role = "member"
+    password: _Password
+
+
+class UserChange(Frozen):
+    role: Role | None = None
+    password: _Password | None = None
+    disabled: bool | None = None
+
+
+class NewPassword(Frozen):
+    current: _Password
+    password: _Password

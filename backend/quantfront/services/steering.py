@@ -31,11 +31,15 @@ def add_candidate(
         workspace, actor, search_id, lambda each, _: each.one(new.recipe, "recipe", reason)
     )
     with workspace.db.write() as session:
-        (outcome,) = take_in(session, lock_search(session, search_id), drafts)
-        if errors := errors_in(outcome.findings):  # raising here stores nothing
-            problems = [Problem(field="recipe", message=f"{e.message} {e.fix}") for e in errors]
-            raise InvalidInput("The recipe cannot be built for this search.", problems)
-        return outcome
+        return take_one(session, lock_search(session, search_id), drafts[0])
+
+
+def take_one(session: Session, search: SearchRow, draft: Draft) -> views.Admission:
+    (outcome,) = take_in(session, search, [draft])
+    if errors := errors_in(outcome.findings):  # raising here stores nothing
+        problems = [Problem(field="recipe", message=f"{e.message} {e.fix}") for e in errors]
+        raise InvalidInput("The recipe cannot be built for this search.", problems)
+    return outcome
 
 
 def sweep(

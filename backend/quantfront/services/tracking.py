@@ -63,7 +63,7 @@ def conclude(portfolio: Portfolio) -> Plan:
     rows = portfolio.candidates.values()
     passes = [row for row in rows if row.verdict == "pass" and not portfolio.is_rejected(row.id)]
     if not passes:
-        return Plan(stop=Stop("waiting", f"Add results with: quantfront import {search.id}."))
+        return Plan(stop=Stop("waiting", "Import a candidate's results."))
     costs = {row.id: portfolio.cost(row) for row in passes}
     if unpriced := [f"#{key}" for key, cost in costs.items() if cost is None]:
         figures = ", ".join(search.target.figure_weights)

@@ -1,7 +1,7 @@
 """What pages, the API, the client and the CLI are shown."""
 
 from datetime import datetime
-from typing import Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -16,6 +16,7 @@ from quantfront.core.gates import FaultKind
 from quantfront.core.hardware import GpuName
 from quantfront.core.layout import Setup
 from quantfront.core.number_formats import Algorithm, Dialect, FormatName, KvCache
+from quantfront.core.overview import Overview
 from quantfront.core.runtimes import RuntimeName
 from quantfront.core.serving import Served
 from quantfront.core.spec import Target
@@ -132,6 +133,7 @@ class Candidate(View):
     decisions: list[Decision]
     evidence: str = Field(description="Send this with a decision.")
     obstacles: dict[Action, list[str]] = Field(description="Why each action would be refused.")
+    can_override: bool = Field(description="Whether only an admin's override can promote it.")
     rerun_items: int = Field(description="How many items or passages a rerun would add.")
     job_ids: list[int]
 
@@ -148,6 +150,9 @@ class SearchSummary(View):
     stop_reason: str | None
     headline: str
     recommended: int | None = Field(description="A candidate's id.")
+    overview: Overview
+    awaits: str | None = Field(description="What a person should decide now, if anything.")
+    archived: bool
     created_at: datetime
 
 
@@ -226,6 +231,78 @@ class Plan(Cost):
     unquantized: Cost | None = Field(description="Null for a source that is already quantized.")
 
 
+class Preview(View):
+    ok: bool = Field(description="Whether the family's preset can be built.")
+    findings: tuple[Finding, ...]
+    target: Target
+    plans: list[Plan] = Field(description="Of the preset, the FP8 reference and fixed recipes.")
+
+
+class SpecForms(View):
+    spec: dict[str, Any]
+    yaml: str
+
+
+class Upload(View):
+    path: str = Field(description="Name it by this in a spec.")
+
+
+class Fork(View):
+    name: str
+    same_as: int | None = Field(description="The candidate that it resolves to, if there is one.")
+    estimates: Cost | None = Field(description="Null if it is refused, or needs sensitivity first.")
+    estimate: float | None = Field(description="Of its cost, without reported figures.")
+    parent_estimate: float
+    findings: tuple[Finding, ...]
+
+
+class MapCell(View):
+    group: str
+    block: int | None
+    family: ModuleFamily
+    part: str = Field(description="Its name within the block.")
+    format: FormatName
+    sensitivity: float | None = Field(description="Its estimated loss in the primary format.")
+
+
+class FamilyBytes(View):
+    name: str
+    active_bytes: int
+    baseline_active_bytes: int
+    stored_bytes: int
+
+
+class Anatomy(View):
+    cells: list[MapCell] = Field(description="One for each fused group of the decoder.")
+    bytes: list[FamilyBytes] = Field(description="Most active bytes first.")
+
+
+class Answer(View):
+    value: float = Field(description="The item's score.")
+    text: str | None = Field(description="Null where only the score is known.")
+
+
+class Flip(View):
+    item: str
+    direction: Literal["lost", "gained"]
+    prompt: str | None = Field(description="Its end. Null if it is imported.")
+    expected: str | None = Field(description="For text, the token that comes next.")
+    baseline: Answer
+    candidate: Answer
+
+
+class PastPromotion(View):
+    model: str
+    search_id: int
+    candidate_id: int
+    name: str
+    standing: Literal[Standing, "rebuilt"]
+    verdict: Verdict | None = Field(description="The candidate's, now.")
+    decision: Decision
+    checkpoint_digest: str | None = Field(description="Of the files that were decided on.")
+    checkpoint_path: str | None = Field(description="Null if those files are gone.")
+
+
 class Promotion(View):
     model: str
     revision: str
@@ -247,11 +324,13 @@ class RunComparison(View):
 
 
 class Imported(View):
-    candidate_id: int
+    candidate_id: int | None = Field(description="Null in a preview, if it is new.")
     name: str
     repeat: bool = Field(description="Whether all of it was there already.")
     verdict: Verdict
     reason: str
+    benchmarks: tuple[BenchmarkResult, ...]
+    unverified: tuple[str, ...]
 
 
 class Import(View):
@@ -267,6 +346,7 @@ class Pruning(View):
 
 class Event(View):
     id: int
+    search_id: int
     kind: EventKind
     message: str
     author: str | None
@@ -298,3 +378,7 @@ class Token(View):
     label: str
     revoked: bool
     created_at: datetime
+
+
+class Secret(View):
+    secret: str = Field(description="It is shown only this once.")

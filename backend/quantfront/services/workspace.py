@@ -1,9 +1,11 @@
 """The database, the artifact folder and the broker that every use case works on."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from sqlalchemy.orm import Session
 
+from quantfront.services import overviews
 from quantfront.services.errors import NotFound
 from quantfront.settings import Settings
 from quantfront.store.artifacts import Artifacts
@@ -25,11 +27,18 @@ class Workspace:
         self.artifacts.root.mkdir(parents=True, exist_ok=True)
         self.db = Database(settings)
         self.db.migrate()
+        overviews.fill_in(self.db)
         self.broker: Broker | None = None
         if settings.broker_url:
             from quantfront.store import broker  # needs the team extra
 
             self.broker = broker.Broker(settings.broker_url.get_secret_value())
+
+    @property
+    def readable_folders(self) -> tuple[Path, ...]:
+        """Where a path in a request may lie."""
+        own = (self.artifacts.checkpoints.resolve(), self.artifacts.uploads.resolve())
+        return (*self.settings.allowed_paths, *own)
 
     @property
     def is_team(self) -> bool:

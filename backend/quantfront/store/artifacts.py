@@ -25,6 +25,7 @@ class Artifacts:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.checkpoints = root / "checkpoints"
+        self.uploads = root / "uploads"
 
     def attempt_folder(self, job_id: int, attempt: int) -> Path:
         return self.root / "jobs" / str(job_id) / str(attempt)
@@ -132,13 +133,13 @@ def check_space(folder: Path, needed: int) -> None:
         )
 
 
-def write_once(path: Path, text: str) -> None:
+def write_once(path: Path, content: str | bytes) -> None:
     """Publish a file whole or not at all. Of two writers, the first wins."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}")
     try:
-        with draft.open("w", encoding="utf-8") as stream:
-            stream.write(text)
+        with draft.open("wb") as stream:
+            stream.write(content.encode() if isinstance(content, str) else content)
             stream.flush()
             os.fsync(stream.fileno())
         with suppress(FileExistsError):

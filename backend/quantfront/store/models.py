@@ -26,6 +26,7 @@ from quantfront.core.evidence import Evaluation, Purpose, Screen
 from quantfront.core.layout import Setup
 from quantfront.core.matching import Match
 from quantfront.core.modelopt_rules import Shipped
+from quantfront.core.overview import Overview
 from quantfront.core.readings import Report
 from quantfront.core.recipe import Recipe
 from quantfront.core.serving import Served, ServedRound, Servers
@@ -82,6 +83,10 @@ class SearchRow(Row):
     recommended_id: Mapped[int | None]
     model: Mapped[str] = mapped_column(index=True)  # in lower case, for look-up
     owner: Mapped[str]
+    # Both are kept current by the loop, so that a list need not read every portfolio.
+    overview: Mapped[Overview | None] = mapped_column(TypedJson(Overview))
+    awaits: Mapped[str | None]
+    archived: Mapped[bool] = mapped_column(default=False)
 
 
 class CandidateRow(Row):

@@ -1,109 +1,43 @@
-"""The frontier: first as plain data, then as a Plotly figure."""
+"""The frontier as a Plotly figure."""
 
-from dataclasses import dataclass
 from html import escape
 from typing import Any
 
-from quantfront.core.comparison import describe_drop
-from quantfront.core.objective import COST_TITLES
-from quantfront.core.units import byte_unit
-from quantfront.services import views
+from quantfront.services.review.plot import COLOURS, FrontierPlot, Point
 
 # Shape and colour both show the verdict, so that neither is needed alone.
-_MARKERS = {
-    "baseline": ("square", "#6b7280"),
-    "pass": ("circle", "#15935a"),
-    "undecided": ("diamond", "#c98200"),
-    "fail": ("x", "#d6453d"),
-    "incomparable": ("triangle-up", "#8b6fd6"),
+_SYMBOLS = {
+    "baseline": "square",
+    "pass": "circle",
+    "undecided": "diamond",
+    "fail": "x",
+    "incomparable": "triangle-up",
 }
 _GUIDE = "#8a919e"
-
-
-@dataclass(frozen=True)
-class Point:
-    id: int
-    kind: str
-    cost: float
-    drop: float
-    low: float
-    high: float
-    hover: str
-    on_frontier: bool
-    recommended: bool
-
-
-@dataclass(frozen=True)
-class FrontierPlot:
-    points: list[Point]
-    limit: float
-    cost_title: str
-    drop_title: str
-
-
-def frontier_plot(search: views.Search) -> FrontierPlot:
-    """Where limits differ between benchmarks, each drop is drawn relative to its own limit."""
-    limits = {benchmark.limit for benchmark in search.target.benchmarks}
-    shared = len(limits) == 1
-    units = sorted(
-        {r.unit for candidate in search.candidates for r in candidate.benchmarks} or {"pp"},
-        reverse=True,
-    )
-    target = search.target
-    unit, size = byte_unit(
-        max((candidate.cost or 0 for candidate in search.candidates), default=1e6)
-    )
-    title, size = {
-        "memory": (f"Active bytes per token ({unit})", size),
-        "throughput": (f"Estimated time per output token on {target.gpu} (ms)", 1),
-        "custom": ("Cost", 1),
-    }[target.objective]
-    points = []
-    for candidate in search.candidates:
-        for result in candidate.benchmarks:
-            if result.name != candidate.limiting_benchmark or candidate.cost is None:
-                continue
-            offset = 0 if shared else result.limit_pp
-            low, high = result.interval_pp or (result.drop_pp, result.drop_pp)
-            drop = f"<br>{escape(result.name)} drops {describe_drop(result)}"
-            points.append(
-                Point(
-                    id=candidate.id,
-                    kind=candidate.verdict or "baseline",
-                    cost=candidate.cost / size,
-                    drop=result.drop_pp - offset,
-                    low=low - offset,
-                    high=high - offset,
-                    hover=f"<b>{escape(candidate.name)}</b><br>"
-                    f"{COST_TITLES[target.objective]}: {target.describe(candidate.cost)}"
-                    + (drop if candidate.verdict else ""),
-                    on_frontier=candidate.on_frontier,
-                    recommended=candidate.id == search.recommended,
-                )
-            )
-    return FrontierPlot(
-        points=sorted(points, key=lambda point: point.cost),
-        limit=limits.pop() if shared else 0,
-        cost_title=title,
-        drop_title=f"Worst benchmark’s drop{'' if shared else ', less its limit'} "
-        f"({' or '.join(units)})",
-    )
+_CROWD = 100  # more points than this are drawn smaller
 
 
 def draw(plot: FrontierPlot) -> dict[str, Any]:
     line = {"color": _GUIDE, "width": 1.5, "dash": "dot"}
     ring = {"symbol": "circle-open", "size": 26, "color": "#3b6fe0", "line": {"width": 2}}
+    box = ring | {"symbol": "square-open", "size": 20, "color": _GUIDE, "line": {"width": 1.5}}
+    references = [p for p in plot.points if p.is_reference and p.kind != "baseline"]
+    labelled, is_crowded = plot.labelled, len(plot.points) > _CROWD
     traces = [
         _trace("frontier", [p for p in plot.points if p.on_frontier], mode="lines", line=line),
+        *(
+            _verdict_trace(kind, [p for p in plot.points if p.kind == kind], is_crowded)
+            for kind in _SYMBOLS
+        ),
+        _trace("reference or preset", references, marker=box),
         _trace("recommended", [p for p in plot.points if p.recommended], marker=ring),
-        *(_verdict_trace(kind, [p for p in plot.points if p.kind == kind]) for kind in _MARKERS),
         # Above each bar's end, clear of the bars beside it.
         _trace(
             "labels",
-            plot.points,
-            y=[point.high for point in plot.points],
+            labelled,
+            y=[point.high for point in labelled],
             mode="text",
-            text=[f"#{point.id}<br><br> " for point in plot.points],
+            text=[f"#{point.id}<br><br> " for point in labelled],
             showlegend=False,
             cliponaxis=False,
         ),
@@ -116,18 +50,23 @@ def draw(plot: FrontierPlot) -> dict[str, Any]:
         "y0": plot.limit,
         "y1": plot.limit,
         "layer": "below",
-        "line": {"color": _MARKERS["fail"][1], "width": 1.5, "dash": "dash"},
+        "line": {"color": COLOURS["fail"], "width": 1.5, "dash": "dash"},
         "label": {
-            "text": f"limit {plot.limit:g} pp" if plot.limit else "limit",
+            "text": plot.limit_label,
             "textposition": "end",
             "yanchor": "bottom",
         },
     }
     axis = {"gridcolor": "rgba(138,145,158,0.18)", "zeroline": False, "automargin": True}
-    headroom = {"include": plot.limit * 1.15 or 0.15}  # for the limit's label
+    ends = [plot.limit, *(end for point in plot.points for end in (point.low, point.high))]
+    room = (max(ends) - min(ends)) * 0.14 or 0.15  # for the labels
     layout = {
         "xaxis": {"title": {"text": plot.cost_title}, **axis},
-        "yaxis": {"title": {"text": plot.drop_title}, "autorangeoptions": headroom, **axis},
+        "yaxis": {
+            "title": {"text": escape(plot.drop_title, False)},
+            "range": [min(ends) - room / 2, max(ends) + room],
+            **axis,
+        },
         "shapes": [limit],
         "showlegend": True,
         "legend": {"orientation": "h", "x": 1, "xanchor": "right", "y": 1.06, "yanchor": "bottom"},
@@ -135,7 +74,7 @@ def draw(plot: FrontierPlot) -> dict[str, Any]:
         "paper_bgcolor": "rgba(0,0,0,0)",
         "plot_bgcolor": "rgba(0,0,0,0)",
         "hovermode": "closest",
-        "uirevision": "keep",  # a live update leaves the zoom alone
+        "uirevision": plot.cost_title + plot.drop_title,  # a live update leaves the zoom alone
     }
     return {"data": [trace for trace in traces if trace["x"]], "layout": layout}
 
@@ -143,7 +82,7 @@ def draw(plot: FrontierPlot) -> dict[str, Any]:
 def _trace(name: str, points: list[Point], **style: Any) -> dict[str, Any]:
     return {
         "type": "scatter",
-        "uid": name,
+        "uid": name.split()[0],
         "name": name,
         "mode": "markers",
         "x": [point.cost for point in points],
@@ -153,22 +92,24 @@ def _trace(name: str, points: list[Point], **style: Any) -> dict[str, Any]:
     }
 
 
-def _verdict_trace(kind: str, points: list[Point]) -> dict[str, Any]:
-    symbol, colour = _MARKERS[kind]
+def _verdict_trace(kind: str, points: list[Point], is_crowded: bool) -> dict[str, Any]:
     return _trace(
         kind,
         points,
-        marker={"symbol": symbol, "color": colour, "size": 11},
+        marker={"symbol": _SYMBOLS[kind], "color": COLOURS[kind], "size": 7 if is_crowded else 11},
         customdata=[point.id for point in points],
-        hovertext=[point.hover for point in points],
+        hovertext=[
+            f"<b>#{p.id} {escape(p.name, False)}</b>\n{escape(p.detail, False)}".replace(
+                "\n", "<br>"
+            )
+            for p in points
+        ],
         hoverinfo="text",
-        selected={"marker": {"size": 18}},
-        unselected={"marker": {"opacity": 0.55}},
         error_y={
             "array": [point.high - point.drop for point in points],
             "arrayminus": [point.drop - point.low for point in points],
-            "color": colour,
-            "thickness": 1.2,
-            "width": 3,
+            "color": COLOURS[kind],
+            "thickness": 0.2 if is_crowded else 1.2,
+            "width": 0 if is_crowded else 3,
         },
     )

@@ -40,7 +40,7 @@ def login_routes(workspace: Workspace) -> APIRouter:
             secret = logins.log_in(workspace, name, password, address)
         except ServiceError as error:
             return _form(request, error.status, str(error), name)
-        on_this_site = re.fullmatch(r"(/[\w.-]+)+", to, re.ASCII)
+        on_this_site = re.fullmatch(r"(/|(/[\w.-]+)+)(\?[\w%=&,.+~*-]*)?", to, re.ASCII)
         response = RedirectResponse(to if on_this_site else "/", 303)
         _set_cookie(request, response, logins.SESSION_COOKIE, secret)
         return response

@@ -1,35 +1,61 @@
 """Templates, and the headers that every page is sent with."""
 
-from typing import Any
+from functools import partial
+from typing import Annotated, Any, get_args
+from urllib.parse import urlencode
 
-from fastapi import Request
+from fastapi import Depends, Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from quantfront.core import units
+from quantfront.core.checkpoints.report import LEVELS
+from quantfront.core.comparison import describe_drop
+from quantfront.core.hardware import GPUS
 from quantfront.core.metrics import UNIT_SIGNS
-from quantfront.core.number_formats import ALGORITHMS
+from quantfront.core.number_formats import ALGORITHMS, FORMATS, GROUP_SIZES
 from quantfront.core.objective import COST_TITLES
-from quantfront.core.units import format_bytes, signed
+from quantfront.core.runtimes import RUNTIMES
+from quantfront.core.states import JobState, Role, SearchState
+from quantfront.core.structure import FAMILY_LABELS
 from quantfront.services import views
+from quantfront.services.review import wording
+from quantfront.services.workspace import Workspace
 from quantfront.settings import resource_folder
 
 _HEADERS = {
     # Plotly sets inline styles. No page has an inline script.
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
-    "img-src 'self' data: blob:; frame-ancestors 'none'; base-uri 'none'",
+    "img-src 'self' data: blob:; frame-ancestors 'none'; base-uri 'none'; form-action 'self'",
     "Cache-Control": "no-store",
     "X-Content-Type-Options": "nosniff",
 }
 
 
+async def _workspace(request: Request) -> Workspace:
+    workspace: Workspace = request.app.state.workspace
+    return workspace
+
+
+Work = Annotated[Workspace, Depends(_workspace)]
+
+
 def _duration(seconds: float) -> str:
-    return f"{seconds:.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min"
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
 
 
 def _seconds(job: views.Job) -> float | None:
     if job.started_at and job.finished_at:
         return (job.finished_at - job.started_at).total_seconds()
     return None
+
+
+def _link(request: Request, **changes: object) -> str:
+    """This page, with other parameters. None removes one."""
+    query = {**request.query_params, **changes}
+    return f"?{urlencode({key: value for key, value in query.items() if value is not None})}"
 
 
 _templates = Environment(
@@ -42,21 +68,42 @@ _templates = Environment(
 _templates.globals |= {
     "ALGORITHMS": ALGORITHMS,
     "COST_TITLES": COST_TITLES,
+    "FAMILY_LABELS": FAMILY_LABELS,
+    "FORMATS": FORMATS,
+    "GPUS": list(GPUS),
+    "GROUP_SIZES": GROUP_SIZES,
+    "JOB_STATES": get_args(JobState),
+    "LEVELS": LEVELS,
+    "ROLES": get_args(Role),
+    "RUNTIMES": {name: runtime.label for name, runtime in RUNTIMES.items()},
+    "SEARCH_STATES": get_args(SearchState),
     "UNIT_SIGNS": UNIT_SIGNS,
+    "wording": wording,
 }
 _templates.filters |= {
-    "bytes": format_bytes,
-    "signed": signed,
+    "bytes": units.format_bytes,
+    "change": units.change,
+    "counted": units.counted,
+    "drop": describe_drop,
     "duration": _duration,
+    "moment": units.moment,
+    "number": "{:,}".format,
+    "percent": "{:.0%}".format,
+    "roughly": units.format_count,
     "seconds": _seconds,
+    "signed": units.signed,
 }
 
 
 def render(request: Request, template: str, **context: Any) -> str:
-    actor = request.state.actor
-    csrf_token = getattr(request.state, "csrf_token", None)  # only for a browser that logged in
+    actor, theme = getattr(request.state, "actor", None), request.cookies.get("quantfront_theme")
     return _templates.get_template(f"{template}.html").render(
-        context, actor=actor, csrf_token=csrf_token, can_write=actor and actor.role != "viewer"
+        context,
+        actor=actor,
+        can_write=bool(actor and actor.role != "viewer"),
+        csrf_token=getattr(request.state, "csrf_token", None),  # only for a browser that logged in
+        link=partial(_link, request),
+        theme=theme if theme in ("light", "dark") else None,
     )
 
 

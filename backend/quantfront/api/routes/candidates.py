@@ -6,7 +6,18 @@ from fastapi.responses import PlainTextResponse
 from quantfront.api.routes.common import JSON_REFUSALS, Caller, Key, Work
 from quantfront.core.number_formats import FormatName
 from quantfront.core.sections import Name
-from quantfront.services import decisions, pruning, reading, recipes, requests, steering, views
+from quantfront.services import (
+    decisions,
+    flips,
+    forks,
+    promotions,
+    pruning,
+    reading,
+    recipes,
+    requests,
+    steering,
+    views,
+)
 
 router = APIRouter(tags=["candidates"])
 
@@ -30,6 +41,36 @@ def get_formats(workspace: Work, candidate_id: int) -> dict[str, FormatName]:
 def get_modelopt_recipe(workspace: Work, candidate_id: int) -> str:
     """YAML that stock ModelOpt runs. Its first comment says what that leaves out."""
     return recipes.get_modelopt_recipe(workspace, candidate_id)
+
+
+@router.get("/candidates/{candidate_id}/anatomy")
+def get_anatomy(workspace: Work, candidate_id: int) -> views.Anatomy:
+    """Each fused group's format and sensitivity, and the bytes of each family of modules."""
+    return recipes.get_anatomy(workspace, candidate_id)
+
+
+@router.get("/candidates/{candidate_id}/flips")
+def list_flips(
+    workspace: Work, candidate_id: int, wanted: Annotated[flips.FlipFilter, Query()]
+) -> views.Page[views.Flip]:
+    """The items of one benchmark that it scores otherwise than the baseline, with both answers."""
+    return flips.list_flips(workspace, candidate_id, wanted)
+
+
+@router.get("/candidates/{candidate_id}/fork")
+def preview_fork(
+    workspace: Work, candidate_id: int, edit: Annotated[requests.Edit, Query()]
+) -> views.Fork:
+    """What its recipe would cost with one axis changed."""
+    return forks.preview(workspace, candidate_id, edit)
+
+
+@router.post("/candidates/{candidate_id}/fork", status_code=202)
+def fork(
+    workspace: Work, actor: Caller, candidate_id: int, new: requests.NewFork
+) -> views.Admission:
+    """Build and score its recipe with one axis changed."""
+    return forks.add(workspace, actor, candidate_id, new)
 
 
 @router.post("/candidates/{candidate_id}/approve")
@@ -78,4 +119,12 @@ def rebuild(workspace: Work, candidate_id: int) -> views.Candidate:
 @router.get("/promoted")
 def get_promoted(workspace: Work, model: Annotated[Name, Query()]) -> views.Promotion:
     """The checkpoint last promoted for a model, over all of its searches."""
-    return reading.get_promotion(workspace, model)
+    return promotions.get_promotion(workspace, model)
+
+
+@router.get("/promotions")
+def list_promotions(
+    workspace: Work, wanted: Annotated[promotions.PromotionFilter, Query()]
+) -> views.Page[views.PastPromotion]:
+    """Every promotion, by model and newest first."""
+    return promotions.list_promotions(workspace, wanted)

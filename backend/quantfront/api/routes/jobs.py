@@ -4,7 +4,7 @@ from fastapi import APIRouter, Query
 from fastapi.responses import PlainTextResponse
 
 from quantfront.api.routes.common import JSON_REFUSALS, Caller, Work
-from quantfront.services import jobs, reading, slots, views
+from quantfront.services import events, jobs, reading, slots, views
 
 router = APIRouter(tags=["jobs"])
 
@@ -47,3 +47,11 @@ def list_workers(workspace: Work) -> views.Page[views.Worker]:
     """Every slot that is online."""
     workers = slots.list_workers(workspace)
     return views.Page(items=workers, total=len(workers))
+
+
+@router.get("/events")
+def list_events(
+    workspace: Work, wanted: Annotated[events.EventFilter, Query()]
+) -> views.Page[views.Event]:
+    """What happened in all searches, newest first."""
+    return events.list_events(workspace, wanted)

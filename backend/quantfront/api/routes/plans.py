@@ -1,12 +1,24 @@
-from fastapi import APIRouter, Response
+"""Look before a search is started."""
+
+from typing import Annotated, TypeVar
+
+from fastapi import APIRouter, Response, UploadFile
 
 from quantfront.api.routes.common import Work
-from quantfront.core.spec import PlanSpec
-from quantfront.services import plans, views
+from quantfront.api.routes.uploads import MULTIPART, saving
+from quantfront.core.base import Frozen
+from quantfront.core.spec import PlanSpec, Spec
+from quantfront.services import plans, requests, specs, views
+
+Answer = TypeVar("Answer")
 
 router = APIRouter(tags=["plans"])
 
 _PENDING = {"model": views.Job, "description": "The model is being profiled. Ask again."}
+
+
+class UploadForm(Frozen):
+    file: UploadFile
 
 
 @router.post("/plans", response_model=None, responses={200: {"model": views.Plan}, 202: _PENDING})
@@ -15,7 +27,31 @@ def make_plan(workspace: Work, spec: PlanSpec, response: Response) -> views.Plan
 
     For a config that is new, this answers 202 until a worker has read its structure.
     """
-    answer = plans.PlanRequest(workspace, spec).answer()
+    return _perhaps_pending(plans.PlanRequest(workspace, spec).answer(), response)
+
+
+@router.post(
+    "/previews", response_model=None, responses={200: {"model": views.Preview}, 202: _PENDING}
+)
+def preview_search(workspace: Work, spec: Spec, response: Response) -> views.Preview | views.Job:
+    """Check a whole spec and plan its first recipes, without starting it. It may answer 202 too."""
+    return _perhaps_pending(specs.preview(workspace, spec), response)
+
+
+@router.post("/specs")
+def convert_spec(given: requests.SpecInOneForm) -> views.SpecForms:
+    """Turn YAML into JSON, or JSON into YAML."""
+    return specs.convert(given)
+
+
+@router.post("/uploads", status_code=201)
+def upload(workspace: Work, form: Annotated[UploadForm, MULTIPART]) -> views.Upload:
+    """Keep a file of text or questions, for a spec to name."""
+    with saving() as save:
+        return specs.keep_upload(workspace, save([form.file], "file")[0])
+
+
+def _perhaps_pending(answer: Answer, response: Response) -> Answer:
     if isinstance(answer, views.Job):
         response.status_code, response.headers["Retry-After"] = 202, "1"
     return answer

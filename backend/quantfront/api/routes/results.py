@@ -33,7 +33,7 @@ class CompareForm(requests.CompareOptions, _Files):
 @router.post(
     "/searches/{search_id}/imports",
     status_code=201,
-    responses={200: {"model": views.Import, "description": "All of it was there already."}},
+    responses={200: {"model": views.Import, "description": "A repeat, or a preview."}},
 )
 def import_results(
     workspace: Work,
@@ -45,7 +45,7 @@ def import_results(
     """Add runs to the portfolio: all of them, or none. The baseline's is kept for later imports."""
     with _on_disk(form) as files:
         done = imports.add(workspace, actor, search_id, files, form)
-    if not done.baseline and all(each.repeat for each in done.candidates):
+    if form.preview or (not done.baseline and all(each.repeat for each in done.candidates)):
         response.status_code = 200
     return done
 

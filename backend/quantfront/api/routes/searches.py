@@ -137,6 +137,15 @@ def set_tags(workspace: Work, actor: Caller, search_id: int, body: requests.Tags
     return requests.Tags(tags=annotations.set_tags(workspace, actor, search_id, body.tags))
 
 
+@router.put("/{search_id}/archived")
+def set_archived(
+    workspace: Work, actor: Caller, search_id: int, body: requests.Archiving
+) -> requests.Archiving:
+    """Move it out of the list of searches, or back. Nothing is deleted."""
+    annotations.set_archived(workspace, actor, search_id, body.archived)
+    return body
+
+
 @router.post("/{search_id}/notes", status_code=201)
 def add_note(
     workspace: Work, actor: Caller, search_id: int, note: requests.NewNote, key: Key = None
@@ -163,8 +172,8 @@ def stream_events(
 ) -> EventStream:
     """Server-sent events, from the first or after `Last-Event-ID`.
 
-    Each holds `id`, `kind`, `message`, `author`, `candidate_id`, `job_id` and `created_at` as JSON.
-    The stream ends when the search is not running, or after `wait` seconds.
+    Each holds `id`, `search_id`, `kind`, `message`, `author`, `candidate_id`, `job_id` and
+    `created_at` as JSON. The stream ends when the search is not running, or after `wait` seconds.
     """
     first = events.read(workspace, search_id, last_event_id)
 

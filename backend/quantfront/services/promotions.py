@@ -1,0 +1,88 @@
+"""Each model's promoted checkpoint, and those before it."""
+
+from sqlalchemy import func, select
+
+from quantfront.core.sections import Name
+from quantfront.services import views
+from quantfront.services.candidate_views import show, show_decision
+from quantfront.services.errors import Conflict, NotFound
+from quantfront.services.paging import Window, page_of
+from quantfront.services.workspace import Workspace, find
+from quantfront.store.models import CandidateRow, DecisionRow, SearchRow
+from quantfront.store.portfolio import Portfolio
+
+
+class PromotionFilter(Window):
+    model: Name | None = None
+
+
+def get_promotion(workspace: Workspace, model: str) -> views.Promotion:
+    """The latest promotion for the model, over all of its searches.
+
+    If that was rejected since, there is none: an older one does not come back unasked.
+    """
+    promotions = select(DecisionRow).join(SearchRow).where(DecisionRow.action == "promote")
+    latest = promotions.where(SearchRow.model == model.lower()).order_by(DecisionRow.id.desc())
+    with workspace.db.read() as session:
+        if not (decision := session.scalar(latest.limit(1))):
+            raise NotFound(f"No checkpoint of {model} is promoted.")
+        portfolio = Portfolio(session, find(session, SearchRow, decision.search_id))
+    row = portfolio.candidates[decision.candidate_id]
+    if portfolio.promoted_id != row.id:
+        fate = "rejected" if portfolio.is_rejected(row.id) else "rebuilt with other weights"
+        raise NotFound(f"The promoted checkpoint of {model}, {row.name}, was {fate} since.")
+    (candidate,) = show(portfolio, [row], workspace.artifacts)
+    if row.checkpoint and not workspace.artifacts.is_complete(row.checkpoint):
+        raise Conflict(f"Files of the promoted checkpoint, candidate {row.id}, are missing or cut.")
+    return views.Promotion(
+        model=portfolio.search.source.name,
+        revision=portfolio.search.source.revision,
+        candidate=candidate,
+        decision=[made for made in candidate.decisions if made.action == "promote"][-1],
+        checkpoint_path=candidate.checkpoint_path,
+        files=row.checkpoint.files if row.checkpoint else {},
+    )
+
+
+def list_promotions(
+    workspace: Workspace, wanted: PromotionFilter
+) -> views.Page[views.PastPromotion]:
+    """By model, newest first."""
+    query = select(DecisionRow).join(SearchRow).where(DecisionRow.action == "promote")
+    if wanted.model:
+        query = query.where(SearchRow.model == wanted.model.lower())
+    with workspace.db.read() as session:
+        made, total = page_of(
+            session, query.order_by(SearchRow.model, DecisionRow.id.desc()), wanted
+        )
+        last = func.max(DecisionRow.id)
+        latest = set(session.scalars(query.with_only_columns(last).group_by(SearchRow.model)))
+        theirs = CandidateRow.id.in_({decision.candidate_id for decision in made})
+        rejections = select(DecisionRow.candidate_id, last).filter_by(action="reject")
+        rejected = dict(session.execute(rejections.group_by(DecisionRow.candidate_id)).all())
+        named = select(CandidateRow, SearchRow.source).join(SearchRow).where(theirs)
+        rows = {row.id: (row, source.name) for row, source in session.execute(named)}
+
+    def shown(decision: DecisionRow) -> views.PastPromotion:
+        row, model = rows[decision.candidate_id]
+        is_same = (row.checkpoint and row.checkpoint.digest) == decision.checkpoint
+        folder = row.checkpoint and str(workspace.artifacts.checkpoint_folder(row.checkpoint))
+        return views.PastPromotion(
+            model=model,
+            search_id=row.search_id,
+            candidate_id=row.id,
+            name=row.name,
+            standing="rejected"
+            if rejected.get(row.id, 0) > decision.id
+            else "replaced"
+            if decision.id not in latest
+            else "promoted"
+            if is_same
+            else "rebuilt",
+            verdict=row.verdict,
+            decision=show_decision(decision, row),
+            checkpoint_digest=decision.checkpoint,
+            checkpoint_path=folder or row.location if is_same else None,
+        )
+
+    return views.Page(items=list(map(shown, made)), total=total)

@@ -1,0 +1,116 @@
+"""A candidate, the dialogs about it, and several side by side."""
+
+from contextlib import suppress
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request
+from fastapi.responses import HTMLResponse
+
+from quantfront.core.states import Action
+from quantfront.services import flips, forks, jobs, promotions, reading, recipes, requests, views
+from quantfront.services.errors import Conflict, InvalidInput, ServiceError
+from quantfront.services.paging import Id
+from quantfront.services.workspace import Workspace
+from quantfront.web.differences import differences
+from quantfront.web.maps import grid_of
+from quantfront.web.rendering import Work, page
+
+router = APIRouter()
+
+_FLIPS_A_PAGE = 8
+_LOG_LINES = 40
+
+
+@router.get("/candidates/{candidate_id:int}")
+def candidate_page(
+    request: Request,
+    workspace: Work,
+    candidate_id: int,
+    benchmark: str = "",
+    direction: Literal["lost", "gained"] = "lost",
+    offset: Id = 0,
+) -> HTMLResponse:
+    search, by_id = _among_its_peers(workspace, candidate_id)
+    candidate, flipped, wanted = by_id[candidate_id], None, None
+    if candidate.verdict and (name := benchmark or candidate.limiting_benchmark):
+        window = {"limit": _FLIPS_A_PAGE, "offset": offset}
+        wanted = flips.FlipFilter(benchmark=name[:1000], direction=direction, **window)
+        with suppress(Conflict):  # the page says that its items cannot be read
+            flipped = flips.list_flips(workspace, candidate_id, wanted)
+    anatomy = _anatomy(workspace, candidate_id)
+    log = jobs.read_log(workspace, candidate.job_ids[-1]) if candidate.job_ids else ""
+    return page(
+        request,
+        "candidate",
+        search=search,
+        by_id=by_id,
+        candidate=candidate,
+        active=[j for j in search.jobs if j.candidate_id == candidate_id and not j.finished_at],
+        flips=flipped,
+        wanted=wanted,
+        anatomy=anatomy,
+        grid=anatomy and grid_of(anatomy.cells),
+        log="\n".join(log.split("\n")[-_LOG_LINES:]),
+        endpoints=list(workspace.settings.endpoints),
+    )
+
+
+@router.get("/candidates/{candidate_id:int}/decide/{action}")
+def decision_part(
+    request: Request, workspace: Work, candidate_id: int, action: Action, seen: str = ""
+) -> HTMLResponse:
+    """It shows the evidence that its form will name, so a decision is always on what was seen."""
+    search, by_id = _among_its_peers(workspace, candidate_id)
+    wanted = promotions.PromotionFilter(model=search.model, limit=1)
+    last = promotions.list_promotions(workspace, wanted).items
+    return page(
+        request,
+        "candidate/decide",
+        search=search,
+        candidate=by_id[candidate_id],
+        action=action,
+        is_stale=seen not in ("", by_id[candidate_id].evidence),
+        replaces=next((each for each in last if each.standing == "promoted"), None),
+    )
+
+
+@router.get("/candidates/{candidate_id:int}/fork")
+def fork_part(
+    request: Request, workspace: Work, candidate_id: int, edit: Annotated[requests.Edit, Query()]
+) -> HTMLResponse:
+    try:
+        fork = forks.preview(workspace, candidate_id, edit)
+    except ServiceError as error:
+        return page(request, "candidate/fork_cost", problem=str(error))
+    target = reading.get_target_of(workspace, candidate_id)
+    return page(request, "candidate/fork_cost", problem=None, fork=fork, target=target)
+
+
+@router.get("/compare")
+def compare_page(
+    request: Request, workspace: Work, ids: Annotated[list[Id], Query(default_factory=list)]
+) -> HTMLResponse:
+    if not 2 <= len(ids := list(dict.fromkeys(ids))) <= 4:
+        raise InvalidInput("Tick two to four candidates in a portfolio, then choose Compare.")
+    search, by_id = _among_its_peers(workspace, ids[0])
+    if strangers := [key for key in ids if key not in by_id]:
+        raise InvalidInput(
+            f"Search {search.id} has no candidate {strangers[0]}. Only candidates of one search "
+            "are scored on the same items."
+        )
+    chosen = [by_id[key] for key in ids]
+    sections, alike = differences(search, chosen, [_anatomy(workspace, key) for key in ids])
+    return page(request, "compare", search=search, chosen=chosen, sections=sections, alike=alike)
+
+
+def _among_its_peers(
+    workspace: Workspace, candidate_id: int
+) -> tuple[views.Search, dict[int, views.Candidate]]:
+    search = reading.get_search_of(workspace, candidate_id)
+    return search, {candidate.id: candidate for candidate in search.candidates}
+
+
+def _anatomy(workspace: Workspace, candidate_id: int) -> views.Anatomy | None:
+    with suppress(Conflict):  # one that was made elsewhere has no recipe
+        return recipes.get_anatomy(workspace, candidate_id)
+    return None

@@ -1,0 +1,101 @@
+"""What differs between a few candidates."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import groupby
+
+from quantfront.core.comparison import describe_drop
+from quantfront.core.number_formats import FORMATS
+from quantfront.core.units import format_bytes
+from quantfront.services import views
+from quantfront.services.review import wording
+from quantfront.web.maps import row_name
+
+Rows = dict[str, list[str]]
+
+
+def differences(
+    search: views.Search,
+    candidates: Sequence[views.Candidate],
+    anatomies: Sequence[views.Anatomy | None],
+) -> tuple[dict[str, Rows], list[str]]:
+    """The rows that differ, by section, and the names of those that are alike."""
+    sections = {
+        "Outcome": _rows([_outcome(each) for each in candidates]),
+        "Drop by benchmark": _rows([_scores(each) for each in candidates]),
+        "Cost": _rows([_costs(search, each) for each in candidates]),
+        "Recipe": _rows([wording.recipe_of(each) for each in candidates]),
+    }
+    differing = {
+        title: {name: row for name, row in rows.items() if len(set(row)) > 1}
+        for title, rows in sections.items()
+    }
+    alike = [
+        name for title, rows in sections.items() for name in rows if name not in differing[title]
+    ]
+    differing["Format by module"] = _formats(anatomies)
+    return {title: rows for title, rows in differing.items() if rows}, alike
+
+
+def _rows(columns: list[dict[str, str]]) -> Rows:
+    names = dict.fromkeys(name for column in columns for name, value in column.items() if value)
+    return {name: [column.get(name) or "–" for column in columns] for name in names}
+
+
+def _outcome(candidate: views.Candidate) -> dict[str, str]:
+    return {
+        "Verdict": candidate.verdict or "",
+        "How sure": wording.certainty(candidate)[0] if candidate.verdict else "",
+        "Evidence": candidate.evidence_kind,
+        "Decision": candidate.decision or "",
+        "Chosen by": wording.SELECTIONS[candidate.selection],
+        "Fault": candidate.fault or "",
+    }
+
+
+def _scores(candidate: views.Candidate) -> dict[str, str]:
+    rows = {}
+    for result in candidate.benchmarks:
+        items = f", on {result.n:,}" if result.n else ""
+        rows[result.name] = describe_drop(result) + items if candidate.verdict else "none"
+        if talk := result.verbosity:
+            rows[f"{result.name}, answers"] = f"{talk.candidate.length:.0f} {talk.unit}"
+    return rows
+
+
+def _costs(search: views.Search, candidate: views.Candidate) -> dict[str, str]:
+    rows = {f"{name}, reported": f"{value:g}" for name, value in candidate.reported.items()}
+    if candidate.cost is not None and (
+        search.target.objective == "custom" or not candidate.estimates
+    ):
+        rows["Cost"] = search.target.describe(candidate.cost)
+    if cost := candidate.estimates:
+        rows["Active bytes per token"] = format_bytes(cost.active_bytes)
+        rows["Bits per decoder weight"] = f"{cost.bits:.2f}"
+        rows["Checkpoint size"] = format_bytes(cost.checkpoint_bytes)
+        rows["KV cache"] = format_bytes(cost.kv_cache_bytes)
+        if cost.throughput:
+            rows["Time per token, estimated"] = f"{cost.throughput.token_ms:.3g} ms"
+            rows["GPUs needed"] = str(cost.gpus_needed)
+    if speed := candidate.speed:
+        rows["Speed, measured"] = f"{speed.candidate.output_tokens_per_second:,.1f} tokens/s"
+    return rows
+
+
+def _formats(anatomies: Sequence[views.Anatomy | None]) -> Rows:
+    """Blocks that differ in the same way share a row."""
+    blocks = defaultdict(list)
+    known = [each.cells for each in anatomies if each]
+    for cells in zip(*known, strict=True):
+        if len({cell.format for cell in cells}) > 1:
+            labels = (FORMATS[cell.format].label for cell in cells)
+            row = tuple(next(labels) if each else "–" for each in anatomies)
+            blocks[row_name(cells[0]), row].append(cells[0].block or 0)
+    ordered = sorted(blocks.items(), key=lambda each: each[0][0].lower())
+    return {f"{name}, in {_spans(numbers)}": list(row) for (name, row), numbers in ordered}
+
+
+def _spans(numbers: list[int]) -> str:
+    runs = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda e: e[1] - e[0]))
+    spans = ", ".join(f"{run[0]}–{run[-1]}" if run[1:] else str(run[0]) for run in runs)
+    return f"block{'s' * (len(numbers) > 1)} {spans}"

@@ -1,0 +1,79 @@
+"""The list of searches, a new one, a portfolio, and importing into it."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Query, Request
+from fastapi.responses import HTMLResponse
+
+from quantfront.services import annotations, reading, specs, views
+from quantfront.services.errors import InvalidInput
+from quantfront.services.paging import Window
+from quantfront.services.review.methods import methods_of, winner
+from quantfront.services.review.plot import cost_axes, frontier_plot
+from quantfront.services.validation import parse_spec
+from quantfront.web.figure import draw
+from quantfront.web.rendering import Work, page, render
+
+router = APIRouter()
+
+
+@router.get("/")
+def searches_page(
+    request: Request, workspace: Work, wanted: Annotated[reading.SearchFilter, Query()]
+) -> HTMLResponse:
+    return page(request, "searches", found=reading.list_searches(workspace, wanted), wanted=wanted)
+
+
+@router.get("/new")
+def new_search_page(request: Request) -> HTMLResponse:
+    return page(request, "new", suffixes=specs.UPLOAD_SUFFIXES)
+
+
+@router.post("/new/preview")
+def preview_part(
+    request: Request, workspace: Work, spec: Annotated[dict[str, Any], Body()]
+) -> dict[str, object]:
+    """A spec is unfinished while it is typed, so its faults are an answer like any other."""
+    found, problems = None, []
+    try:
+        found = specs.preview(workspace, parse_spec(spec))
+    except InvalidInput as error:
+        problems = list(map(str, error.problems)) or [str(error)]
+    job = found if isinstance(found, views.Job) else None
+    html = render(request, "new/preview", preview=found, job=job, problems=problems)
+    return {"html": html, "pending": bool(job)}
+
+
+@router.get("/searches/{search_id:int}")
+def search_page(
+    request: Request, workspace: Work, search_id: int, axis: str = "", benchmark: str = ""
+) -> HTMLResponse:
+    version, active = reading.pulse(workspace, search_id)  # first, so that no change is missed
+    search = reading.get_search(workspace, search_id)
+    return page(
+        request,
+        "search",
+        search=search,
+        by_id={candidate.id: candidate for candidate in search.candidates},
+        version=version,
+        active=active,
+        notes=annotations.list_notes(workspace, search_id, Window()).items,
+        figure=draw(frontier_plot(search, axis, benchmark)),
+        axes=cost_axes(search),
+        axis=axis,
+        benchmark=benchmark,
+        methods=(methods := methods_of(search)),
+        winner=winner(methods),
+    )
+
+
+@router.get("/searches/{search_id:int}/pulse")
+def search_pulse(request: Request, workspace: Work, search_id: int) -> dict[str, str]:
+    version, active = reading.pulse(workspace, search_id)
+    return {"version": version, "progress": render(request, "search/progress", active=active)}
+
+
+@router.get("/import")
+def import_page(request: Request, workspace: Work, search: int | None = None) -> HTMLResponse:
+    found = reading.list_searches(workspace, reading.SearchFilter(limit=1000))
+    return page(request, "import", searches=found.items, chosen=search)

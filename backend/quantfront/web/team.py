@@ -1,0 +1,49 @@
+"""Workers and jobs, activity, accounts and the glossary."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+from fastapi.responses import HTMLResponse
+
+from quantfront.services import accounts, events, jobs, reading, slots
+from quantfront.web.rendering import Work, page
+
+router = APIRouter()
+
+
+@router.get("/jobs")
+def jobs_page(
+    request: Request, workspace: Work, wanted: Annotated[reading.JobFilter, Query()]
+) -> HTMLResponse:
+    found, workers = reading.list_jobs(workspace, wanted), slots.list_workers(workspace)
+    return page(request, "jobs", found=found, wanted=wanted, workers=workers)
+
+
+@router.get("/jobs/{job_id:int}")
+def job_page(request: Request, workspace: Work, job_id: int) -> HTMLResponse:
+    job = reading.get_job(workspace, job_id)
+    return page(request, "job", job=job, log=jobs.read_log(workspace, job_id))
+
+
+@router.get("/activity")
+def activity_page(
+    request: Request, workspace: Work, wanted: Annotated[events.EventFilter, Query()]
+) -> HTMLResponse:
+    return page(request, "activity", found=events.list_events(workspace, wanted), wanted=wanted)
+
+
+@router.get("/account")
+def account_page(request: Request, workspace: Work) -> HTMLResponse:
+    actor = request.state.actor
+    return page(
+        request,
+        "account",
+        has_accounts=accounts.login_is_required(workspace),
+        tokens=accounts.list_tokens(workspace, actor.name),
+        users=accounts.list_users(workspace) if actor.role == "admin" else [],
+    )
+
+
+@router.get("/glossary")
+def glossary_page(request: Request) -> HTMLResponse:
+    return page(request, "glossary")

@@ -1,0 +1,66 @@
+// What every page does. Its markup says what a button or form is for, in data attributes.
+import { press, submit } from "./forms.js";
+import { notify, refresh, setQuery } from "./live.js";
+
+const TYPING_MS = 250;
+let typing = 0;
+
+function switchTheme() {
+  const root = document.documentElement;
+  const isDark = root.dataset.theme
+    ? root.dataset.theme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
+  root.dataset.theme = isDark ? "light" : "dark";
+  // biome-ignore lint/suspicious/noDocumentCookie: the Cookie Store API needs HTTPS
+  document.cookie = `quantfront_theme=${root.dataset.theme}; path=/; max-age=31536000; samesite=lax`;
+}
+
+async function copy(button) {
+  const code = button.previousElementSibling;
+  getSelection().selectAllChildren(code);
+  await navigator.clipboard?.writeText(code.textContent).catch(() => {});
+  notify(navigator.clipboard ? "Copied." : "Selected. Press Ctrl+C to copy it.");
+}
+
+function filter(form) {
+  const values = Array.from(form.elements, (field) => [
+    field.name,
+    field.type !== "checkbox" || field.checked ? field.value.trim() : "",
+  ]);
+  setQuery({ ...Object.fromEntries(values), offset: "" });
+  refresh().catch((error) => notify(error.message, true));
+}
+
+document.addEventListener("click", ({ target }) => {
+  for (const menu of document.querySelectorAll(".menu[open]")) {
+    if (!menu.firstElementChild.contains(target)) menu.open = false;
+  }
+  const button = target.closest("button");
+  if (!button) return;
+  if (button.id === "theme") switchTheme();
+  else if (button.dataset.api) press(button);
+  else if (button.dataset.open) document.getElementById(button.dataset.open).showModal();
+  else if ("close" in button.dataset) button.closest("dialog").close();
+  else if ("copy" in button.dataset) copy(button);
+});
+
+document.addEventListener("submit", (event) => {
+  const { dataset } = event.target;
+  if (dataset.api || "filter" in dataset) event.preventDefault();
+  if (dataset.api) submit(event.target);
+});
+
+document.addEventListener("input", ({ target }) => {
+  if (!target.form?.matches("[data-filter]")) return;
+  clearTimeout(typing);
+  typing = setTimeout(
+    filter,
+    target.matches("select, [type=checkbox]") ? 0 : TYPING_MS,
+    target.form,
+  );
+});
+
+document.addEventListener("keydown", ({ key, ctrlKey, metaKey, target }) => {
+  if (key === "Enter" && (ctrlKey || metaKey)) target.form?.requestSubmit();
+  if (key === "Escape") for (const menu of document.querySelectorAll(".menu")) menu.open = false;
+});
