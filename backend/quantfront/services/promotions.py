@@ -80,6 +80,7 @@ def list_promotions(
             if is_same
             else "rebuilt",
             verdict=row.verdict,
+            close=bool(row.assessment and row.assessment.close),
             decision=show_decision(decision, row),
             checkpoint_digest=decision.checkpoint,
             checkpoint_path=folder or row.location if is_same else None,

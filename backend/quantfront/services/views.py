@@ -298,6 +298,7 @@ class PastPromotion(View):
     name: str
     standing: Literal[Standing, "rebuilt"]
     verdict: Verdict | None = Field(description="The candidate's, now.")
+    close: bool
     decision: Decision
     checkpoint_digest: str | None = Field(description="Of the files that were decided on.")
     checkpoint_path: str | None = Field(description="Null if those files are gone.")

@@ -44,7 +44,6 @@ def _rows(columns: list[dict[str, str]]) -> Rows:
 
 def _outcome(candidate: views.Candidate) -> dict[str, str]:
     return {
-        "Verdict": candidate.verdict or "",
         "How sure": wording.certainty(candidate)[0] if candidate.verdict else "",
         "Evidence": candidate.evidence_kind,
         "Decision": candidate.decision or "",
@@ -56,7 +55,7 @@ def _outcome(candidate: views.Candidate) -> dict[str, str]:
 def _scores(candidate: views.Candidate) -> dict[str, str]:
     rows = {}
     for result in candidate.benchmarks:
-        items = f", on {result.n:,}" if result.n else ""
+        items = f", n = {result.n:,}" if result.n else ""
         rows[result.name] = describe_drop(result) + items if candidate.verdict else "none"
         if talk := result.verbosity:
             rows[f"{result.name}, answers"] = f"{talk.candidate.length:.0f} {talk.unit}"
@@ -73,7 +72,7 @@ def _costs(search: views.Search, candidate: views.Candidate) -> dict[str, str]:
         rows["Active bytes per token"] = format_bytes(cost.active_bytes)
         rows["Bits per decoder weight"] = f"{cost.bits:.2f}"
         rows["Checkpoint size"] = format_bytes(cost.checkpoint_bytes)
-        rows["KV cache"] = format_bytes(cost.kv_cache_bytes)
+        rows["KV cache size"] = format_bytes(cost.kv_cache_bytes)
         if cost.throughput:
             rows["Time per token, estimated"] = f"{cost.throughput.token_ms:.3g} ms"
             rows["GPUs needed"] = str(cost.gpus_needed)
