@@ -10,7 +10,7 @@ install: .venv/worker.stamp
 demo: .venv/worker.stamp
 	@$(BIN)/quantfront demo
 
-test: .venv/dev.stamp
+test: .venv/dev.stamp .venv/peers.stamp
 	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/dev.stamp
@@ -32,5 +32,13 @@ $(BIN)/python:
 
 .venv/dev.stamp: .venv/worker.stamp
 	@echo "Installing the test tools."
-	@$(INSTALL) -e '.[worker,team,dev]'
+	@$(INSTALL) -e '.[worker,team,mlflow,dev]'
+	@touch $@
+
+# MLflow's server and the launcher need versions that conflict with ours, so they live apart.
+.venv/peers.stamp: Makefile | $(BIN)/python
+	@echo "Installing MLflow and NeMo Evaluator Launcher, which tests run against."
+	@$(PYTHON) -m venv .venv/peers
+	@.venv/peers/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
+		mlflow==3.18.2 nemo-evaluator-launcher==0.2.6
 	@touch $@

@@ -23,13 +23,16 @@ from quantfront_worker.engine.stored import Stored
 
 
 def autoquantize(
-    folder: Path, structure: Structure, batches: list[Tensor], bits: float
+    folder: Path,
+    structure: Structure,
+    batches: list[Tensor],
+    bits: float,
+    checkpoint: str | None = None,
 ) -> tuple[Model, dict[str, Any]]:
     """Its default gradient search over the W4A16 NVFP4 and FP8 presets: the model and the state."""
-    presets = [copy.deepcopy(mtq.W4A16_NVFP4_CFG), copy.deepcopy(mtq.FP8_DEFAULT_CFG)]
+    presets = {n: copy.deepcopy(getattr(mtq, n)) for n in ("W4A16_NVFP4_CFG", "FP8_DEFAULT_CFG")}
     formats = [
-        (each | {"quant_cfg": portable(each["quant_cfg"])}, str(i))
-        for i, each in enumerate(presets)
+        (each | {"quant_cfg": portable(each["quant_cfg"])}, name) for name, each in presets.items()
     ]
     model, state = mtq.auto_quantize(
         load_source(folder),
@@ -41,6 +44,7 @@ def autoquantize(
         disabled_layers=["*lm_head*", "*embed_tokens*"],
         num_calib_steps=len(batches),
         num_score_steps=len(batches),
+        checkpoint=checkpoint,
     )
     return model, state
 

@@ -1,9 +1,12 @@
 import functools
 import os
+import signal
 
 import pytest
 from hypothesis import settings
+from typer.testing import CliRunner
 
+from quantfront.cli.main import app
 from quantfront.services.workspace import Workspace
 from quantfront.settings import Settings
 from tests.support.scripted import scripted_spec
@@ -69,3 +72,12 @@ def model_of(tmp_path_factory):
         return save_tiny_model(tmp_path_factory.mktemp(name), 0, name, **ARCHITECTURES[name])
 
     return saved
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    monkeypatch.setenv("QUANTFRONT_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    return lambda *arguments: CliRunner().invoke(
+        app, list(map(str, arguments)), catch_exceptions=False
+    )

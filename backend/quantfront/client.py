@@ -101,6 +101,9 @@ class Client:
             time.sleep(0.5)
         return self._parse(views.Plan, response.text)
 
+    def survey(self, path: str) -> views.Survey:
+        return self._call(views.Survey, "POST", "/surveys", json={"path": path})
+
     def add_candidate(
         self, search_id: int, recipe: Mapping[str, Any] | str, reason: str = ""
     ) -> views.Admission:

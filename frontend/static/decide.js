@@ -36,9 +36,9 @@ dialog.addEventListener("refused", async ({ detail }) => {
 });
 
 const decide = (action) => () => {
-  const button = (selectedRow() ?? document.querySelector("tr.recommended"))?.querySelector(
-    `[data-decide=${action}]`,
-  );
+  const row = selectedRow();
+  const fallback = action === "promote" ? document.querySelector("tr.recommended") : null;
+  const button = (row ?? fallback)?.querySelector(`[data-decide=${action}]`);
   if (button) open(button);
 };
 onKeys({ p: decide("promote"), r: decide("rerun"), x: decide("reject") });

@@ -83,9 +83,9 @@ export function submit(form) {
         secret.querySelector("code").textContent = answer.secret;
         secret.hidden = false;
       }
-      await follow(form.dataset.then, answer);
-      if (!("keep" in form.dataset)) form.reset();
+      form.reset();
       form.closest("dialog")?.close();
+      await follow(form.dataset.then, answer).catch((error) => notify(error.message, true));
     },
   );
 }

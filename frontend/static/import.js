@@ -5,6 +5,7 @@ const part = (id) => document.getElementById(id);
 const [form, into, confirm] = [part("import"), part("into"), part("confirm")];
 const problem = form.querySelector(".problem");
 const imports = () => `POST /api/v1/searches/${into.value}/imports`;
+let edits = 0;
 
 function element(tag, className, ...children) {
   const made = Object.assign(document.createElement(tag), { className });
@@ -33,9 +34,10 @@ function show(...parts) {
 }
 
 async function preview() {
-  const body = asMultipart(form);
+  const [body, asked] = [asMultipart(form), edits];
   if (into.value) body.append("preview", "true");
   const found = await call(into.value ? imports() : "POST /api/v1/comparisons", body);
+  if (asked !== edits) return; // it is of files that are no longer chosen
   const runs = found.candidates ?? [{ ...found, name: found.candidate }];
   const baseline = into.value && found.baseline.join(", ");
   const findings = found.findings.map((each) =>
@@ -53,6 +55,7 @@ async function preview() {
 }
 
 function reset() {
+  edits += 1;
   show();
   for (const group of form.querySelectorAll("[data-for]")) {
     group.hidden = group.querySelector("input").disabled =

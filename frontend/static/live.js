@@ -73,7 +73,7 @@ export async function refresh() {
   if (ticket !== newest) return;
   for (const region of document.querySelectorAll("[data-live]")) {
     const other = fresh.getElementById(region.id);
-    if (other) (region.dataset.live ? updateChildren : update)(region, other);
+    if (other && !region.open) (region.dataset.live ? updateChildren : update)(region, other);
   }
   document.dispatchEvent(new Event("refreshed"));
 }

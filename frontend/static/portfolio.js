@@ -101,6 +101,7 @@ document.addEventListener("click", ({ target }) => {
   } else if (target.dataset.turn) showPage(page + Number(target.dataset.turn));
   else if (row) select(row.dataset.row);
 });
+body.addEventListener("focusin", ({ target }) => select(target.closest("[data-row]").dataset.row));
 body.addEventListener("change", countTicks);
 document.addEventListener("refreshed", show);
 window.addEventListener("hashchange", showSelection);

@@ -6,8 +6,11 @@ const REQUIRED = ["model", "objective", "family", "benchmarks"];
 const [TYPING_MS, RETRY_MS] = [400, 1000];
 const part = (id) => document.getElementById(id);
 const [form, yaml] = [part("spec"), part("yaml")];
+const HINT = part("preview").innerHTML;
 const convert = latest((given) => call("POST /api/v1/specs", given));
-const askPreview = latest(() => call("POST /new/preview", spec));
+const askPreview = latest(async () =>
+  REQUIRED.every((key) => spec[key]) ? call("POST /new/preview", spec) : { html: HINT },
+);
 const visit = crypto.getRandomValues(new Uint32Array(2)).join("-");
 let [spec, edits, timer, isYamlNewer] = [{}, 0, 0, false];
 
@@ -35,7 +38,10 @@ function readField({ name, type, value }) {
       names.map((wanted) => benchmarks().find((each) => nameOf(each) === wanted) ?? wanted),
     );
   } else put(spec, name.split("."), type === "number" && value ? Number(value) : value.trim());
-  if (name === "objective" && value !== "custom") delete spec.cost;
+  if (name === "objective" && value !== "custom") {
+    delete spec.cost;
+    for (const field of form.querySelectorAll("#weights input")) field.value = "";
+  }
 }
 
 function fillForm() {
@@ -50,7 +56,6 @@ function fillForm() {
 
 async function preview() {
   clearTimeout(timer);
-  if (!REQUIRED.every((key) => spec[key])) return;
   part("preview").ariaBusy = "true";
   try {
     const { html, pending } = await askPreview();

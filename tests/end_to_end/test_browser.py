@@ -228,6 +228,7 @@ def test_decide_by_keyboard_replace_and_override(page, address, api, search):
     dialog(page).get_by_label("Reason").fill("a trial")
     dialog(page).get_by_label("Override the verdict").check()
     send(page)
+    expect(page.locator("#head")).to_contain_text("promoted")
     page.get_by_role("link", name="Promoted").click()
     expect(page.locator(".big")).to_contain_text(re.compile(r"#3.*fail\s+override", re.S))
     expect(page.locator(".history > li")).to_have_count(3)
@@ -290,7 +291,10 @@ def test_steer_tag_and_archive(page, address, api, workspace, spec):
         send(page)
         assert len(api.search(1).candidates) > before
     drain(workspace, Scripted())
+    api.set_tags(1, ["theirs"])
+    expect(page.locator("#head")).to_contain_text("theirs")
     from_menu(page, "More", "Tags")
+    expect(dialog(page).get_by_label("Tags")).to_have_value("theirs")
     dialog(page).get_by_label("Tags").fill("Nightly, small")
     send(page)
     with page.expect_download() as download:
@@ -332,6 +336,9 @@ def test_an_import_is_previewed_then_promoted_with_an_acknowledgement(page, addr
     expect(page.locator("#preview")).to_contain_text(re.compile("pass.*quiz drops 0.00 pp"))
     assert len(api.search(1).candidates) == 1
     assert_accessible(page)
+    page.get_by_label("Candidate’s name").fill("Ours")
+    expect(button(page, "Import 1")).to_be_hidden()  # until this is previewed too
+    button(page, "Preview").click()
     button(page, "Import 1 candidate").click()
 
     expect(page.locator("tr.recommended")).to_contain_text("+200%")  # its answers' length

@@ -1,19 +1,6 @@
 import json
-import signal
 
 import pytest
-from typer.testing import CliRunner
-
-from quantfront.cli.main import app
-
-
-@pytest.fixture
-def cli(tmp_path, monkeypatch):
-    monkeypatch.setenv("QUANTFRONT_HOME", str(tmp_path / "home"))
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
-    return lambda *arguments: CliRunner().invoke(
-        app, list(map(str, arguments)), catch_exceptions=False
-    )
 
 
 @pytest.fixture

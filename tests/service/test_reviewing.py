@@ -8,6 +8,8 @@ from html.parser import HTMLParser
 import pytest
 from markdown_it import MarkdownIt
 
+from quantfront.core.base import Finding
+from quantfront.core.serving import Served
 from quantfront.formats.text import BUILT_IN
 from tests.service.conftest import PASSWORD
 from tests.support.runs import outcomes, write_run
@@ -121,7 +123,7 @@ def test_the_flips_are_those_that_the_verdict_counted(client, search):
         assert (found["total"], len(found["items"])) == (result[direction], 5)
 
 
-def test_an_import_is_previewed_without_a_trace_and_shows_its_flips(client, tmp_path):
+def test_an_import_is_previewed_without_a_trace_and_shows_its_flips(client, workspace, tmp_path):
     spec = {"model": "org/bf16", "objective": "memory", "family": "fp8", "benchmarks": ["quiz"]}
     client.post(f"{API}/searches", json=spec | {"mode": "track"})
     runs = {
@@ -132,6 +134,7 @@ def test_an_import_is_previewed_without_a_trace_and_shows_its_flips(client, tmp_
     before = [client.get(f"{API}/{path}").json() for path in ("searches/1", "events")]
     preview = client.post(f"{API}/searches/1/imports", files=files, data={"preview": True})
     assert [client.get(f"{API}/{path}").json() for path in ("searches/1", "events")] == before
+    assert not list(workspace.artifacts.root.rglob("*.json"))
     (made,) = client.post(f"{API}/searches/1/imports", files=files).json()["candidates"]
     assert (preview.status_code, preview.json()["candidates"]) == (
         200,
@@ -155,8 +158,37 @@ def test_promotions_keep_their_history_across_searches(client, workspace, search
     assert "of search 1" in client.get(f"/candidates/{other}/decide/promote").text
     decide(client, other, "promote")
     assert standings() == ["promoted", "replaced"]
+    assert [each["overview"]["promoted"] for each in listed(client)] == [other, None]
+    assert candidate(client, 2)["decision"] == "replaced"
     decide(client, other, "reject")
     assert standings() == ["rejected", "replaced"]
+    unaware = {"action": "promote", "evidence": candidate(client, 2)["evidence"], "replaces": 2}
+    assert client.post(f"{API}/candidates/2/decisions", json=unaware).status_code == 409
+    decide(client, 2, "promote", replaces=other)  # a rollback
+    assert standings() == ["promoted", "rejected", "replaced"]
+
+
+def test_a_promotion_with_a_faulty_deployment_awaits_a_person(
+    client, workspace, search, monkeypatch
+):
+    decide(client, 2, "promote")
+    monkeypatch.setattr(workspace.settings, "endpoints", {"box": "http://127.0.0.1:9"})
+    client.post(f"{API}/candidates/2/checks", json={"endpoint": "box"}).raise_for_status()
+    fault = Finding(code="smoke", message="It loops.", fix="Try other flags.")
+    drain(workspace, Scripted(served=Served(server="box", findings=(fault,))))
+    for page in ("/", "/searches/1", "/promoted"):
+        assert "deployment is faulty" in client.get(page).text
+
+
+def test_a_cheaper_pass_that_is_scored_after_a_promotion_awaits_a_person(
+    client, workspace, started
+):
+    worker = Scripted(lambda bits, index: (0, 0))
+    while candidate(client, 2).get("verdict") != "pass":
+        drain(workspace, worker, most=1)
+    decide(client, 2, "promote")
+    drain(workspace, worker)
+    assert listed(client)[0]["awaits"] == f"Promote or reject #{listed(client)[0]['recommended']}."
 
 
 def test_a_spec_is_previewed_and_converted(client, workspace, spec):
@@ -234,7 +266,15 @@ def test_users_text_stays_text_in_all_that_is_taken_away(client, workspace, sear
 
 
 @pytest.mark.parametrize(
-    "page", ["/searches/9", "/candidates/99", "/nowhere", "/compare?ids=1", "/?state=x"]
+    "page",
+    [
+        "/searches/9",
+        "/candidates/99",
+        "/nowhere",
+        "/candidates/1?benchmark=%00",
+        "/compare?ids=1",
+        "/?state=x",
+    ],
 )
 def test_a_bad_link_gets_a_page(client, page):
     response = client.get(page, headers={"Accept": "text/html"})

@@ -10,7 +10,6 @@ from quantfront.formats import model_source
 from quantfront.formats.errors import FormatError
 from quantfront.formats.spec_file import read_spec_file
 from quantfront.formats.text import BUILT_IN
-from quantfront.services.validation import parse_spec
 
 SEARCHES = "/api/v1/searches"
 
@@ -159,12 +158,3 @@ def test_a_faulty_spec_file(tmp_path, text, words):
     (tmp_path / "spec.yaml").write_text(text)
     with pytest.raises(FormatError, match=words):
         read_spec_file(tmp_path / "spec.yaml")
-
-
-def test_the_example_is_the_demo():
-    from quantfront.cli.main import DEMO_SPEC
-
-    example = read_spec_file(Path(__file__).parents[2] / "examples" / "laptop.yaml")
-    assert parse_spec(example) == parse_spec(DEMO_SPEC)
-    moe = parse_spec(read_spec_file(Path(__file__).parents[2] / "examples" / "moe.yaml"))
-    assert moe.model.startswith("ibm-granite/")

@@ -1,6 +1,7 @@
 """What a user's machine may lack, and CI may not."""
 
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -18,3 +19,10 @@ def shared_file(name):
     if not (SHARED / name).exists():
         unavailable(f"The shared data file {name} is absent.")
     return SHARED / name
+
+
+def peer(name):
+    """A program from the environment that `make test` builds for other tools."""
+    if not (path := Path(sys.prefix, "peers", "bin", name)).exists():
+        unavailable(f"{name} is not installed. Run: make .venv/peers.stamp")
+    return str(path)

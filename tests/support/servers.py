@@ -9,10 +9,11 @@ import tempfile
 import uuid
 from pathlib import Path
 
+import psutil
 import psycopg
 import redis
 
-from tests.support.needs import unavailable
+from tests.support.needs import peer, unavailable
 from tests.support.waiting import until
 
 
@@ -45,10 +46,14 @@ class Server:
     def prepare(self):
         pass
 
+    def answers(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
     def start(self):
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         self.process = subprocess.Popen(self.command(), user=self.user, cwd=self.folder, **quiet)
-        until(self.answers)
+        until(self.answers, seconds=180)
 
     def stop(self):
         self.process.send_signal(signal.SIGINT)
@@ -98,6 +103,19 @@ class Redis(Server):
     def client(self):
         return redis.Redis.from_url(self.url)
 
-    def answers(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+class Mlflow(Server):
+    def command(self):
+        alone = ["MLFLOW_DISABLE_TELEMETRY=true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false"]
+        options = ["--host", "127.0.0.1", "--port", str(self.port), "--workers", "1"]
+        stores = ["--backend-store-uri", "sqlite:///mlflow.db"]
+        return ["env", *alone, peer("mlflow"), "server", *options, *stores]
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    def stop(self):
+        for child in psutil.Process(self.process.pid).children(recursive=True):
+            child.kill()
+        super().stop()

@@ -5,8 +5,22 @@ from typing import Annotated
 
 import typer
 
-from quantfront.cli import accounts, deploying
-from quantfront.cli.options import CandidateId, Gpu, Json, Ranks, SearchId, Server, Token
+from quantfront.cli import accounts, deploying, ecosystem
+from quantfront.cli.options import (
+    Allow,
+    BaselineName,
+    CandidateId,
+    Checkpoint,
+    Figures,
+    Gpu,
+    Json,
+    Ranks,
+    Scale,
+    SearchId,
+    Server,
+    Token,
+    Tokenizer,
+)
 
 app = typer.Typer(
     help="Find the cheapest quantization recipe that stays within an accuracy limit.",
@@ -24,19 +38,6 @@ DEMO_SPEC = {
 }
 
 Host = Annotated[str, typer.Option(help="Where to listen. Loopback only, without accounts.")]
-BaselineName = Annotated[str | None, typer.Option(help="The baseline's row in a table.")]
-Scale = Annotated[
-    str | None, typer.Option(help="fraction or percent, for a table's scores without a % sign.")
-]
-Allow = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="FIELD", help="A setting that is meant to differ, such as kv_cache_dtype."
-    ),
-]
-Tokenizer = Annotated[
-    Path | None, typer.Option(help="A tokenizer.json, to count output tokens and cut-off answers.")
-]
 _RESULTS = "lm-eval's or NeMo Evaluator's results, as a file or a folder, or a CSV of scores."
 
 
@@ -180,10 +181,8 @@ def import_results(
     name: Annotated[
         str | None, typer.Option(help="The candidate's, or its row in a table.")
     ] = None,
-    checkpoint: Annotated[str | None, typer.Option(help="Where its weights are.")] = None,
-    figure: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=NUMBER", help="Its cost, as in active_gb=4.5.")
-    ] = None,
+    checkpoint: Checkpoint = None,
+    figure: Figures = None,
     baseline_name: BaselineName = None,
     scale: Scale = None,
     allow: Allow = None,
@@ -253,6 +252,16 @@ def migrate() -> None:
         typer.echo("The database is up to date.", err=True)
 
 
+@app.command()
+def doctor(as_json: Json = False) -> None:
+    """Check versions, GPU, disk, database and broker. Exits with 1 if one of them must be fixed."""
+    from quantfront.cli import doctor, setup
+
+    with setup.command():
+        doctor.doctor(as_json)
+
+
 app.add_typer(deploying.app)
+app.add_typer(ecosystem.app)
 app.command()(accounts.token)
 app.add_typer(accounts.user_app, name="user")

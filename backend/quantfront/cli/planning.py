@@ -11,7 +11,7 @@ from rich import box
 from rich.table import Table
 
 from quantfront.cli import terminal
-from quantfront.cli.setup import NO_WORKER, can_run_jobs, connect, open_workspace
+from quantfront.cli.setup import NO_WORKER, can_run_jobs, connect, open_workspace, records
 from quantfront.core.cost import Cost
 from quantfront.core.number_formats import FORMATS
 from quantfront.core.runtimes import RUNTIMES
@@ -19,7 +19,7 @@ from quantfront.core.spec import PlanSpec
 from quantfront.core.structure import FAMILY_LABELS
 from quantfront.core.units import format_bytes, format_count
 from quantfront.formats.model_source import read_config_file
-from quantfront.services import recipes, views
+from quantfront.services import surveys, views
 from quantfront.services.drafting import is_recipe_file, read_recipe_file
 from quantfront.services.errors import InvalidInput
 from quantfront.services.plans import PlanRequest
@@ -41,11 +41,8 @@ def plan(asked: dict[str, Any], as_json: bool, server: str | None, token: str | 
 
 
 def recipe(candidate_id: int, server: str | None, token: str | None) -> None:
-    if server:
-        with connect(server, token) as client:
-            typer.echo(client.modelopt_recipe(candidate_id), nl=False)
-    else:
-        typer.echo(recipes.get_modelopt_recipe(open_workspace(), candidate_id), nl=False)
+    with records(server, token) as stored:
+        typer.echo(stored.modelopt_recipe(candidate_id), nl=False)
 
 
 def _plan_here(workspace: Workspace, spec: PlanSpec) -> views.Plan:
@@ -117,3 +114,21 @@ def _rows(result: views.Plan) -> Iterator[tuple[str, Callable[[Cost], str]]]:
         yield f"Prefill of {workload.input_tokens:,} tokens, roofline", time_of("prefill_ms")
         yield f"Decode step at batch {workload.batch:,}, roofline", time_of("decode_ms")
         yield "Time per output token, roofline", time_of("token_ms")
+
+
+def survey(folder: str, as_json: bool, server: str | None, token: str | None) -> None:
+    if server:
+        with connect(server, token) as client:
+            found = client.survey(folder)
+    else:
+        found = surveys.survey(open_workspace(), folder, Path.cwd())
+    terminal.report(found, as_json, _print_survey)
+
+
+def _print_survey(found: views.Survey) -> None:
+    finds = sorted(found.finds, key=lambda each: each.kind == "unrecognised")
+    terminal.write_table(("Path", "Kind", "Detail"), [(f.path, f.kind, f.detail) for f in finds])
+    if any(each.kind != "unrecognised" for each in finds):
+        terminal.write(f"To go on from it, add this to a spec: earlier_work: {found.folder}")
+    else:
+        terminal.write(f"{found.folder} holds nothing that a search could go on from.")

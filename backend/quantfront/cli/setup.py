@@ -1,9 +1,14 @@
 """What every command does around its work: open the workspace, and turn errors into exit codes."""
 
+import json
 import logging
+import shlex
 import signal
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from importlib.metadata import distribution
 from importlib.util import find_spec
 
 import typer
@@ -15,14 +20,28 @@ from quantfront.cli import terminal
 from quantfront.client import ApiError, Client
 from quantfront.formats.errors import FormatError
 from quantfront.redaction import redact
-from quantfront.services import jobs
+from quantfront.services import jobs, reading, recipes, views
 from quantfront.services.actors import local_user
 from quantfront.services.errors import Conflict, InvalidInput, ServiceError
 from quantfront.services.workspace import Workspace
 from quantfront.settings import Settings, has_vllm
 from quantfront.store.database import OUTAGE
 
-NO_WORKER = "Running jobs needs the worker extra: in the checkout, run pip install '.[worker]'."
+
+def how_to_install(extra: str) -> str:
+    """From wherever this copy came, since an index may hold a stranger's package of this name."""
+    origin = json.loads(distribution("quantfront").read_text("direct_url.json") or "{}")
+    if not (url := origin.get("url")):
+        return f"In a checkout, run: pip install '.[{extra}]'"
+    if version := origin.get("vcs_info"):
+        url = f"{version['vcs']}+{url}@{version['commit_id']}"
+    flags = ["-e"] * bool(origin.get("dir_info", {}).get("editable"))
+    wanted = f"{url.removeprefix('file://')}[{extra}]" if flags else f"quantfront[{extra}] @ {url}"
+    return f"Run: {shlex.join([sys.executable, '-m', 'pip', 'install', *flags, wanted])}"
+
+
+NO_WORKER = f"Running jobs needs the worker extra. {how_to_install('worker')}"
+DATABASE_URL_FORM = "QUANTFRONT_DATABASE_URL must look like postgresql://user:password@host/name."
 
 
 class _Redacting(logging.Formatter):
@@ -48,15 +67,18 @@ def command() -> Iterator[None]:
         terminal.say(f"{error.filename} cannot be used: {error.strerror}.")
         raise typer.Exit(2) from error
     except OUTAGE as error:
-        cause = str(getattr(error, "orig", error)).splitlines()[0]
-        terminal.say(f"The database cannot be used: {cause}")
+        terminal.say(f"The database cannot be used: {cause_of(error)}")
         raise typer.Exit(2) from error
     except KeyboardInterrupt:
         terminal.say("Stopped.")
         raise typer.Exit(130) from None
 
 
-def _settings() -> Settings:
+def cause_of(error: Exception) -> str:
+    return str(getattr(error, "orig", error)).splitlines()[0]
+
+
+def read_settings() -> Settings:
     try:
         return Settings()
     except ValidationError as error:
@@ -66,20 +88,20 @@ def _settings() -> Settings:
 
 
 def has_workspace() -> bool:
-    settings = _settings()
+    settings = read_settings()
     return bool(settings.database_url) or settings.embedded_database.exists()
 
 
 def open_workspace() -> Workspace:
-    settings = _settings()
+    settings = read_settings()
     try:
         return Workspace(settings)
     except OSError as error:
         message = f"Cannot use {settings.home}: {error.strerror}. Set QUANTFRONT_HOME."
     except (exc.ArgumentError, ValueError):
-        message = "QUANTFRONT_DATABASE_URL must look like postgresql://user:password@host/name."
+        message = DATABASE_URL_FORM
     except ModuleNotFoundError:
-        message = "Postgres and Redis need the team extra: in the checkout, pip install '.[team]'."
+        message = f"Postgres and Redis need the team extra. {how_to_install('team')}"
     except CommandError:
         message = "The database was made by a newer Quantfront. Upgrade this one."
     raise InvalidInput(message)
@@ -113,6 +135,27 @@ def connect(server: str, token: str | None) -> Client:
     if not server.startswith(("http://", "https://")):
         raise InvalidInput("--server must start with http:// or https://.")
     return Client(server, token)
+
+
+@dataclass(frozen=True)
+class _LocalRecords:
+    workspace: Workspace
+
+    def search(self, search_id: int) -> views.Search:
+        return reading.get_search(self.workspace, search_id)
+
+    def candidate(self, candidate_id: int) -> views.Candidate:
+        return reading.get_candidate(self.workspace, candidate_id)
+
+    def modelopt_recipe(self, candidate_id: int) -> str:
+        return recipes.get_modelopt_recipe(self.workspace, candidate_id)
+
+
+def records(
+    server: str | None, token: str | None
+) -> AbstractContextManager[Client | _LocalRecords]:
+    """What a command reads, from a server or from the database here."""
+    return connect(server, token) if server else nullcontext(_LocalRecords(open_workspace()))
 
 
 def can_run_jobs() -> bool:

@@ -26,6 +26,7 @@ class Sensitivity(Frozen):
     """The estimated loss from storing each fused group in each format."""
 
     scores: dict[str, dict[FormatName, FiniteFloat]]
+    read_from: str | None = None  # an earlier run's state, if they were not scored here
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from quantfront.core.plan_gates import gate_plan
 from quantfront.core.recipe import Calibration, Recipe, overrides
 from quantfront.core.recipe_spec import Axis, RecipeSpec
 from quantfront.core.states import Selection
+from quantfront.core.steps import Origin
 from quantfront.core.structure import Structure
 
 _PLAIN_CHANGES = {"format", "algorithm", "group_size", "kv_cache"}
@@ -29,6 +30,7 @@ class Draft(Frozen):
     parent: int | None = None
     axis: Axis | None = None
     selection: Selection = "manual"
+    origin: Origin | None = None  # for an export that is there already
 
     @property
     def needs_sensitivity(self) -> bool:

@@ -66,6 +66,9 @@ class Spec(Objective):
     baseline_results: Name | None = Field(
         default=None, description="lm-eval's results for the model, to reuse where comparable."
     )
+    earlier_work: Name | None = Field(
+        default=None, description="A folder of exports, recipes, results and AutoQuantize state."
+    )
     calibration: CalibrationSpec = CalibrationSpec()
     budget: Budget = Budget()
     mode: Annotated[SearchMode, Choice] = "auto"
@@ -107,6 +110,7 @@ class Target(Objective):
     calibration: Calibration
     budget: Budget
     baseline_results: str | None = None
+    earlier_work: str | None = None
     calibrates_on_held_out: bool = False  # then tasks' training splits join the mix
 
     @property

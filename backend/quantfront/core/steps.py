@@ -16,7 +16,7 @@ from quantfront.core.evidence import Evaluation, Purpose, Screen
 from quantfront.core.layout import Layout
 from quantfront.core.modelopt_rules import Shipped
 from quantfront.core.number_formats import FormatName
-from quantfront.core.recipe import Calibration
+from quantfront.core.recipe import Calibration, Recipe
 from quantfront.core.runtimes import RuntimeName
 from quantfront.core.serving import Served, ServedRound, Servers
 from quantfront.core.spec import ModelSource
@@ -68,6 +68,7 @@ class SensitivityRequest(_Calibrating):
     formats: tuple[FormatName, ...]
     calibration: Calibration
     group_size: int | None = None
+    earlier_work: str | None = None  # a folder that may hold AutoQuantize's state
 
 
 class QuantizeRequest(_Calibrating, Layout):
@@ -85,6 +86,7 @@ class Origin(Frozen):
     fingerprint: str
     within: tuple[str, ...] | None  # the folders that its links may lead into; None is any
     fp8_cache: bool
+    likeness: Recipe | None = None  # a recipe that it spares the planner from building
 
 
 class AdmitRequest(Frozen):

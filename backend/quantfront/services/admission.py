@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from quantfront.core.base import Finding, digest, errors_in
@@ -12,7 +13,9 @@ from quantfront.core.layout import Setup, coverage, layout_of
 from quantfront.core.moves import openers
 from quantfront.core.naming import format_label
 from quantfront.core.states import Stage
-from quantfront.services import events, views
+from quantfront.core.steps import Origin
+from quantfront.services import events, tracking, views
+from quantfront.services.queueing import Queue
 from quantfront.store.models import CandidateRow, SearchRow
 from quantfront.store.portfolio import Portfolio
 
@@ -68,6 +71,23 @@ def add_candidate(
     return candidate
 
 
+def add_export(
+    session: Session, search: SearchRow, origin: Origin, name: str, author: str, reason: str
+) -> tuple[CandidateRow, views.Admission]:
+    """A checkpoint that was made elsewhere is queued at once."""
+    key = digest("external", origin.folder, origin.fingerprint)
+    if row := session.scalar(select(CandidateRow).filter_by(search_id=search.id, identity=key)):
+        message = f"These files are #{row.id}, {row.name}, already."
+        return row, views.Admission(candidate_id=row.id, repeat=True, message=message, findings=())
+    row = tracking.add_row(session, search, key, name, "external", author)
+    row.origin, row.reason = origin, reason or row.reason
+    message, ids = f"{name}: {row.reason}", {"candidate_id": row.id}
+    events.emit(session, search.id, "candidate.added", message, author=author, **ids)
+    Queue(session, search).build(row)
+    message = f"Added as #{row.id}."
+    return row, views.Admission(candidate_id=row.id, repeat=False, message=message, findings=())
+
+
 def admit(
     session: Session, portfolio: Portfolio, known: Known, drafts: Sequence[Draft]
 ) -> tuple[list[views.Admission], list[Draft]]:
@@ -76,6 +96,13 @@ def admit(
     rows = {entry.identity: portfolio.candidates[entry.id] for entry in known.entries}
     references = {known.identity(opener.recipe) for opener in openers(known)}
     for draft in drafts:
+        if origin := draft.origin:
+            name = draft.changes.name or ""
+            row, outcome = add_export(session, search, origin, name, draft.author, draft.reason)
+            outcomes.append(outcome)
+            if origin.likeness and not outcome.repeat:
+                rows.setdefault(known.identity(origin.likeness), row)
+            continue
         completed = complete(draft, known)
         proposal = completed.proposal
         findings = findings_of(proposal.recipe, completed.findings, known.structure, known.target)

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 
 from quantfront.core.base import errors_in
 from quantfront.core.frontier import frontier
-from quantfront.core.gates import FaultKind, fault_kind
 from quantfront.core.layout import Setup
 from quantfront.core.states import HALTED, Stage, Standing
 from quantfront.core.verdict import BenchmarkResult
@@ -74,7 +73,7 @@ def _candidate(
             if part
             for finding in part.findings
         ),
-        fault=_fault(row),
+        fault=row.fault,
         serve_command=_serve_command(portfolio, row, path) if path else None,
         served=served,
         speed=speed,
@@ -119,12 +118,6 @@ def _evidence_kind(row: CandidateRow) -> views.EvidenceKind:
     if row.is_imported:
         return "imported"
     return "served" if row.assessment and row.assessment.check_id else "simulated"
-
-
-def _fault(row: CandidateRow) -> FaultKind | None:
-    if errors_in(row.findings):
-        return "recipe"
-    return "deployment" if row.served and row.served.fault else fault_kind(row.gate_errors)
 
 
 def _serve_command(portfolio: Portfolio, row: CandidateRow, path: str) -> str | None:

@@ -20,7 +20,7 @@ from quantfront.core.steps import (
     with_smaller_batch,
 )
 from quantfront.redaction import redact
-from quantfront.services import loop, results, slots
+from quantfront.services import earlier_results, loop, results, slots
 from quantfront.services.jobs import move
 from quantfront.services.workspace import Workspace, lock_job
 from quantfront.store.columns import DatabaseClock, now
@@ -95,13 +95,14 @@ def complete(workspace: Workspace, claim: Claim, result: StepResult) -> bool:
             move(session, job, "succeeded")
             job.progress = 1
             results.record(session, job, result, workspace.artifacts)
-            return True
-        if isinstance(result, QuantizeResult | AdmitResult):
+        elif isinstance(result, QuantizeResult | AdmitResult):
             candidate_id = session.get_one(JobRow, claim.job_id).candidate_id
             # An earlier call may have committed without hearing so.
             if session.get_one(CandidateRow, candidate_id).checkpoint != result.checkpoint:
                 workspace.artifacts.remove_checkpoint(result.checkpoint)
-        return False
+    if job and job.search_id and job.kind == "profile":  # files are read with no lock held
+        earlier_results.take_in(workspace, job.search_id)
+    return bool(job)
 
 
 def fail(workspace: Workspace, claim: Claim, failure: StepFailure) -> None:

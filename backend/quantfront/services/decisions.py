@@ -4,13 +4,14 @@ from quantfront.core.assessment import next_rounds
 from quantfront.core.base import digest
 from quantfront.core.states import Action
 from quantfront.redaction import redact
-from quantfront.services import events, loop
+from quantfront.services import events, loop, overviews
 from quantfront.services.actors import Actor
 from quantfront.services.errors import Conflict, InvalidInput, Problem
 from quantfront.services.idempotency import Once
 from quantfront.services.queueing import Queue
 from quantfront.services.requests import NewDecision
-from quantfront.services.workspace import Workspace, find, lock_search_of
+from quantfront.services.workspace import Workspace, find, lock_search, lock_search_of
+from quantfront.store.database import take_turn
 from quantfront.store.models import CandidateRow, DecisionRow
 from quantfront.store.portfolio import Portfolio
 
@@ -38,6 +39,8 @@ def decide(
     with workspace.db.write() as session:
         if once.earlier(session):
             return
+        if is_promotion:  # it concerns all of the model's searches
+            take_turn(session, "promotions")
         candidate = find(session, CandidateRow, candidate_id)
         search = lock_search_of(session, candidate)
         if decision.evidence != candidate.evidence or checkpoint != candidate.checkpoint:
@@ -45,6 +48,9 @@ def decide(
                 f"{candidate.name} has new evidence or a new decision. Review it and decide again."
             )
         portfolio = Portfolio(session, search)
+        before = portfolio.models_promotion if is_promotion else None
+        if is_promotion and decision.replaces not in (None, before.candidate_id if before else 0):
+            raise Conflict("The model's promotion has changed. Review it and decide again.")
         found = obstacles(portfolio, candidate, decision.action, override=decision.override)
         unverified = candidate.unverified if is_promotion else ()
         if unverified and not (found or decision.acknowledge):
@@ -83,6 +89,9 @@ def decide(
         if decision.action == "rerun":
             Queue(session, search).rerun(candidate, rerun_items(portfolio, candidate), "requested")
         loop.advance(session, search)
+    if before and before.search_id != search.id:  # apart, so that no two searches are locked
+        with workspace.db.write() as session:
+            overviews.update(Portfolio(session, lock_search(session, before.search_id)))
 
 
 def obstacles(

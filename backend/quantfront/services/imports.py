@@ -16,6 +16,7 @@ from quantfront.services.parcels import Entry, Parcel, read_parcel
 from quantfront.services.requests import ImportOptions
 from quantfront.services.validation import printable
 from quantfront.services.workspace import Workspace, find, lock_search
+from quantfront.store.artifacts import UnkeptArtifacts
 from quantfront.store.models import CandidateRow, ReportRow, SearchRow
 from quantfront.store.portfolio import Portfolio
 
@@ -31,9 +32,10 @@ def add(
         baseline = _baseline_row(portfolio := Portfolio(session, search))
         stored = {name: row.report for name, row in latest_reports(session, baseline).items()}
     others = len(portfolio.candidates) - 1
-    parcel = read_parcel(
-        workspace.artifacts, search.source, search.target, files, options, stored, others
+    artifacts = (
+        UnkeptArtifacts(workspace.artifacts.root) if options.preview else workspace.artifacts
     )
+    parcel = read_parcel(artifacts, search.source, search.target, files, options, stored, others)
     with workspace.db.write() as session:
         done = store(session, actor, lock_search(session, search_id), parcel)
         if not options.preview:

@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from quantfront.core.base import digest
+from quantfront.core.checkpoints.contents import Contents
 from quantfront.core.passages import Document, to_passages
 from quantfront.core.recipe_spec import DataSpec
 from quantfront.core.spec import ModelSource
+from quantfront.core.steps import Origin
 from quantfront.formats import model_source
 from quantfront.formats.documents import HUB_PREFIX, read_hub_data, read_jsonl
 from quantfront.formats.errors import FormatError
@@ -103,6 +105,16 @@ class Inputs:
     def may_read(self, resolved: Path) -> bool:
         allowed = self._workspace.readable_folders
         return bool(self.base) or any(map(resolved.is_relative_to, allowed))
+
+    def origin_of(self, path: Path, contents: Contents) -> Origin:
+        declaration = contents.artifact.declaration
+        cache = declaration and declaration.kv_cache
+        return Origin(
+            folder=str(path if path.is_dir() else path.parent),
+            fingerprint=contents.artifact.fingerprint,
+            within=None if self.base else tuple(map(str, self._workspace.readable_folders)),
+            fp8_cache=bool(cache and cache.element == "FP8"),
+        )
 
     def task_file(self, entry: str) -> Path:
         path, folders = Path(entry), self._workspace.settings.task_folders

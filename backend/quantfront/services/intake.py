@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from quantfront.core.base import digest
@@ -12,6 +13,7 @@ from quantfront.core.spec import ModelSource, Spec, Target
 from quantfront.core.states import SearchMode
 from quantfront.formats.errors import FormatError
 from quantfront.formats.results.discovery import read_runs, result_files
+from quantfront.services import surveys
 from quantfront.services.benchmarks import Benchmarks
 from quantfront.services.comparing import ResultFiles
 from quantfront.services.drafting import Drafter
@@ -29,6 +31,7 @@ class Pinned:
     mode: SearchMode
     drafts: list[Draft]
     baseline: Parcel | None = None  # for a search that only tracks
+    earlier: surveys.Earlier | None = None
 
     @property
     def fingerprint(self) -> str:
@@ -57,10 +60,28 @@ def pin(workspace: Workspace, spec: Spec, author: str, base: Path | None) -> Pin
     drafts = [d for i, each in enumerate(spec.recipes) for d in drafter.one(each, f"recipes.{i}")]
     if spec.sweep:
         drafts += drafter.sweep(spec.sweep, target.preset, "sweep")
+    earlier = None
+    with inputs.checking("earlier_work"):
+        if spec.earlier_work:
+            earlier = surveys.look_through(inputs, spec.earlier_work, author)
+            target = _with_earlier(target, spec.model, earlier)
+            why = "A recipe from earlier work."
+            own = (drafter.one(each, "earlier_work", why, exempt=False) for each in earlier.recipes)
+            drafts += [*earlier.exports, *chain.from_iterable(own)]
     with inputs.checking("model"):
         source = inputs.model(spec.model, spec.revision)
     inputs.finish("spec")
-    return Pinned(source, target, spec.mode, drafts)
+    return Pinned(source, target, spec.mode, drafts, earlier=earlier)
+
+
+def _with_earlier(target: Target, model: str, earlier: surveys.Earlier) -> Target:
+    """The baseline's outcomes can be reused only from a run that has its samples."""
+    files = (p for p in earlier.baseline_files(model) if earlier.runs[p][0].samples)
+    found = next(files, None) if any(each.task for each in target.benchmarks) else None
+    results = target.baseline_results or (found and str(found))
+    return target.model_copy(
+        update={"earlier_work": str(earlier.folder), "baseline_results": results}
+    )
 
 
 def _pin_tracking(
@@ -69,7 +90,7 @@ def _pin_tracking(
     """The model is only named, so neither the hub nor a worker is needed."""
     source = ModelSource(name=spec.model, revision=spec.revision or "", local=False)
     target = _target(spec, benchmarks, Calibration(sources=(), text="", samples=0, length=0))
-    for key in ("recipes", "sweep"):
+    for key in ("recipes", "sweep", "earlier_work"):
         with inputs.checking(key):
             if getattr(spec, key):
                 raise FormatError("A search that only tracks builds nothing. Remove this.")

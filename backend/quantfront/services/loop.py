@@ -60,7 +60,7 @@ def knowledge(session: Session, portfolio: Portfolio) -> Known:
     def identity_of(row: CandidateRow, recipe: Recipe) -> str:
         if row.setup:
             return row.identity
-        # The first stored format had another formula.
+        # An earlier export has none, and the first stored format had another formula.
         return identity(layout_of(recipe, structure, search.target), search.target.calibration)
 
     def state_of(row: CandidateRow) -> dict[str, Any]:
@@ -79,17 +79,17 @@ def knowledge(session: Session, portfolio: Portfolio) -> Known:
             "screen": row.screen,
         }
 
+    def recipe_of(row: CandidateRow) -> Recipe | None:
+        if row.origin:  # one that cannot be scored spares no build
+            return None if row.gate_errors or portfolio.is_halted(row.id) else row.origin.likeness
+        size = row.setup and row.setup.group_size
+        return row.recipe.but(group_size=size) if row.recipe and size else row.recipe
+
     rows = portfolio.candidates.values()
     entries = [
-        Entry(
-            identity=identity_of(row, row.recipe),
-            recipe=row.recipe.but(group_size=size)
-            if (size := row.setup and row.setup.group_size)
-            else row.recipe,
-            **state_of(row),
-        )
+        Entry(identity=identity_of(row, recipe), recipe=recipe, **state_of(row))
         for row in rows
-        if row.recipe
+        if (recipe := recipe_of(row))
     ]
     return Known(
         search.target,
@@ -101,7 +101,7 @@ def knowledge(session: Session, portfolio: Portfolio) -> Known:
         drafts_wait=bool(search.drafts),
         worker_seconds=portfolio.worker_seconds,
         slots=len(slots.online(session)) or 1,
-        foreign=[Contender(**state_of(row)) for row in rows if row.origin],
+        foreign=[Contender(**state_of(row)) for row in rows if row.origin and not recipe_of(row)],
     )
 
 

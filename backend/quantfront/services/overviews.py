@@ -6,7 +6,7 @@ from quantfront.core.overview import Overview
 from quantfront.core.states import ACTIVE
 from quantfront.core.units import counted
 from quantfront.store.database import Database
-from quantfront.store.models import SearchRow
+from quantfront.store.models import CandidateRow, SearchRow
 from quantfront.store.portfolio import Portfolio
 
 
@@ -37,11 +37,13 @@ def fill_in(database: Database) -> None:
 def _awaits(portfolio: Portfolio) -> str | None:
     search, rows = portfolio.search, portfolio.candidates
     promoted, best = rows.get(portfolio.promoted_id or 0), rows.get(search.recommended_id or 0)
-    if promoted and promoted.verdict != "pass" and not portfolio.standing[promoted.id].override:
-        return f"#{promoted.id} is promoted, and no longer passes."
-    # Whoever promoted another after seeing the best one has decided.
     last = portfolio.last_promotion
-    if best and not (promoted and last and best.created_at < last.created_at):
+    if promoted and last:
+        if promoted.verdict != "pass" and not last.override:
+            return f"#{promoted.id} is promoted, and no longer passes."
+        if promoted.fault == "deployment" and "deployment" not in last.acknowledged:
+            return f"#{promoted.id} is promoted, and its deployment is faulty."
+    if best and not _was_weighed(portfolio, best):
         return f"Promote or reject #{best.id}."
     if search.state == "cancelled":
         return None
@@ -50,3 +52,12 @@ def _awaits(portfolio: Portfolio) -> str | None:
     if failed := sum(job.state == "failed" for job in portfolio.halted_jobs()):
         return f"Look into {counted(failed, 'failed job')}."
     return None
+
+
+def _was_weighed(portfolio: Portfolio, best: CandidateRow) -> bool:
+    """Whoever promoted another, with this one's scores in view, has decided."""
+    if not (last := portfolio.last_promotion) or portfolio.is_rejected(last.candidate_id):
+        return False
+    job = portfolio.last_job(best.id)
+    scored = job.finished_at if job else best.created_at
+    return best.id == last.candidate_id or bool(scored and scored < last.created_at)

@@ -9,7 +9,7 @@ from quantfront.services.errors import Conflict, NotFound
 from quantfront.services.paging import Window, page_of
 from quantfront.services.workspace import Workspace, find
 from quantfront.store.models import CandidateRow, DecisionRow, SearchRow
-from quantfront.store.portfolio import Portfolio
+from quantfront.store.portfolio import Portfolio, latest_promotion
 
 
 class PromotionFilter(Window):
@@ -21,10 +21,8 @@ def get_promotion(workspace: Workspace, model: str) -> views.Promotion:
 
     If that was rejected since, there is none: an older one does not come back unasked.
     """
-    promotions = select(DecisionRow).join(SearchRow).where(DecisionRow.action == "promote")
-    latest = promotions.where(SearchRow.model == model.lower()).order_by(DecisionRow.id.desc())
     with workspace.db.read() as session:
-        if not (decision := session.scalar(latest.limit(1))):
+        if not (decision := latest_promotion(session, model)):
             raise NotFound(f"No checkpoint of {model} is promoted.")
         portfolio = Portfolio(session, find(session, SearchRow, decision.search_id))
     row = portfolio.candidates[decision.candidate_id]
@@ -80,6 +78,7 @@ def list_promotions(
             if is_same
             else "rebuilt",
             verdict=row.verdict,
+            fault=row.fault,
             close=bool(row.assessment and row.assessment.close),
             decision=show_decision(decision, row),
             checkpoint_digest=decision.checkpoint,

@@ -66,6 +66,7 @@ class Queue:
             groups={module.name: module.group for module in search.structure.decoder},
             formats=formats,
             group_size=(sizes or GROUP_SIZES)[0] if "int4" in formats else None,
+            earlier_work=target.earlier_work,
             **_calibrating(target.calibration),
         )
         self._add(request, "Score sensitivity")

@@ -49,7 +49,7 @@ def get_anatomy(workspace: Workspace, candidate_id: int) -> views.Anatomy:
         candidate = find(session, CandidateRow, candidate_id)
         search, recipe = find(session, SearchRow, candidate.search_id), recipe_of(candidate)
         target, structure = search.target, search.structure
-        scores = search.sensitivity.scores if search.sensitivity else {}
+        sensitivity = search.sensitivity or Sensitivity(scores={})
     assert structure
     layout = layout_of(recipe, structure, target)
     cells = [
@@ -59,12 +59,12 @@ def get_anatomy(workspace: Workspace, candidate_id: int) -> views.Anatomy:
             family=first.family,
             part=group.rpartition(".")[2].replace("_proj", ""),
             format=layout.format_of(first),
-            sensitivity=scores.get(group, {}).get(target.ladder[0]),
+            sensitivity=sensitivity.scores.get(group, {}).get(target.ladder[0]),
         )
         for group, (first, *_) in structure.groups().items()
     ]
     parts = sorted(_bytes(layout, structure, target), key=lambda part: -part.active_bytes)
-    return views.Anatomy(cells=cells, bytes=parts)
+    return views.Anatomy(cells=cells, sensitivity_from=sensitivity.read_from, bytes=parts)
 
 
 def _bytes(layout: Layout, structure: Structure, target: Target) -> Iterator[views.FamilyBytes]:

@@ -38,6 +38,10 @@ class NewDecision(Frozen):
     acknowledge: bool = Field(
         default=False, description="Promote it though `unverified` is not empty."
     )
+    replaces: int | None = Field(
+        default=None,
+        description="Promote only if the model's last promotion is of this candidate; 0 for none.",
+    )
 
 
 class NewCandidate(Frozen):
@@ -77,6 +81,10 @@ class NewCheckpoint(Section):
     path: Name = Field(description="Its folder, which is copied and never changed.")
     name: Name | None = Field(default=None, description="By default the folder's.")
     reason: Text = ""
+
+
+class NewSurvey(Section):
+    path: Name = Field(description="A folder of earlier work.")
 
 
 class NewInspection(Destination):

@@ -58,7 +58,7 @@ def preview(workspace: Workspace, spec: Spec) -> views.Preview | views.Job:
             return structure
         starts = [target.preset] + [BUILT_IN["fp8"]] * (target.preset.format != "fp8")
         drafts = [Draft(start=each, changes=RecipeSpec(base="-")) for each in starts]
-        drafts += [each for each in pinned.drafts if not each.needs_sensitivity]
+        drafts += [each for each in pinned.drafts if not (each.needs_sensitivity or each.origin)]
         found = [plans.plan_of(target, each, structure) for each in drafts[:_MOST_PLANS]]
     small = filter(None, (too_small(each, target.standard) for each in target.benchmarks))
     return views.Preview(
@@ -66,4 +66,5 @@ def preview(workspace: Workspace, spec: Spec) -> views.Preview | views.Job:
         findings=(*(found[0].findings if found else ()), *small),
         target=target,
         plans=found,
+        earlier_work=pinned.earlier and pinned.earlier.survey,
     )

@@ -37,6 +37,7 @@ from quantfront.core.structure import ModuleFamily
 from quantfront.core.verdict import BenchmarkResult, Verdict
 
 Item = TypeVar("Item")
+FindKind = Literal["export", "recipe", "results", "state", "unrecognised"]
 EvidenceKind = Literal["simulated", "served", "imported"]
 
 
@@ -231,11 +232,23 @@ class Plan(Cost):
     unquantized: Cost | None = Field(description="Null for a source that is already quantized.")
 
 
+class Find(View):
+    path: str = Field(description="Within the folder.")
+    kind: FindKind
+    detail: str
+
+
+class Survey(View):
+    folder: str
+    finds: list[Find]
+
+
 class Preview(View):
     ok: bool = Field(description="Whether the family's preset can be built.")
     findings: tuple[Finding, ...]
     target: Target
     plans: list[Plan] = Field(description="Of the preset, the FP8 reference and fixed recipes.")
+    earlier_work: Survey | None
 
 
 class SpecForms(View):
@@ -274,6 +287,7 @@ class FamilyBytes(View):
 
 class Anatomy(View):
     cells: list[MapCell] = Field(description="One for each fused group of the decoder.")
+    sensitivity_from: str | None = Field(description="The earlier run that scored it, if one did.")
     bytes: list[FamilyBytes] = Field(description="Most active bytes first.")
 
 
@@ -299,6 +313,7 @@ class PastPromotion(View):
     standing: Literal[Standing, "rebuilt"]
     verdict: Verdict | None = Field(description="The candidate's, now.")
     close: bool
+    fault: FaultKind | None
     decision: Decision
     checkpoint_digest: str | None = Field(description="Of the files that were decided on.")
     checkpoint_path: str | None = Field(description="Null if those files are gone.")

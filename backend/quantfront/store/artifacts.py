@@ -115,6 +115,14 @@ class Artifacts:
         return self.root / "outcomes" / key[:2] / f"{key}.json"
 
 
+class UnkeptArtifacts(Artifacts):
+    """For a preview: it reads what is stored, and keeps no items."""
+
+    def save_items(self, items: Sequence[Item]) -> ChunkRef:
+        content = Chunk(items=tuple(items), finite=True).model_dump_json(exclude_defaults=True)
+        return ChunkRef(key=digest(items), digest=hashlib.sha256(content.encode()).hexdigest())
+
+
 def describe_files(folder: Path) -> dict[str, StoredFile]:
     files = {}
     for path in sorted(filter(Path.is_file, folder.rglob("*"))):

@@ -9,6 +9,8 @@ from typing import Any
 
 from alembic import command
 from alembic.config import Config
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
 from filelock import FileLock
 from sqlalchemy import URL, Connection, create_engine, event, exc, func, make_url, select
 from sqlalchemy.orm import Session
@@ -50,10 +52,15 @@ class Database:
         if session.info.get("jobs_changed"):
             self.jobs_changed.set()
 
+    def revisions(self) -> tuple[str | None, list[str]]:
+        """The stored one, and all that this version knows, newest first."""
+        known = ScriptDirectory.from_config(_migrations()).walk_revisions()
+        with self.engine.connect() as connection:
+            stored = MigrationContext.configure(connection).get_current_revision()
+        return stored, [each.revision for each in known]
+
     def migrate(self) -> None:
-        config = Config()
-        location = str(resource_folder("migrations")).replace("%", "%%")
-        config.set_main_option("script_location", location)
+        config = _migrations()
         # Switching a new file to WAL ignores the busy timeout, so first opens take turns.
         turn: AbstractContextManager[object] = (
             FileLock(f"{self.engine.url.database}.lock") if self.is_embedded else nullcontext()
@@ -68,6 +75,12 @@ def take_turn(session: Session, topic: str) -> None:
     """Wait for other transactions on the same topic. SQLite's writers take turns anyway."""
     if session.get_bind().dialect.name == "postgresql":
         session.execute(select(func.pg_advisory_xact_lock(zlib.crc32(topic.encode()) >> 1)))
+
+
+def _migrations() -> Config:
+    config = Config()
+    config.set_main_option("script_location", str(resource_folder("migrations")).replace("%", "%%"))
+    return config
 
 
 def _url(settings: Settings) -> URL:

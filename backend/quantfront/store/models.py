@@ -23,6 +23,7 @@ from quantfront.core.checkpoints.report import Inspection
 from quantfront.core.cost import Cost
 from quantfront.core.drafts import Draft
 from quantfront.core.evidence import Evaluation, Purpose, Screen
+from quantfront.core.gates import FaultKind, fault_kind
 from quantfront.core.layout import Setup
 from quantfront.core.matching import Match
 from quantfront.core.modelopt_rules import Shipped
@@ -134,6 +135,12 @@ class CandidateRow(Row):
     @property
     def gate_errors(self) -> tuple[Finding, ...]:
         return errors_in(self.checkpoint.findings) if self.checkpoint else ()
+
+    @property
+    def fault(self) -> FaultKind | None:
+        if errors_in(self.findings):
+            return "recipe"
+        return "deployment" if self.served and self.served.fault else fault_kind(self.gate_errors)
 
     @property
     def has_fp8_cache(self) -> bool:

@@ -13,6 +13,13 @@ from quantfront.core.states import ACTIVE, HALTED, HELD, Stage
 from quantfront.store.models import CandidateRow, DecisionRow, JobRow, SearchRow
 
 
+def latest_promotion(session: Session, model: str) -> DecisionRow | None:
+    """Over all of the model's searches."""
+    promotions = select(DecisionRow).join(SearchRow).where(DecisionRow.action == "promote")
+    theirs = promotions.where(SearchRow.model == model.lower())
+    return session.scalar(theirs.order_by(DecisionRow.id.desc()).limit(1))
+
+
 class Portfolio:
     def __init__(self, session: Session, search: SearchRow, *, with_recipes: bool = False) -> None:
         def rows_of(table: type[CandidateRow | JobRow | DecisionRow]) -> list:  # type: ignore[type-arg]
@@ -37,11 +44,13 @@ class Portfolio:
                 self.standing[decision.candidate_id] = decision
             if decision.action == "promote":
                 self.last_promotion = decision
+        self.models_promotion = latest_promotion(session, search.model)
 
     @cached_property
     def promoted_id(self) -> int | None:
-        """A promotion ends the one before it for good, and is of exactly the files decided on."""
-        if not (last := self.last_promotion) or self.standing[last.candidate_id] is not last:
+        """A promotion ends the model's one before it, and is of exactly the files decided on."""
+        last = self.last_promotion
+        if not last or last is not self.models_promotion or self.is_rejected(last.candidate_id):
             return None
         row = self.candidates[last.candidate_id]
         return row.id if (row.checkpoint and row.checkpoint.digest) == last.checkpoint else None

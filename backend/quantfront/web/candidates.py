@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
 
+from quantfront.core.sections import Name
 from quantfront.core.states import Action
 from quantfront.services import flips, forks, jobs, promotions, reading, recipes, requests, views
 from quantfront.services.errors import Conflict, InvalidInput, ServiceError
@@ -26,7 +27,7 @@ def candidate_page(
     request: Request,
     workspace: Work,
     candidate_id: int,
-    benchmark: str = "",
+    benchmark: Name | None = None,
     direction: Literal["lost", "gained"] = "lost",
     offset: Id = 0,
 ) -> HTMLResponse:
@@ -34,7 +35,7 @@ def candidate_page(
     candidate, flipped, wanted = by_id[candidate_id], None, None
     if candidate.verdict and (name := benchmark or candidate.limiting_benchmark):
         window = {"limit": _FLIPS_A_PAGE, "offset": offset}
-        wanted = flips.FlipFilter(benchmark=name[:1000], direction=direction, **window)
+        wanted = flips.FlipFilter(benchmark=name, direction=direction, **window)
         with suppress(Conflict):  # the page says that its items cannot be read
             flipped = flips.list_flips(workspace, candidate_id, wanted)
     anatomy = _anatomy(workspace, candidate_id)
@@ -70,7 +71,7 @@ def decision_part(
         candidate=by_id[candidate_id],
         action=action,
         is_stale=seen not in ("", by_id[candidate_id].evidence),
-        replaces=next((each for each in last if each.standing == "promoted"), None),
+        latest=last[0] if last else None,
     )
 
 

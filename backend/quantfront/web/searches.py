@@ -76,4 +76,7 @@ def search_pulse(request: Request, workspace: Work, search_id: int) -> dict[str,
 @router.get("/import")
 def import_page(request: Request, workspace: Work, search: int | None = None) -> HTMLResponse:
     found = reading.list_searches(workspace, reading.SearchFilter(limit=1000))
-    return page(request, "import", searches=found.items, chosen=search)
+    searches = found.items
+    if search and all(each.id != search for each in searches):  # it is archived, or old
+        searches = [reading.get_search(workspace, search), *searches]
+    return page(request, "import", searches=searches, chosen=search)

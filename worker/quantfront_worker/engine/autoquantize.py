@@ -1,9 +1,11 @@
 """AutoQuantize's gradient scoring pass."""
 
 import math
+from pathlib import Path
 from typing import Any
 
 import modelopt.torch.quantization as mtq
+import torch
 from torch import Tensor
 
 from quantfront.core.allocation import Sensitivity
@@ -11,9 +13,19 @@ from quantfront.core.layout import Layout
 from quantfront.core.number_formats import FormatName
 from quantfront.formats.errors import FormatError
 from quantfront.formats.modelopt_writer import quantizer_entries
-from quantfront_worker.engine.experts import PROJECTIONS, is_stack
+from quantfront_worker.engine.experts import is_stack
 from quantfront_worker.engine.models import Model
 from quantfront_worker.engine.quantizer import Report, portable
+
+_PRESETS: dict[str, FormatName] = {
+    "FP8_DEFAULT_CFG": "fp8",
+    "FP8_PER_CHANNEL_PER_TOKEN_CFG": "fp8-channel",
+    "NVFP4_DEFAULT_CFG": "nvfp4",
+    "W4A16_NVFP4_CFG": "w4a16-nvfp4",
+    "INT4_BLOCKWISE_WEIGHT_ONLY_CFG": "int4",
+    "INT4_AWQ_CFG": "int4",
+    "INT8_SMOOTHQUANT_CFG": "int8",
+}
 
 
 def score_sensitivity(
@@ -25,20 +37,46 @@ def score_sensitivity(
     group_size: int | None = None,
 ) -> Sensitivity:
     """`groups` maps each of the decoder's linear layers to its fused group."""
-    # ModelOpt scores a stack of experts as one module.
-    groups = {
-        name.rpartition(".")[0] if _in_stack(model, name) else name: group
-        for name, group in groups.items()
+    state = run_autoquantize(model, set(_as_scored(groups)), formats, batches, report, group_size)
+    return _scores_in(state, groups, formats)
+
+
+def read_sensitivity(
+    path: Path, groups: dict[str, str], formats: tuple[FormatName, ...]
+) -> Sensitivity:
+    """From the state that an earlier run of AutoQuantize saved."""
+    try:
+        # ModelOpt has registered its own classes as safe to load.
+        state = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+        return _scores_in(state, groups, formats).model_copy(update={"read_from": path.name})
+    except FormatError:
+        raise
+    except Exception as error:  # a file of any other kind may raise anything
+        raise FormatError("It is no AutoQuantize state that is safe to load.") from error
+
+
+def _as_scored(groups: dict[str, str]) -> dict[str, str]:
+    """ModelOpt scores a stack of experts as one module, which is also its group."""
+    return {
+        group if name.rpartition(".")[0] == group else name: group for name, group in groups.items()
     }
-    state = run_autoquantize(model, set(groups), formats, batches, report, group_size)
+
+
+def _scores_in(
+    state: dict[str, Any], groups: dict[str, str], formats: tuple[FormatName, ...]
+) -> Sensitivity:
+    groups = _as_scored(groups)
     scores = {group: dict.fromkeys(formats, 0.0) for group in groups.values()}
     scored = set()
     for stats in state["candidate_stats"].values():
         if (first := stats["module_names"][0]) in groups:
             scored.update(stats["module_names"])
-            found = zip(stats["formats"], stats["raw_scores"], strict=True)
+            found = zip(stats["formats"], stats.get("raw_scores") or stats["scores"], strict=True)
             by_name = {str(recipe).partition("(")[0]: score for recipe, score in found}
+            by_name |= {_PRESETS[key]: score for key, score in by_name.items() if key in _PRESETS}
             for name in (name for name in formats if name != "bf16"):
+                if name not in by_name:
+                    raise FormatError(f"AutoQuantize did not score {first} in {name}.")
                 if by_name[name] is None or not math.isfinite(by_name[name]):
                     raise FormatError(f"AutoQuantize gave {first} a score that is not finite.")
                 scores[groups[first]][name] += by_name[name]  # it scores the MLA pair apart
@@ -91,8 +129,3 @@ def run_autoquantize(
 def _everywhere(name: FormatName, group_size: int | None) -> dict[str, Any]:
     entries = quantizer_entries(Layout(formats={"*": name}, group_size=group_size))
     return {"quant_cfg": portable(entries), "algorithm": "max"}
-
-
-def _in_stack(model: Model, name: str) -> bool:
-    parent, _, leaf = name.rpartition(".")
-    return leaf in PROJECTIONS and is_stack(model.get_submodule(parent))

@@ -1,18 +1,25 @@
 """Score, once, how much each fused group suffers in each format."""
 
+from pathlib import Path
+
 from quantfront.core.allocation import Sensitivity
 from quantfront.core.base import digest
 from quantfront.core.steps import SensitivityRequest, SensitivityResult
+from quantfront.formats.earlier_work import leads_in
+from quantfront.formats.errors import FormatError
 from quantfront.formats.model_source import fetch
 from quantfront.store.artifacts import write_once
-from quantfront_worker.engine.autoquantize import score_sensitivity
+from quantfront_worker.engine.autoquantize import read_sensitivity, score_sensitivity
 from quantfront_worker.engine.models import engine_key, load_source
 from quantfront_worker.engine.tokens import calibration_batches
 from quantfront_worker.steps.context import Context
 
 
 def run(request: SensitivityRequest, context: Context) -> SensitivityResult:
-    stored = context.artifacts.sensitivity_file(digest(request, engine_key()))
+    if request.earlier_work and (found := _from_earlier(request, Path(request.earlier_work))):
+        return SensitivityResult(sensitivity=found)
+    alike = request.model_copy(update={"earlier_work": None})
+    stored = context.artifacts.sensitivity_file(digest(alike, engine_key()))
     if not stored.exists():
         context.report(0, "Loading the model")
         folder = fetch(request.source)
@@ -28,3 +35,14 @@ def run(request: SensitivityRequest, context: Context) -> SensitivityResult:
         )
         write_once(stored, sensitivity.model_dump_json())
     return SensitivityResult(sensitivity=Sensitivity.model_validate_json(stored.read_bytes()))
+
+
+def _from_earlier(request: SensitivityRequest, folder: Path) -> Sensitivity | None:
+    """The first state that scores every group in every format. The log says why another is not."""
+    for path, lead in leads_in(folder) if folder.is_dir() else ():
+        if lead == "state":
+            try:
+                return read_sensitivity(path, request.groups, request.formats)
+            except FormatError as error:
+                print(f"{path.name} is not used. {error}")
+    return None

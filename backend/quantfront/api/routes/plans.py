@@ -8,7 +8,7 @@ from quantfront.api.routes.common import Work
 from quantfront.api.routes.uploads import MULTIPART, saving
 from quantfront.core.base import Frozen
 from quantfront.core.spec import PlanSpec, Spec
-from quantfront.services import plans, requests, specs, views
+from quantfront.services import plans, requests, specs, surveys, views
 
 Answer = TypeVar("Answer")
 
@@ -36,6 +36,12 @@ def make_plan(workspace: Work, spec: PlanSpec, response: Response) -> views.Plan
 def preview_search(workspace: Work, spec: Spec, response: Response) -> views.Preview | views.Job:
     """Check a whole spec and plan its first recipes, without starting it. It may answer 202 too."""
     return _perhaps_pending(specs.preview(workspace, spec), response)
+
+
+@router.post("/surveys")
+def survey(workspace: Work, asked: requests.NewSurvey) -> views.Survey:
+    """What a folder of earlier work holds that a search can use, and what it cannot."""
+    return surveys.survey(workspace, asked.path)
 
 
 @router.post("/specs")

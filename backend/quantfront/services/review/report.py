@@ -106,8 +106,9 @@ def _record(search: views.Search, notes: Sequence[views.Note]) -> Iterator[str]:
     target = search.target
     yield "## Portfolio"
     yield (
-        "A drop is how much worse than the baseline a candidate scores on the same items, in "
-        "percentage points (pp). The worst benchmark decides. Costs are computed, not measured."
+        "A drop is how much worse than the baseline a candidate scores on the same items: in "
+        "percentage points (pp), or in percent of the baseline's score. The worst benchmark "
+        "decides. Costs are computed from shapes, or else reported by people."
     )
     yield _table(
         (

@@ -55,6 +55,9 @@ def difference(candidate: views.Candidate, parent: views.Candidate) -> str:
 
 def certainty(candidate: views.Candidate) -> tuple[str, str]:
     """In a word or two, and in a sentence."""
+    results = candidate.benchmarks
+    if candidate.verdict == "incomparable":
+        return "No comparison", "These runs cannot be set against each other."
     if candidate.verdict == "pass" and candidate.confirmed:
         if candidate.close:
             return (
@@ -62,12 +65,14 @@ def certainty(candidate: views.Candidate) -> tuple[str, str]:
                 "It held on unseen items, but an interval reaches the limit.",
             )
         return "Confirmed", "It held on unseen items, and each pooled interval is under its limit."
+    if candidate.verdict == "fail" and any(r.is_clearly_over(r.limit_pp) for r in results):
+        return "Clear", "A drop is over its limit by more than its uncertainty."
     if candidate.close:
         return "Close call", "An interval contains the limit, or is unknown."
-    if candidate.verdict == "pass":
-        return "Unconfirmed", "Every interval is under its limit. It was not rerun on unseen items."
     if candidate.verdict == "fail":
-        return "Clear", "The drop is over the limit by more than its uncertainty."
+        return "Not clear-cut", "No pooled interval lies wholly over its limit. Read the reason."
+    if candidate.verdict == "pass" and all(r.is_clearly_under(r.limit_pp) for r in results):
+        return "Unconfirmed", "Each interval is under its limit. It has had no confirmation run."
     return "Open", "The evidence does not settle it."
 
 

@@ -1,0 +1,124 @@
+"""Say what a folder of earlier work holds, and make of it what a search can go on from."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
+
+from quantfront.core.base import errors_in
+from quantfront.core.checkpoints.inspection import sort_tensors
+from quantfront.core.checkpoints.likeness import likeness
+from quantfront.core.drafts import Draft
+from quantfront.core.number_formats import Algorithm
+from quantfront.core.recipe import BUILT_IN
+from quantfront.core.recipe_spec import MAX_RECIPE_BYTES, RecipeSpec
+from quantfront.formats.artifact import read_artifact
+from quantfront.formats.earlier_work import Lead, leads_in
+from quantfront.formats.errors import FormatError
+from quantfront.formats.modelopt_reader import parse_recipe
+from quantfront.formats.papers import RECIPE_FILE
+from quantfront.formats.results.discovery import read_runs, result_files
+from quantfront.formats.results.run import Run
+from quantfront.formats.results.sides import main_tasks
+from quantfront.formats.text import read_text
+from quantfront.services import views
+from quantfront.services.drafting import read_recipe_file
+from quantfront.services.errors import InvalidInput
+from quantfront.services.inputs import Inputs
+from quantfront.services.validation import printable
+from quantfront.services.workspace import Workspace
+
+_UNUSED: dict[Lead, str] = {
+    "link": "A link, which is not followed.",
+    "samples": "Samples are read only beside their results file.",
+    "other": "It is no export, recipe, result or AutoQuantize state.",
+}
+
+
+@dataclass
+class Earlier:
+    folder: Path
+    finds: list[views.Find] = field(default_factory=list)
+    exports: list[Draft] = field(default_factory=list)
+    recipes: list[RecipeSpec] = field(default_factory=list)
+    runs: dict[Path, list[Run]] = field(default_factory=dict)
+
+    @property
+    def survey(self) -> views.Survey:
+        return views.Survey(folder=str(self.folder), finds=self.finds)
+
+    def baseline_files(self, model: str) -> list[Path]:
+        """The results whose model has this one's name."""
+        wanted = PurePath(model).name.casefold()
+        return [
+            path
+            for path, runs in self.runs.items()
+            if any(PurePath(run.name).name.casefold() == wanted for run in runs)
+        ]
+
+
+def survey(workspace: Workspace, entry: str, base: Path | None = None) -> views.Survey:
+    inputs = Inputs(workspace, base)
+    with inputs.checking("path"):
+        found = look_through(inputs, entry)
+    inputs.finish("request")
+    return found.survey
+
+
+def look_through(inputs: Inputs, entry: str, author: str = "") -> Earlier:
+    earlier = Earlier(inputs.path(entry))
+    leads = list(leads_in(earlier.folder))
+    for path, lead in sorted(leads, key=lambda each: each[1] == "samples"):
+        name = printable(str(path.relative_to(earlier.folder)), 1000)
+        if any(path in run.samples.values() for runs in earlier.runs.values() for run in runs):
+            continue
+        try:
+            found = _take(earlier, inputs, path, lead, author)
+        except (FormatError, InvalidInput, OSError) as error:
+            found = "unrecognised", str(error)
+        earlier.finds.append(views.Find(path=name, kind=found[0], detail=printable(found[1], 500)))
+    return earlier
+
+
+def _take(
+    earlier: Earlier, inputs: Inputs, path: Path, lead: Lead, author: str
+) -> tuple[views.FindKind, str]:
+    if lead in _UNUSED:
+        raise FormatError(_UNUSED[lead])
+    if lead == "state":
+        return "state", "Perhaps AutoQuantize's. A worker reads it if sensitivity is needed."
+    if lead == "model":
+        draft, schemes = _export(inputs, path, author)
+        earlier.exports.append(draft)
+        return "export", schemes
+    if lead == "yaml" and not path.name.lower().startswith("results"):
+        earlier.recipes.append(recipe := read_recipe_file(path))
+        return "recipe", "ModelOpt's." if recipe.modelopt else "Quantfront's."
+    files = [each for each in result_files(path) if inputs.may_read(each.resolve())]
+    runs = earlier.runs[path] = read_runs(files)
+    return "results", "; ".join(f"{run.name} on {', '.join(main_tasks(run))}" for run in runs) + "."
+
+
+def _export(inputs: Inputs, folder: Path, author: str) -> tuple[Draft, str]:
+    contents = sort_tensors(read_artifact(folder, may_read=inputs.may_read))
+    if not contents.artifact.declaration:
+        raise FormatError("A model that is not quantized.")
+    if errors := errors_in(contents.artifact.findings):
+        raise FormatError(errors[0].message)
+    origin = inputs.origin_of(folder, contents)
+    draft = Draft(
+        start=BUILT_IN["bf16"],
+        changes=RecipeSpec(base="-", name=printable(folder.name, 100)),
+        author=author,
+        reason="An export from earlier work.",
+        origin=origin.model_copy(update={"likeness": likeness(contents, _algorithm(folder))}),
+    )
+    schemes = dict.fromkeys(m.scheme.short_label for m in contents.quantized if m.scheme)
+    return draft, f"{', '.join(schemes) or 'Quantized'}."
+
+
+def _algorithm(folder: Path) -> Algorithm | None:
+    for path in (folder / RECIPE_FILE, folder / "recipe.yaml"):
+        with suppress(FormatError, OSError):
+            if not path.is_symlink():
+                return parse_recipe(read_text(path, MAX_RECIPE_BYTES), path.name).algorithm
+    return None
