@@ -14,7 +14,7 @@ from quantfront.core.evidence import Chunk, Item
 from quantfront.core.verbosity import ends_in_a_loop
 from quantfront.formats.errors import FormatError
 from quantfront.formats.results.lm_eval_samples import item_value
-from quantfront_worker.engine.prompts import Prompt, requests_of
+from quantfront_worker.engine.prompts import Prompt, item_id, requests_of
 from quantfront_worker.engine.responder import Output, Responder
 from quantfront_worker.engine.suites import Suite, aggregators
 
@@ -122,7 +122,7 @@ def _grade(
     likelihoods = [each[0] if isinstance(each, tuple) else each for each in found]
     is_finite = all(map(math.isfinite, [value, *likelihoods]))
     item = Item(
-        id=f"{prompt['task']}/{prompt['number']}",
+        id=item_id(prompt),
         value=value if is_finite else 0,
         weight=weight * prompt["weight"],
         prompt=prompt["key"],

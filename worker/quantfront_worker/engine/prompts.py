@@ -1,7 +1,6 @@
 """Build a benchmark's prompts once, as stock lm-eval does, so that every model gets the same."""
 
 import json
-import random
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, partial
@@ -17,7 +16,7 @@ from quantfront.core.base import digest
 from quantfront.core.benchmark import Generation, Task
 from quantfront.formats.errors import FormatError
 from quantfront.formats.results.lm_eval_samples import prompt_key
-from quantfront_worker.engine.suites import STOCK_SEED, LmTask, Suite
+from quantfront_worker.engine.suites import STOCK_SEED, LmTask, Suite, seed_as_stock
 
 _SPARE_DOCUMENTS = 512
 
@@ -40,8 +39,7 @@ def build_prompts(suite: Suite, settings: Task, tokenizer: Any) -> list[Prompt]:
         raise FormatError(
             f"The model has no chat template. Set chat_template to false for {suite.name}."
         )
-    random.seed(0)
-    np.random.seed(STOCK_SEED)
+    seed_as_stock()
     total = sum(map(len, suite.questions.values()))
     prompts = []
     for name, task in suite.tasks.items():
@@ -60,6 +58,10 @@ def build_prompts(suite: Suite, settings: Task, tokenizer: Any) -> list[Prompt]:
         weight = 1 if suite.by_size else total / len(suite.tasks) / len(by_number)
         prompts += [_prompt(name, task, each, weight) for each in by_number.values()]
     return sorted(prompts, key=lambda prompt: digest(prompt["task"], prompt["number"]))
+
+
+def item_id(prompt: Prompt) -> str:
+    return f"{prompt['task']}/{prompt['number']}"
 
 
 def requests_of(prompt: Prompt) -> Iterator[tuple[str, tuple[Any, ...]]]:

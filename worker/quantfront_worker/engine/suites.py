@@ -75,6 +75,12 @@ class Loaded:
     folders: tuple[str, ...]  # enough to load them again, without lm-eval's slow full index
 
 
+def seed_as_stock() -> None:
+    """Tasks draw from the global generators, so these must start as in stock lm-eval."""
+    random.seed(0)
+    np.random.seed(STOCK_SEED)
+
+
 def load(task: Task, artifacts: Artifacts) -> Loaded:
     if task.questions:
         own = ConfigurableTask(config=task_config(task.source, artifacts.stored(task.questions)))
@@ -123,9 +129,7 @@ def _load(source: str, folders: tuple[str, ...], directory: str, is_first: bool)
                 manager = TaskManager(include_path=own)
             if needs_index and name not in manager.task_index:
                 raise FormatError(f"lm-eval has no task or group called {name}.")
-            # As stock lm-eval does, for tasks that shuffle their choices as they load.
-            random.seed(0)
-            np.random.seed(STOCK_SEED)
+            seed_as_stock()  # some tasks shuffle their choices as they load
             loaded = manager.load([name])
     except FormatError:
         raise

@@ -64,11 +64,7 @@ class _Work:
         self._total, self._done = chunks, 0
 
     def score(self, sitting: Sitting, index: int) -> None:
-        doing = f"Scoring {sitting.subject.label} on {sitting.benchmark.name}"
-        self._context.report(
-            self._done / self._total, f"{doing}, part {index + 1} of {len(sitting.keys)}"
-        )
-        self._context.artifacts.save_chunk(sitting.keys[index], sitting.score(index))
+        sitting.score_and_save(index, self._context, self._done / self._total)
         self._done += 1
 
     def rounds(

@@ -160,11 +160,7 @@ class _Visit:
     def _evaluation(self, subject: Subject, index: int) -> Evaluation:
         sitting = sitting_of(subject, self._request.rounds[index])
         for chunk in sitting.missing():
-            doing = f"Scoring {subject.label} on {sitting.benchmark.name}"
-            self._context.report(
-                chunk / len(sitting.keys), f"{doing}, part {chunk + 1} of {len(sitting.keys)}"
-            )
-            subject.artifacts.save_chunk(sitting.keys[chunk], sitting.score(chunk))
+            sitting.score_and_save(chunk, self._context, chunk / len(sitting.keys))
         return sitting.evaluation(len(sitting.keys))
 
     def _unserved(self, served: set[int]) -> Finding:

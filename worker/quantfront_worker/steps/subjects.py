@@ -25,6 +25,7 @@ from quantfront_worker.engine.models import (
     read_config,
 )
 from quantfront_worker.engine.tokens import context_length, load_tokenizer
+from quantfront_worker.steps.context import Context
 
 if TYPE_CHECKING:
     from quantfront_worker.engine.responder import Responder
@@ -110,6 +111,12 @@ class Sitting(ABC):
 
     def missing(self) -> list[int]:
         return [i for i, key in enumerate(self.keys) if not self.subject.artifacts.has_chunk(key)]
+
+    def score_and_save(self, index: int, context: Context, fraction: float) -> None:
+        """`fraction` is the progress to report as it begins."""
+        doing = f"Scoring {self.subject.label} on {self.benchmark.name}"
+        context.report(fraction, f"{doing}, part {index + 1} of {len(self.keys)}")
+        self.subject.artifacts.save_chunk(self.keys[index], self.score(index))
 
     def evaluation(self, count: int) -> Evaluation:
         """Of the first chunks."""

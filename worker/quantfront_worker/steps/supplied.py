@@ -13,7 +13,7 @@ from quantfront.formats.results.lm_eval_results import read_results
 from quantfront.formats.results.run import Run
 from quantfront.formats.results.sides import readings_of, side_of
 from quantfront.store.artifacts import Artifacts
-from quantfront_worker.engine.prompts import Prompt
+from quantfront_worker.engine.prompts import Prompt, item_id
 from quantfront_worker.engine.suites import Suite
 
 # The items' own prompts show the rest.
@@ -56,7 +56,7 @@ def supplied_baseline(
     obstacles += differences(
         {field: theirs.protocol.get(field, "not stated") for field in _FIELDS}, ours
     ).values()
-    found = [items.get(f"{prompt['task']}/{prompt['number']}") for prompt in prompts]
+    found = [items.get(item_id(prompt)) for prompt in prompts]
     if not side.scores or not side.scores.weights.any() or None in found:
         obstacles.append("they have no outcome for every item")
     elif any(
