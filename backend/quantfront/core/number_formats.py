@@ -22,19 +22,16 @@ class NumberFormat:
     scales: Literal["tensor", "channel", "block", "group"] | None = None
     # Inputs take the weights' element, under a calibrated scale or one found for each token.
     inputs: Literal["calibrated", "token"] | None = None
-    modelopt_algo: str | None = None
 
 
 FORMATS: dict[FormatName, NumberFormat] = {
     "bf16": NumberFormat("BF16", 16),
-    "fp8": NumberFormat("FP8", 8, "e4m3", "tensor", "calibrated", "FP8"),
-    "fp8-channel": NumberFormat(
-        "per-channel FP8", 8.01, "e4m3", "channel", "token", "FP8_PER_CHANNEL_PER_TOKEN"
-    ),
-    "nvfp4": NumberFormat("NVFP4", 4.5, "e2m1", "block", "calibrated", "NVFP4"),
-    "w4a16-nvfp4": NumberFormat("W4A16 NVFP4", 4.5, "e2m1", "block", None, "W4A16_NVFP4"),
-    "int4": NumberFormat("INT4", 4.125, "int4", "group", None, "W4A16_AWQ"),
-    "int8": NumberFormat("INT8", 8.01, "int8", "channel", "token", "W8A8_SQ_PER_CHANNEL"),
+    "fp8": NumberFormat("FP8", 8, "e4m3", "tensor", "calibrated"),
+    "fp8-channel": NumberFormat("per-channel FP8", 8.01, "e4m3", "channel", "token"),
+    "nvfp4": NumberFormat("NVFP4", 4.5, "e2m1", "block", "calibrated"),
+    "w4a16-nvfp4": NumberFormat("W4A16 NVFP4", 4.5, "e2m1", "block"),
+    "int4": NumberFormat("INT4", 4.125, "int4", "group"),
+    "int8": NumberFormat("INT8", 8.01, "int8", "channel", "token"),
 }
 
 

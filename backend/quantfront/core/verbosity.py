@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from quantfront.core.base import Finding, Frozen
+from quantfront.core.base import Finding, Frozen, warning
 from quantfront.core.evidence import Item
 
 LengthUnit = Literal["tokens", "words"]
@@ -77,8 +77,7 @@ class Verbosity(Frozen):
         before, after, found = self.baseline, self.candidate, []
 
         def warn(code: str, message: str, fix: str) -> None:
-            message = f"On {benchmark}, {message}"
-            found.append(Finding(code=code, severity="warning", message=message, fix=fix))
+            found.append(warning(code, f"On {benchmark}, {message}", fix))
 
         if self.is_longer:
             warn(

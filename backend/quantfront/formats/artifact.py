@@ -6,13 +6,13 @@ from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from quantfront.core.base import Finding, digest, errors_in, warning
+from quantfront.core.base import Finding, errors_in, warning
 from quantfront.core.checkpoints.contents import DEPLOY_DOCUMENT, Artifact
 from quantfront.core.checkpoints.declaration import Declaration
 from quantfront.core.checkpoints.tensors import Tensor
 from quantfront.formats.declaration import SIDECAR, read_declaration
 from quantfront.formats.errors import FormatError
-from quantfront.formats.model_source import parse_json
+from quantfront.formats.model_source import fingerprint_files, parse_json
 from quantfront.formats.shards import read_shard
 from quantfront.formats.text import read_text
 
@@ -49,14 +49,12 @@ def write_index(folder: Path) -> None:
 
 
 def fingerprint(folder: Path) -> str:
-    """Sizes and times, since hashing a large checkpoint would stall a request."""
     files = [
         p
         for p in folder.iterdir()
         if p.suffix in (".json", ".safetensors") or p.name == DEPLOY_DOCUMENT
     ]
-    stats = {ascii(path.name): path.stat() for path in files if path.is_file()}
-    return digest({name: (stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()})[:40]
+    return fingerprint_files({ascii(path.name): path for path in files if path.is_file()})
 
 
 class _Folder:

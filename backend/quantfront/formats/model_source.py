@@ -117,8 +117,12 @@ def _matching(folder: Path, patterns: tuple[str, ...]) -> list[str]:
 
 
 def _fingerprint(folder: Path) -> str:
+    return fingerprint_files({name: folder / name for name in _matching(folder, _MODEL_FILES)})
+
+
+def fingerprint_files(files: dict[str, Path]) -> str:
     """Sizes and times, since hashing a large model's weights would stall a request."""
-    stats = {name: (folder / name).stat() for name in _matching(folder, _MODEL_FILES)}
+    stats = {name: path.stat() for name, path in files.items()}
     return digest({name: (stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()})[:40]
 
 

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from quantfront.core.base import Finding, errors_in
+from quantfront.core.base import Finding, errors_in, warning
 from quantfront.core.modelopt_rules import ModelOptRecipe, Rule, Shipped, to_recipe
 from quantfront.core.number_formats import NVFP4_BLOCK, Algorithm
 from quantfront.core.recipe_spec import MAX_RECIPE_BYTES
@@ -200,5 +200,4 @@ def _differences(
     if any(rule.enable and rule.numerics == "int8 per tensor" for rule in rules):
         messages.append("INT8 inputs are scaled for each token, not by one fixed scale.")
     for message in messages:
-        fix = "The scores are of what is built."
-        yield Finding(code="recipe-differs", severity="warning", message=message, fix=fix)
+        yield warning("recipe-differs", message, "The scores are of what is built.")

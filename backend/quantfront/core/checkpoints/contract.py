@@ -13,7 +13,7 @@ from quantfront.core.units import format_count
 
 _EXPORT_AGAIN = "Ask the producer to export it again. Nothing here edits a checkpoint."
 _ROUTER_FOLLOWS_CONFIG = ("qwen3_moe", "lfm2_moe")  # in vLLM
-_FLOAT_IN_VLLM = ("vision_tower", "vision_model")
+FLOAT_IN_VLLM = ("vision_tower", "vision_model")
 
 
 def check_tensors(
@@ -192,7 +192,7 @@ def _is_built_float(matrix: Matrix, contents: Contents, declaration: Declaration
     if matrix.naming or (matrix.family == "router" and model_type in _ROUTER_FOLLOWS_CONFIG):
         return False
     if declaration.dialect == "modelopt":
-        return matrix.family == "router" or any(word in matrix.name for word in _FLOAT_IN_VLLM)
+        return matrix.family == "router" or any(word in matrix.name for word in FLOAT_IN_VLLM)
     return matrix.family in ("router", "head")
 
 

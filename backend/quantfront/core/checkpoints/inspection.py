@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 from quantfront.core.base import Finding, errors_in
 from quantfront.core.checkpoints import anatomy, contract, kv_cache, report, support
@@ -18,8 +18,6 @@ from quantfront.core.checkpoints.patterns import PatternError, summarize
 from quantfront.core.checkpoints.runtime_fit import check_methods
 from quantfront.core.checkpoints.scope import Scope
 from quantfront.core.checkpoints.tensors import parts_of
-
-DocumentState = Literal["present", "blank", "missing"]
 
 _MISSING = {"config": "A usable quantization config", "no-config": "A quantization config"}
 
@@ -101,7 +99,7 @@ def inspect(contents: Contents, destination: Destination) -> report.Inspection:
 
 def _check_papers(
     artifact: Artifact, scope: Scope, destination: Destination, issues: Issues
-) -> DocumentState:
+) -> report.DocumentState:
     """Ascend's contract requires the index and the document. Other runtimes do without."""
 
     def lacks(code: str, says: str, missing: str, expected: str) -> None:
@@ -173,7 +171,7 @@ def _capabilities(issues: Issues, traits: list[str]) -> Iterator[tuple[str, repo
         yield name, report.Capability(level=level, reason=reason)
 
 
-def _contract(artifact: Artifact, document: DocumentState) -> report.Contract:
+def _contract(artifact: Artifact, document: report.DocumentState) -> report.Contract:
     declared = artifact.declaration
     read = [
         t.values is not None

@@ -1,6 +1,6 @@
 """The plan for bringing a checkpoint into a runtime, and the proof that it took effect."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import Field
 
@@ -9,13 +9,7 @@ from quantfront.core.base import Frozen
 Outcome = Literal["adopt", "skip", "revise"]
 CheckName = Literal["prefill", "decode", "quantized-modules", "quantized-count", "greedy-output"]
 
-CHECKS: tuple[CheckName, ...] = (
-    "prefill",
-    "decode",
-    "quantized-modules",
-    "quantized-count",
-    "greedy-output",
-)
+CHECKS: tuple[CheckName, ...] = get_args(CheckName)
 
 
 class Divergence(Frozen):

@@ -11,6 +11,8 @@ from quantfront.core.checkpoints.issues import IMPLICIT_FLOAT, Fallback, Level, 
 from quantfront.core.checkpoints.operators import Operator
 from quantfront.core.number_formats import Dialect
 
+DocumentState = Literal["present", "blank", "missing"]
+
 LEVELS: dict[Level, str] = {
     "L0": "config only",
     "L1": "mapping or post-load work",
@@ -39,7 +41,7 @@ class Contract(Frozen):
     tensors: int
     scales_read: int
     scales_unread: int = Field(description="Too large for an inspection. A gate reads them.")
-    deploy_document: Literal["present", "blank", "missing"]
+    deploy_document: DocumentState
 
 
 class Capability(Frozen):

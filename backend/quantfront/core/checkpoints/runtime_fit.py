@@ -4,6 +4,7 @@ from collections import defaultdict
 from functools import cache
 
 from quantfront.core.checkpoints.contents import EXPERT_CLASSES, Contents, Matrix
+from quantfront.core.checkpoints.contract import FLOAT_IN_VLLM
 from quantfront.core.checkpoints.declaration import EVERY_LINEAR, Declaration, Group
 from quantfront.core.checkpoints.destination import Destination
 from quantfront.core.checkpoints.issues import Fault, Issues
@@ -181,7 +182,7 @@ def _check_reading(
     @cache
     def catching(name: str) -> str | None:
         if destination.runtime == "vllm":
-            usual = () if declaration.is_mixed else ("vision_tower", "vision_model")
+            usual = () if declaration.is_mixed else FLOAT_IN_VLLM
             return next((each for each in (*declaration.ignore, *usual) if each in name), None)
         parts = name.split(".")
         return next(

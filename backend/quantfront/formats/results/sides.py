@@ -9,6 +9,7 @@ from tokenizers import Tokenizer
 
 from quantfront.core.base import Finding
 from quantfront.core.evidence import Item
+from quantfront.core.metrics import Metric, Unit
 from quantfront.core.pairs import Pairs, Scores
 from quantfront.core.readings import UNNAMED, Reading, Report, Side
 from quantfront.core.verbosity import LengthUnit
@@ -112,15 +113,20 @@ def side_of(
     )
 
 
+def _total(metric: Metric, scores: Scores) -> tuple[float, Unit]:
+    """As a `Reading` holds it, so a percentage is a fraction."""
+    total = Pairs.of_scores(metric, scores, scores).compare()
+    return total.baseline / (100 if total.unit == "pp" else 1), total.unit
+
+
 def _added_up(reading: Reading, scores: Scores) -> Reading:
     if not scores.weights.any() or not np.diff(scores.ids).all():
         raise FormatError(
             f"The samples of {reading.task} repeat an item, or give no {reading.metric.label} for "
             "each. Give their results file too."
         )
-    total = Pairs.of_scores(reading.metric, scores, scores).compare()
-    metric = reading.metric if total.unit == "pp" else reading.metric.relative()
-    value = total.baseline / (100 if total.unit == "pp" else 1)
+    value, unit = _total(reading.metric, scores)
+    metric = reading.metric if unit == "pp" else reading.metric.relative()
     return reading.model_copy(update={"metric": metric, "value": value, "n": len(scores.ids)})
 
 
@@ -138,8 +144,7 @@ def _doubts(name: str, reading: Reading, scores: Scores) -> Iterator[Finding]:
             fix="Give the whole samples file of that run.",
         )
     elif scores.weights.any() and reading.value is not None:
-        total = Pairs.of_scores(reading.metric, scores, scores).compare()
-        found = total.baseline / (100 if total.unit == "pp" else 1)
+        found, _ = _total(reading.metric, scores)
         if not math.isclose(found, reading.value, rel_tol=_ROUNDING, abs_tol=_ROUNDING):
             yield Finding(
                 code="samples-disagree",
