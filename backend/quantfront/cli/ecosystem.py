@@ -17,9 +17,9 @@ from quantfront.cli.options import (
     Token,
 )
 
-app = typer.Typer()
+app = typer.Typer(rich_help_panel="Other tools")
 mlflow_app = typer.Typer(help="Export a search to MLflow, or import a run.", no_args_is_help=True)
-app.add_typer(mlflow_app, name="mlflow")
+app.add_typer(mlflow_app, name="mlflow", rich_help_panel="Other tools")
 
 TrackingUri = Annotated[str, typer.Option(envvar="MLFLOW_TRACKING_URI", help="MLflow's address.")]
 ClusterPath = Annotated[str | None, typer.Option(help="As the cluster sees it, if that differs.")]

@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import typer
-from rich import box
-from rich.table import Table
 
 from quantfront.cli import terminal
 from quantfront.cli.setup import NO_WORKER, can_run_jobs, connect, open_workspace, records
@@ -67,34 +65,27 @@ def _with_local_files(spec: PlanSpec) -> dict[str, Any]:
 
 
 def _print(result: views.Plan) -> None:
-    stdout = terminal.standard_output()
-    stdout.print(
+    terminal.write(
         f"{result.recipe}, as {result.dialect} for {RUNTIMES[result.runtime].label}.\n"
         f"The model has {format_count(result.parameters)} parameters, and uses "
-        f"{format_count(result.active_parameters)} for each token. Its source is {result.source}.",
-        soft_wrap=True,
+        f"{format_count(result.active_parameters)} for each token. Its source is {result.source}."
     )
-    families = Table("Family", "Weights", "Formats", box=box.SIMPLE_HEAD, pad_edge=False)
+    terminal.write_table(("Family", "Weights", "Formats"), list(_families(result)))
+    costs = [result, result.unquantized] if result.unquantized else [result]
+    terminal.write_table(
+        ("Estimate", *["This recipe", result.source][: len(costs)]),
+        [(label, *map(show, costs)) for label, show in _rows(result)],
+    )
+    terminal.write_findings(result.findings)
+    terminal.write("It can be built." if result.ok else "It is refused.")
+
+
+def _families(result: views.Plan) -> Iterator[tuple[str, str, str]]:
     for family, counts in result.coverage.items():
         total = sum(counts.values())
         labels = {name: "float" if name == "bf16" else FORMATS[name].label for name in counts}
         shares = ", ".join(f"{count / total:.0%} {labels[name]}" for name, count in counts.items())
-        families.add_row(FAMILY_LABELS[family], format_count(total), shares)
-    costs = [result, result.unquantized] if result.unquantized else [result]
-    figures = Table(
-        "Estimate",
-        *["This recipe", result.source][: len(costs)],
-        box=box.SIMPLE_HEAD,
-        pad_edge=False,
-    )
-    for label, show in _rows(result):
-        figures.add_row(label, *map(show, costs))
-    stdout.print(families, figures)
-    for finding in result.findings:
-        stdout.print(
-            f"{finding.severity.capitalize()}: {finding.message} {finding.fix}", soft_wrap=True
-        )
-    stdout.print("It can be built." if result.ok else "It is refused.")
+        yield FAMILY_LABELS[family], format_count(total), shares
 
 
 def _rows(result: views.Plan) -> Iterator[tuple[str, Callable[[Cost], str]]]:

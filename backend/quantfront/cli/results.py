@@ -65,8 +65,7 @@ def _files(baseline: Path | None, candidate: Path | None, tokenizer: Path | None
 
 
 def _print_comparison(result: views.RunComparison) -> None:
-    stdout = terminal.standard_output()
-    stdout.print(f"{result.candidate} against {result.baseline}", soft_wrap=True)
+    terminal.write(f"{result.candidate} against {result.baseline}")
     headings = (
         "Benchmark",
         "Metric",
@@ -90,19 +89,18 @@ def _print_comparison(result: views.RunComparison) -> None:
             terminal.verdict_cell(each.verdict, each.close),
         )
     if result.benchmarks:
-        stdout.print(table)
+        terminal.standard_output().print(table)
     for each in result.benchmarks:
         if each.verbosity:
-            stdout.print(f"{each.name}: {_talk(each.verbosity)}", soft_wrap=True)
+            terminal.write(f"{each.name}: {_talk(each.verbosity)}")
         if each.items_needed and each.verdict == "undecided" and each.items_needed > (each.n or 0):
-            stdout.print(
-                f"{each.name}: at this drop, about {each.items_needed:,} items would decide.",
-                soft_wrap=True,
+            terminal.write(
+                f"{each.name}: at this drop, about {each.items_needed:,} items would decide."
             )
     terminal.write_findings(result.findings)
     if result.unverified:
-        stdout.print(f"Unverified: {', '.join(result.unverified)}.", soft_wrap=True)
-    stdout.print(f"{result.verdict.capitalize()}. {result.reason}", soft_wrap=True)
+        terminal.write(f"Unverified: {', '.join(result.unverified)}.")
+    terminal.write(f"{result.verdict.capitalize()}. {result.reason}")
 
 
 def _talk(verbosity: Verbosity) -> str:
@@ -117,15 +115,11 @@ def _talk(verbosity: Verbosity) -> str:
 
 
 def _print_import(done: views.Import) -> None:
-    stdout = terminal.standard_output()
     if done.baseline:
-        stdout.print(f"The baseline is stored for {', '.join(done.baseline)}.", soft_wrap=True)
+        terminal.write(f"The baseline is stored for {', '.join(done.baseline)}.")
     elif not done.candidates:
-        stdout.print("The baseline was there already.")
+        terminal.write("The baseline was there already.")
     for each in done.candidates:
         repeat = " was there already" if each.repeat else ""
-        stdout.print(
-            f"#{each.candidate_id} {each.name}{repeat}: {each.verdict}. {each.reason}",
-            soft_wrap=True,
-        )
+        terminal.write(f"#{each.candidate_id} {each.name}{repeat}: {each.verdict}. {each.reason}")
     terminal.write_findings(done.findings)

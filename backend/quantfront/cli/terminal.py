@@ -136,7 +136,6 @@ def verdict_cell(verdict: str, close: bool) -> Text:
 
 
 def print_result(search: views.Search) -> None:
-    stdout = standard_output()
     table = Table(
         "#",
         "Recipe",
@@ -164,18 +163,18 @@ def print_result(search: views.Search) -> None:
             style="bold" if candidate.id == search.recommended else "",
         )
     if search.candidates:
-        stdout.print(table)
+        standard_output().print(table)
     for candidate in search.candidates:
         if candidate.stage == "refused" or (candidate.kl and not candidate.benchmarks):
-            stdout.print(f"#{candidate.id}: {candidate.verdict_reason}", soft_wrap=True)
-    stdout.print(search.headline, soft_wrap=True)
+            write(f"#{candidate.id}: {candidate.verdict_reason}")
+    write(search.headline)
     if search.state == "finished":
-        stdout.print(search.stop_reason)
+        write(search.stop_reason or "")
     for candidate in search.candidates:
         if candidate.id == search.recommended:
-            stdout.print(f"Checkpoint: {candidate.checkpoint_path}", soft_wrap=True)
+            write(f"Checkpoint: {candidate.checkpoint_path}")
             for finding in (*candidate.findings, *search.findings):
-                stdout.print(f"Note: {finding.message}", soft_wrap=True)
+                write(f"Note: {finding.message}")
 
 
 def _outcome(search: views.Search, job: views.Job) -> str:
