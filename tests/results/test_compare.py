@@ -230,6 +230,12 @@ def test_an_unclear_table_is_refused_with_its_cause(compare, tmp_path, text, wor
     assert words in compare(path, path, "--baseline-name", "bf16")
 
 
+def test_a_count_in_the_first_column_is_read(compare, tmp_path):
+    (path := tmp_path / "scores.csv").write_text("mmlu_n,model,mmlu\n14042,bf16,75\n14042,fp8,70\n")
+    (result,) = compare(path, path, "--baseline-name", "bf16")["benchmarks"]
+    assert (result["n"], result["method"]) == (14042, "unpaired")
+
+
 def test_a_stated_scale_and_counts_give_a_verdict(compare, tmp_path):
     for name, score in (("bf16", "0.755"), ("fp8", "0.70")):
         (tmp_path / f"{name}.csv").write_text(f'benchmark,score,n\ngsm8k,{score},"14,042"\n')

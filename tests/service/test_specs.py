@@ -4,6 +4,7 @@ from pathlib import Path
 
 import httpx2
 import pytest
+from huggingface_hub import constants as hub_constants
 from huggingface_hub import errors as hub_errors
 
 from quantfront.formats import model_source
@@ -60,6 +61,10 @@ def test_one_answer_names_all_that_is_missing(refused):
         ({"sweep": {"grid": {"bits": [5] * 300}}}, "sweep.grid", "256 points"),
         ({"calibration": {"data": "hub:/etc"}}, "calibration.data.0", "hub:owner/name"),
         ({"limit": 0}, "limit", "greater than 0"),
+        ({"limit": "5%"}, "limit", "It is in percentage points"),
+        ({"limit": "0,5"}, "limit", "bare number"),
+        ({"benchmarks": ["Quiz.XLSX"]}, "benchmarks.0", "Save its sheet as CSV"),
+        ({"calibration": {"data": "chats.ods"}}, "calibration.data.0", "Save its sheet as CSV"),
         ({"limit": "nan"}, "limit", "Input should be"),
     ],
 )
@@ -89,6 +94,11 @@ def test_an_unknown_model_and_benchmark_are_named_together(
     assert "Did you mean 'mmlu'?" in problems["benchmarks.0"]
 
 
+def test_a_hub_out_of_reach_is_not_taken_for_a_misspelling(refused, spec, monkeypatch):
+    monkeypatch.setattr(hub_constants, "HF_HUB_OFFLINE", True)
+    assert "The hub cannot be reached" in refused(spec | {"model": "never/fetched"})["model"]
+
+
 @pytest.mark.parametrize(
     ("file", "content", "words"),
     [
@@ -98,6 +108,7 @@ def test_an_unknown_model_and_benchmark_are_named_together(
             "already quantized",
         ),
         ("config.json", "{", "not valid JSON"),
+        pytest.param("model.safetensors.index.json", "[" * 100_000, "not valid JSON", id="deep"),
         ("config.json", None, "no config.json"),
         ("model.safetensors", None, "no safetensors"),
     ],

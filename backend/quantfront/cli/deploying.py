@@ -7,7 +7,8 @@ import typer
 
 from quantfront.cli.options import CandidateId, Gpu, Json, Ranks, SearchId, Server, Token
 
-app = typer.Typer(rich_help_panel="Checkpoints and runtimes")
+app = typer.Typer()
+_PANEL = "Checkpoints and runtimes"
 
 Folder = Annotated[str, typer.Argument(metavar="DIR", help="A quantized checkpoint's folder.")]
 Runtime = Annotated[str, typer.Option(help="vllm, sglang, trtllm or ascend.")]
@@ -22,7 +23,7 @@ Flags = Annotated[str, typer.Option(help="For a vLLM that is started, as in '--e
 _SPEEDS = "A result of `vllm bench serve` or guidellm"
 
 
-@app.command()
+@app.command(rich_help_panel=_PANEL)
 def inspect(
     folder: Folder,
     runtime: Runtime = "vllm",
@@ -46,7 +47,7 @@ def inspect(
         integrating.inspect(asked, as_json, server, token)
 
 
-@app.command()
+@app.command(rich_help_panel=_PANEL)
 def adapt(
     folder: Folder,
     reason: Annotated[str, typer.Option(help="Why you decided to go on. It is recorded.")],
@@ -71,7 +72,7 @@ def adapt(
         integrating.adapt(asked | {"reason": reason, "accept": accept}, as_json, server, token)
 
 
-@app.command()
+@app.command(rich_help_panel=_PANEL)
 def verify(
     integration: IntegrationId,
     baseline: Annotated[
@@ -96,7 +97,7 @@ def verify(
         integrating.verify(integration, asked | {"flags": flags}, as_json, server, token)
 
 
-@app.command()
+@app.command(rich_help_panel=_PANEL)
 def choose(
     integration: IntegrationId,
     outcome: Annotated[str, typer.Argument(help="adopt, skip or revise.")],
@@ -112,7 +113,7 @@ def choose(
         integrating.choose(integration, {"outcome": outcome, "note": note}, as_json, server, token)
 
 
-@app.command()
+@app.command(rich_help_panel=_PANEL)
 def add(
     search: SearchId,
     folder: Folder,
@@ -131,7 +132,7 @@ def add(
         checking.add(search, {"path": folder, "name": name}, as_json, server, token)
 
 
-@app.command()
+@app.command(rich_help_panel=_PANEL)
 def check(
     candidate: CandidateId,
     endpoint: Endpoint = None,
@@ -158,7 +159,7 @@ def check(
         checking.check(candidate, asked, as_json, server, token)
 
 
-@app.command()
+@app.command(rich_help_panel=_PANEL)
 def import_speed(
     candidate: CandidateId,
     result: Annotated[

@@ -17,15 +17,16 @@ from quantfront.cli.options import (
     Token,
 )
 
-app = typer.Typer(rich_help_panel="Other tools")
+app = typer.Typer()
+_PANEL = "Other tools"
 mlflow_app = typer.Typer(help="Export a search to MLflow, or import a run.", no_args_is_help=True)
-app.add_typer(mlflow_app, name="mlflow", rich_help_panel="Other tools")
+app.add_typer(mlflow_app, name="mlflow", rich_help_panel=_PANEL)
 
 TrackingUri = Annotated[str, typer.Option(envvar="MLFLOW_TRACKING_URI", help="MLflow's address.")]
 ClusterPath = Annotated[str | None, typer.Option(help="As the cluster sees it, if that differs.")]
 
 
-@app.command()
+@app.command(rich_help_panel=_PANEL)
 def survey(
     folder: Annotated[
         str, typer.Argument(help="Exports, recipes, results and AutoQuantize state.")
@@ -41,7 +42,7 @@ def survey(
         planning.survey(folder, as_json, server, token)
 
 
-@app.command()
+@app.command(rich_help_panel=_PANEL)
 def launcher(
     candidate: CandidateId,
     task: Annotated[list[str], typer.Option(help="One of the launcher's tasks. Repeatable.")],

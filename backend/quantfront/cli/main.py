@@ -38,6 +38,7 @@ DEMO_SPEC = {
 }
 
 Host = Annotated[str, typer.Option(help="Where to listen. Loopback only, without accounts.")]
+_RUNNING = "Servers, workers and accounts"
 _RESULTS = "lm-eval's or NeMo Evaluator's results, as a file or a folder, or a CSV of scores."
 
 
@@ -205,7 +206,7 @@ def import_results(
         )
 
 
-@app.command()
+@app.command(rich_help_panel=_RUNNING)
 def serve(
     host: Host = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535)] = DEFAULT_PORT,
@@ -220,7 +221,7 @@ def serve(
         server.serve(host, port, with_worker)
 
 
-@app.command()
+@app.command(rich_help_panel=_RUNNING)
 def worker(
     slot: Annotated[
         list[str] | None,
@@ -242,7 +243,7 @@ def worker(
         working.worker(name, slot or [], cpu, memory_gb, alive_file)
 
 
-@app.command()
+@app.command(rich_help_panel=_RUNNING)
 def migrate() -> None:
     """Bring the database up to date, as every other command does when it starts."""
     from quantfront.cli import setup
@@ -252,7 +253,7 @@ def migrate() -> None:
         typer.echo("The database is up to date.", err=True)
 
 
-@app.command()
+@app.command(rich_help_panel=_RUNNING)
 def doctor(as_json: Json = False) -> None:
     """Check versions, GPU, disk, database and broker. Exits with 1 if one of them must be fixed."""
     from quantfront.cli import doctor, setup
@@ -263,5 +264,5 @@ def doctor(as_json: Json = False) -> None:
 
 app.add_typer(deploying.app)
 app.add_typer(ecosystem.app)
-app.command()(accounts.token)
-app.add_typer(accounts.user_app, name="user")
+app.command(rich_help_panel=_RUNNING)(accounts.token)
+app.add_typer(accounts.user_app, name="user", rich_help_panel=_RUNNING)

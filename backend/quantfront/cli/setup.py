@@ -54,6 +54,7 @@ def command() -> Iterator[None]:
     handler = logging.StreamHandler()
     handler.setFormatter(_Redacting("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(handlers=[handler])
+    logging.getLogger("huggingface_hub").handlers.clear()  # or each warning is printed twice
     for stop_signal in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop_signal, signal.default_int_handler)
     try:
@@ -75,7 +76,7 @@ def command() -> Iterator[None]:
 
 
 def cause_of(error: Exception) -> str:
-    return str(getattr(error, "orig", error)).splitlines()[0]
+    return str(getattr(error, "orig", error)).partition("\n")[0]
 
 
 def read_settings() -> Settings:

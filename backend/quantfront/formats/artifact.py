@@ -12,14 +12,13 @@ from quantfront.core.checkpoints.declaration import Declaration
 from quantfront.core.checkpoints.tensors import Tensor
 from quantfront.formats.declaration import SIDECAR, read_declaration
 from quantfront.formats.errors import FormatError
-from quantfront.formats.model_source import fingerprint_files, parse_json
+from quantfront.formats.model_source import MAX_INDEX_BYTES, fingerprint_files, parse_json
 from quantfront.formats.shards import read_shard
 from quantfront.formats.text import read_text
 
 INDEX = "model.safetensors.index.json"
 MAX_TENSORS = 2_000_000
 
-_MAX_JSON_BYTES = 100_000_000
 _MAX_DOCUMENT_BYTES = 500_000
 _FETCH_AGAIN = "Copy or download the checkpoint again. If that does not help, ask its producer."
 
@@ -88,7 +87,7 @@ class _Folder:
         )
 
     def read_config_alone(self, name: str) -> Artifact:
-        content = parse_json(self._folder / name, name, _MAX_JSON_BYTES)
+        content = parse_json(self._folder / name, name, MAX_INDEX_BYTES)
         config: dict[str, Any] = {} if "quantization" in content else content
         sidecar = self._json(name.removesuffix("config.json") + SIDECAR) if config else content
         self._fault(
@@ -208,7 +207,7 @@ class _Folder:
 
     def _json(self, name: str) -> dict[str, Any] | None:
         try:
-            return parse_json(self._path(name), name, _MAX_JSON_BYTES) if self._has(name) else None
+            return parse_json(self._path(name), name, MAX_INDEX_BYTES) if self._has(name) else None
         except FormatError as error:
             self._fault("index" if name == INDEX else "config", str(error))
             return None

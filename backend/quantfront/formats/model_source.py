@@ -29,6 +29,7 @@ _COMPANIONS = (
 QUANTIZATION_KEYS = ("quantization_config", "compression_config")
 _MOST_BLOCKS = 1024
 MAX_CONFIG_BYTES = 5_000_000
+MAX_INDEX_BYTES = 100_000_000
 _MODEL_FILES = ("config.json", "model*.safetensors", "model.safetensors.index.json", *_COMPANIONS)
 
 
@@ -127,8 +128,9 @@ def fingerprint_files(files: dict[str, Path]) -> str:
 
 
 def parse_json(path: Path, what: str, max_bytes: int = MAX_CONFIG_BYTES) -> dict[str, Any]:
+    text = read_text(path, max_bytes)
     try:
-        content = json.loads(read_text(path, max_bytes))
+        content = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise FormatError(f"{what} is not valid JSON: {error}.") from error
     return content if isinstance(content, dict) else {}
@@ -145,9 +147,10 @@ def _check_weights(folder: Path, name: str) -> None:
     if not any(folder.glob("model*.safetensors")):
         raise FormatError(f"{name} has no safetensors weights, and no other kind is loaded.")
     if (index := folder / "model.safetensors.index.json").exists():
+        content = parse_json(index, f"The weights' index of {name}", MAX_INDEX_BYTES)
         try:
-            shards = set(json.loads(index.read_bytes())["weight_map"].values())
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            shards = set(content["weight_map"].values())
+        except (LookupError, TypeError, AttributeError) as error:
             raise FormatError(f"The weights' index of {name} cannot be read.") from error
         if strays := shards - set(_matching(folder, ("model*.safetensors",))):
             raise FormatError(f"The index of {name} lists {strays.pop()}, which is not its shard.")
@@ -163,7 +166,14 @@ def _hub_problem(name: str, revision: str | None, error: Exception) -> str:
             return f"{name} has no revision '{revision}'."
         case hub_errors.RemoteEntryNotFoundError():
             return f"{name} is no transformers model: it has no config.json."
+        case hub_errors.LocalEntryNotFoundError() if not isinstance(
+            error.__cause__, hub_errors.HfHubHTTPError | hub_errors.FileMetadataError
+        ):
+            return (
+                f"The hub cannot be reached, and {name} is not in this machine's cache. Check the "
+                "network, HTTPS_PROXY and HF_HUB_OFFLINE, or give the model's folder."
+            )
     return (
         f"The model '{name}' is not a folder here and could not be fetched from the hub. "
-        "Check its spelling, the network and, for a private model, HF_TOKEN."
+        "Check its spelling and, for a private or gated model, HF_TOKEN."
     )

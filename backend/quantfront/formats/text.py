@@ -10,6 +10,7 @@ from quantfront.core.passages import to_passages
 from quantfront.formats.errors import FormatError
 
 MAX_TEXT_BYTES = 20_000_000
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
 
 def _python_code() -> str:
@@ -32,6 +33,11 @@ BUILT_IN: dict[str, Callable[[], str]] = {"python-code": _python_code, "python-d
 @cache
 def built_in_passages(name: str) -> list[str]:
     return to_passages(BUILT_IN[name]())
+
+
+def refuse_workbook(name: str) -> None:
+    if name.lower().endswith(_WORKBOOKS):
+        raise FormatError(f"{name} is a workbook. Save its sheet as CSV, in UTF-8.")
 
 
 def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:

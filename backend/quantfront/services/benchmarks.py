@@ -15,7 +15,7 @@ from quantfront.core.passages import PASSAGE_CHARS, Document, split
 from quantfront.formats import questions
 from quantfront.formats.errors import FormatError
 from quantfront.formats.task_names import task_names
-from quantfront.formats.text import BUILT_IN
+from quantfront.formats.text import BUILT_IN, refuse_workbook
 from quantfront.services.inputs import Inputs
 from quantfront.services.validation import suggestion
 from quantfront.settings import Settings
@@ -57,6 +57,7 @@ class Benchmarks:
             return benchmark
         if entry.replace("_", "-") in BUILT_IN or entry.endswith(".txt"):
             return benchmark.model_copy(update=self._text(asked))
+        refuse_workbook(asked.name)
         assert benchmark.task
         task = self._questions(asked) if entry.endswith(questions.SUFFIXES) else self._task(asked)
         name = (

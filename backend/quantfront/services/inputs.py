@@ -14,7 +14,7 @@ from quantfront.core.steps import Origin
 from quantfront.formats import model_source
 from quantfront.formats.documents import HUB_PREFIX, read_hub_data, read_jsonl
 from quantfront.formats.errors import FormatError
-from quantfront.formats.text import BUILT_IN, built_in_passages, read_text
+from quantfront.formats.text import BUILT_IN, built_in_passages, read_text, refuse_workbook
 from quantfront.services.errors import InvalidInput, Problem
 from quantfront.services.validation import suggestion
 from quantfront.services.workspace import Workspace
@@ -62,6 +62,7 @@ class Inputs:
     def text(self, entry: str, others: str = "") -> tuple[str, list[str]]:
         if (name := entry.lower().replace("_", "-")) in BUILT_IN:
             return name, built_in_passages(name)
+        refuse_workbook(entry)
         if not entry.lower().endswith(".txt"):
             raise FormatError(
                 f"'{entry}' is unknown. Use {', '.join(BUILT_IN)}{others} or a .txt file."

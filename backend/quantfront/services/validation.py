@@ -17,6 +17,7 @@ _WANTED = {
     "objective": "Choose memory, throughput or custom.",
     "family": "Choose fp8, nvfp4, w4a16-nvfp4, int4-awq or int8, or list formats.",
     "benchmarks": "List lm-eval tasks, your own files, python-code or python-docs.",
+    "limit": "It is in percentage points, or in % if the metric is no percentage.",
 }
 _MOST_PROBLEMS = 20
 
@@ -63,6 +64,9 @@ def _explain(error: Mapping[str, Any]) -> str:
             return f"This key is unknown.{suggestion(key, _keys(Section))}"
         case "too_short":
             return f"This cannot be empty. {_WANTED.get(key, '')}".strip()
+        case "float_parsing" | "int_parsing":
+            wanted = _WANTED.get(key, "")
+            return f"Write a bare number, with no unit, comma or space. {wanted}".strip()
         case "tuple_type":
             return "This must be a list."
         case "string_pattern_mismatch":

@@ -41,9 +41,10 @@ def read_config(folder: Path) -> Config:
     try:
         config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
     except (ValueError, TypeError, StrictDataclassError) as error:
+        cause = str(error).partition("\n")[0]
         raise FormatError(
             f"transformers {version('transformers')} cannot build this model, and code that comes "
-            f"with a model is never run. {str(error).splitlines()[0]}"
+            f"with a model is never run. {cause}"
         ) from error
     _model_class(config)
     return config

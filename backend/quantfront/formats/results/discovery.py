@@ -18,7 +18,7 @@ from quantfront.formats.results.run import Run, mapping
 from quantfront.formats.results.score_cells import Scale
 from quantfront.formats.results.score_table import read_scores
 from quantfront.formats.spec_file import parse_yaml
-from quantfront.formats.text import read_text
+from quantfront.formats.text import read_text, refuse_workbook
 
 MAX_FILES = 1000
 TOKENIZER = "tokenizer.json"
@@ -119,14 +119,16 @@ def _read(path: Path) -> Run:
         if "results" in mapping(content):
             return read_nemo(content, path.stem)
     elif _suffix(path) == ".json":
+        text = read_text(path)
         try:
             # Half of a surrogate pair is valid JSON, but could not be stored or shown.
-            text = json.dumps(json.loads(read_text(path)), ensure_ascii=False)
+            text = json.dumps(json.loads(text), ensure_ascii=False)
             content = json.loads(text.encode(errors="replace"))
         except (ValueError, RecursionError) as error:
             raise FormatError(f"{path.name} is not valid JSON: {error}.") from error
         if mapping(mapping(content).get("results")):
             return read_results(content, path.stem)
+    refuse_workbook(path.name)
     raise FormatError(f"{path.name} is none of these: {_KINDS}.")
 
 

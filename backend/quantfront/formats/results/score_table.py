@@ -91,9 +91,7 @@ class _Sheet:
         for index in self._scored:
             heading, key = self._header[index], self._keys[index]
             label = _PERCENT_MARK.sub("", heading).strip()
-            beside = [
-                self._first(f"{key}_({each})") or self._first(each) for each in (_COUNT, _STDERR)
-            ]
+            beside = [self._first(f"{key}_({each})", each) for each in (_COUNT, _STDERR)]
             for number, row in self._rows:
                 model, benchmark, n, stderr, *named = (
                     "" if i is None else row[i]
@@ -141,8 +139,8 @@ class _Sheet:
     def _all(self, pattern: str) -> list[int]:
         return [index for index, key in enumerate(self._keys) if re.fullmatch(pattern, key)]
 
-    def _first(self, pattern: str) -> int | None:
-        return next(iter(self._all(pattern)), None)
+    def _first(self, *patterns: str) -> int | None:
+        return next((index for pattern in patterns for index in self._all(pattern)), None)
 
 
 def _is_header(keys: list[str]) -> bool:
