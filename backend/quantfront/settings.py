@@ -6,6 +6,7 @@ import shlex
 import shutil
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -60,6 +61,10 @@ class Settings(BaseSettings):
     def _is_redis(cls, url: SecretStr | None) -> SecretStr | None:
         if url and not url.get_secret_value().startswith(("redis://", "rediss://")):
             raise ValueError("it must start with redis:// or rediss://")
+        try:
+            _ = url and urlsplit(url.get_secret_value()).port
+        except ValueError:  # whose text would show a part of the password
+            raise ValueError("its port is no number. In a password, write / as %2F") from None
         return url
 
 

@@ -43,3 +43,16 @@ def test_each_fault_of_one_machine_is_found(cli, workspace, tmp_path, monkeypatc
     )
     monkeypatch.setenv("QUANTFRONT_HOME", str(workspace.settings.embedded_database / "below"))
     assert "disk" in checks(cli)[0]
+
+
+def test_a_mistyped_address_makes_no_file_and_shows_no_password(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("QUANTFRONT_DATABASE_URL", f"sqlite:///{tmp_path}/typo.db")
+    assert (checks(cli)[1]["database"]["status"], list(tmp_path.glob("*.db"))) == ("warning", [])
+    monkeypatch.setenv("QUANTFRONT_BROKER_URL", "redis://:secret/x@127.0.0.1:1/0")
+    done = cli("doctor")
+    assert (done.exit_code, "%2F" in done.output, "secret" in done.output) == (2, True, False)
+
+
+def test_the_fix_names_the_extra_that_is_at_fault(cli, monkeypatch):
+    monkeypatch.setattr(doctor, "requires", lambda _: ['pydantic<1; extra == "mlflow"'])
+    assert "[mlflow]" in checks(cli)[1]["versions"]["fix"]

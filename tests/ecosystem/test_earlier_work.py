@@ -1,7 +1,9 @@
 """A folder of what stock ModelOpt and lm-eval leave behind."""
 
 import json
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -9,7 +11,7 @@ import torch
 from benchmarks.stock import autoquantize
 from quantfront.core.recipe import Recipe
 from quantfront.formats.errors import FormatError
-from quantfront.services import annotations, reading, recipes, searches
+from quantfront.services import annotations, earlier_results, reading, recipes, searches
 from quantfront.services.actors import local_user
 from quantfront.services.paging import Window
 from quantfront.services.validation import parse_spec
@@ -17,6 +19,8 @@ from quantfront_worker.engine import autoquantize as scoring
 from quantfront_worker.engine.structure import read_structure
 from quantfront_worker.steps import sensitivity
 from tests.support.engine import batches, exported
+from tests.support.runs import outcomes, write_run
+from tests.support.scripted import Scripted
 from tests.support.workers import drain
 
 
@@ -71,11 +75,60 @@ def test_a_search_goes_on_from_it(cli, workspace, folder, tiny_model, tmp_path, 
     assert [job.title for job in search.jobs if "FP8" in job.title] == []  # it is not built again
     assert recipes.get_sensitivity(workspace, key).read_from == "state.pth"
     assert not (tmp_path / "sprung").exists()
-    (note,) = annotations.list_notes(workspace, key, Window()).items
-    assert "notes.txt: unrecognised" in note.text
+    notes = "".join(each.text for each in annotations.list_notes(workspace, key, Window()).items)
+    assert ("notes.txt: unrecognised" in notes, "scores.csv: imported" in notes) == (True, True)
 
     groups = {module.name: module.group for module in read_structure(tiny_model).decoder}
     with pytest.raises(FormatError, match=r"did not score .* in int8"):
         scoring.read_sensitivity(folder / "state.pth", groups, ("int8", "bf16"))
     with pytest.raises(FormatError, match="gave other no score"):
         scoring.read_sensitivity(folder / "state.pth", groups | {"other": "other"}, ("fp8", "bf16"))
+
+
+@pytest.fixture
+def results(workspace, spec, tmp_path):
+    """Starts a search on a folder, and gives the verdicts of its imports, and its notes."""
+    (work := tmp_path / "work").mkdir()
+
+    def run(**files):
+        for name, (model, lost, args) in files.items():
+            model = model or spec["model"]
+            write_run(work / name, outcomes(lost), model=model, task="python-docs", args=args)
+        asked = parse_spec(spec | {"earlier_work": str(work), "budget": {"candidates": 1}})
+        key = searches.create_or_resume(workspace, local_user(), asked, tmp_path)
+        drain(workspace, Scripted())
+        found = reading.get_search(workspace, key).candidates
+        notes = annotations.list_notes(workspace, key, Window()).items
+        return [c.verdict for c in found if c.selection == "imported"], [n.text for n in notes]
+
+    return run
+
+
+@pytest.mark.parametrize("is_named_alike", [False, True])
+def test_a_quantized_run_is_never_taken_for_the_baseline(results, spec, is_named_alike):
+    alike = (f"/exports/int4/{Path(spec['model']).name}", 90, "")
+    quantized = alike if is_named_alike else (None, 90, "load_in_4bit=True")
+    verdicts, _ = results(a=(None, 0, ""), b=quantized, c=("/exports/nvfp4", 80, ""))
+    assert (verdicts[-1], "pass" in verdicts) == ("fail", False)
+
+
+def test_baselines_that_disagree_are_both_left_out(results):
+    verdicts, notes = results(a=(None, 0, ""), b=(None, 90, ""), c=("/exports/nvfp4", 80, ""))
+    assert (verdicts, "".join(notes).count("has another score")) == ([], 2)
+
+
+def test_an_import_that_was_cut_short_is_taken_up_on_resuming(results, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(earlier_results, "take_in", lambda *_: None)
+        assert results(a=(None, 0, ""), b=("/exports/nvfp4", 80, ""))[0] == []
+    verdicts, notes = results()
+    assert (verdicts, len(notes), results()) == (["fail"], 2, (verdicts, notes))
+
+
+def test_a_faulty_recipe_and_a_long_list_do_not_stop_a_search(results, tmp_path):
+    (tmp_path / "work" / "a.yaml").write_text("base: foo")
+    for number in range(100):
+        (tmp_path / "work" / f"log-{number}.txt").touch()
+    (note,) = (each for each in results()[1] if each.startswith("Earlier work"))
+    listed, left = re.search(r"(?s)(.*)\nAnd (\d+) more.$", note).groups()
+    assert ("a.yaml: unrecognised" in listed, listed.count("\n") + int(left)) == (True, 101)

@@ -47,6 +47,11 @@ def test_both_configs_run_and_differ_only_in_what_they_serve(cli, searched, tmp_
     for faulty in ("a b", "${oc.env:HF_TOKEN}"):
         refused = cli("launcher", ours.id, *TASKS, "--out", out, "--checkpoint-path", faulty)
         assert "takes only letters" in refused.stderr
+    same = ("--checkpoint-path", "/weights", "--baseline-path", "/weights/")
+    assert "one folder" in cli("launcher", ours.id, *TASKS, "--out", out, *same).stderr
+    assert (
+        "cannot be written" in cli("launcher", ours.id, *TASKS, "--out", out / "track.yaml").stderr
+    )
 
 
 @pytest.mark.parametrize("runtime", ["sglang", "trtllm"])

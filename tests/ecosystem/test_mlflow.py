@@ -91,6 +91,30 @@ def test_a_run_with_metrics_alone_is_never_guessed_at(cli, mlflow, workspace, se
     assert "MLflow: " in cli("mlflow", "import", 1, "0" * 32).stderr
 
 
+@pytest.mark.parametrize(
+    ("name", "metrics", "words"),
+    [
+        ("int4", {"quantized/quiz/acc": 0.4, "reference/quiz/acc": 0.8}, "several models' scores"),
+        ("int4", {"quiz_pro/acc": 0.8, "quiz/anatomy/acc": 0.8}, "no metric that is named after"),
+        ("int4", {"quiz/f1": 0.8}, "has no acc for quiz"),
+        ("int4", {"quiz/acc": 0.8, "quiz/n": math.inf}, "not a whole number"),
+        ("eval", {"quiz/acc": 0.4}, "has the baseline's name"),
+    ],
+)
+def test_another_score_is_never_taken_for_the_candidates(
+    cli, mlflow, workspace, searched, name, metrics, words
+):
+    searched(**TRACKING)
+    baseline, run = (mlflow.create_run("0", run_name=each).info.run_id for each in ("eval", name))
+    mlflow.log_metric(baseline, "eval/quiz/acc", 0.8)
+    mlflow.log_dict(baseline, {"loss": 1}, "train_results.json")
+    for key, value in metrics.items():
+        mlflow.log_metric(run, key, value)
+    options = ("--baseline", baseline, "--metric", "acc", "--scale", "fraction")
+    assert words in cli("mlflow", "import", 1, run, *options).stderr
+    assert len(reading.get_search(workspace, 1).candidates) == 1
+
+
 def test_a_server_that_is_down_is_named(cli, searched, monkeypatch):
     searched(**TRACKING)
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")

@@ -2,12 +2,14 @@
 
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
 from importlib.metadata import PackageNotFoundError, requires, version
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Literal
 
 import typer
@@ -68,22 +70,24 @@ def _print(result: Checkup) -> None:
 
 
 def _versions() -> Found:
-    if misfits := list(_misfits()):
-        extra = "worker" if setup.can_run_jobs() else "team"
-        return "error", f"{'; '.join(misfits)}.", setup.how_to_install(extra)
+    if misfits := dict(_misfits()):
+        extras = {name for each in misfits.values() for name in re.findall(r'"(\w+)"', each)}
+        fix = setup.how_to_install(",".join(sorted(extras)) or "team")
+        return "error", f"{'; '.join(misfits)}.", fix
     return "ok", f"Quantfront {version('quantfront')} on Python {platform.python_version()}.", ""
 
 
-def _misfits() -> Iterator[str]:
+def _misfits() -> Iterator[tuple[str, str]]:
+    """Each with its marker, which names its extra."""
     for needed in map(Requirement, requires("quantfront") or ()):
-        if "dev" in str(needed.marker):
+        if "dev" in (marker := str(needed.marker)):
             continue
         try:
             if not needed.specifier.contains(installed := version(needed.name), prereleases=True):
-                yield f"{needed.name} is {installed}, and must be {needed.specifier}"
+                yield f"{needed.name} is {installed}, and must be {needed.specifier}", marker
         except PackageNotFoundError:
             if not needed.marker:
-                yield f"{needed.name} is missing"
+                yield f"{needed.name} is missing", ""
 
 
 def _worker() -> Found:
@@ -130,6 +134,8 @@ def _database(settings: Settings) -> Found:
         return "ok", "SQLite. It is made by the first command that needs it.", ""
     try:
         database = Database(settings)
+        if database.is_embedded and not Path(file := database.engine.url.database or "").exists():
+            return "warning", f"There is no file {file}.", "If that is right: quantfront migrate"
         stored, known = database.revisions()
     except ModuleNotFoundError:
         return "error", "Postgres needs the team extra.", setup.how_to_install("team")

@@ -93,7 +93,7 @@ def import_run(
     run: Annotated[str | None, typer.Argument(help="The id of the candidate's run.")] = None,
     baseline: Annotated[str | None, typer.Option(help="The id of the baseline's run.")] = None,
     name: Annotated[str | None, typer.Option(help="The candidate's.")] = None,
-    metric: Annotated[str | None, typer.Option(help="For a run that has no results file.")] = None,
+    metric: Annotated[str | None, typer.Option(help="Read this metric, and no file.")] = None,
     checkpoint: Checkpoint = None,
     figure: Figures = None,
     scale: Scale = None,

@@ -42,9 +42,12 @@ def write_launch(
     paths = {folder / f"{name}.yaml": text for name, text in files.items()}
     if edited := [p for p, text in paths.items() if p.exists() and p.read_bytes() != text.encode()]:
         raise InvalidInput(f"{edited[0]} exists, with other content. Choose another --out.")
-    folder.mkdir(parents=True, exist_ok=True)
-    for path, text in paths.items():
-        path.write_text(text, "utf-8")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for path, text in paths.items():
+            path.write_text(text, "utf-8")
+    except OSError as error:
+        raise InvalidInput(f"{folder} cannot be written: {error.strerror}.") from error
     here, results = shlex.quote(str(folder)), launch.output_dir.rstrip("/")
     terminal.write("Run both, then start a search that tracks them, and import into it:")
     for side in ("baseline", "candidate"):
@@ -55,6 +58,7 @@ def write_launch(
         f"--checkpoint {launch.checkpoint_path} "
         f"--figure active_gb={(candidate.active_bytes or 0) / 1e9:.6g}"
     )
+    terminal.write("A search has one baseline: for a later candidate, skip its run and --baseline.")
 
 
 def _tracking_spec(search: views.Search, launch: Launch) -> dict[str, Any]:

@@ -70,7 +70,7 @@ def import_runs(
             if not run_id:
                 return None
             (folder := Path(scratch, side)).mkdir()
-            run = tracking.fetch(run_id, folder)
+            run = tracking.fetch(run_id, None if metric else folder)
             if run.is_ours:
                 raise InvalidInput(f"Quantfront exported run {run_id}, so it is no new evidence.")
             if not run.has_files:

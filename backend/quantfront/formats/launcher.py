@@ -38,6 +38,8 @@ class Launch(Section):
     def _is_whole(self) -> Self:
         if bool(self.slurm_host) != bool(self.slurm_account):
             raise ValueError("give both --slurm-host and --slurm-account, or neither")
+        if self.checkpoint_path.rstrip("/") == (self.baseline_path or "").rstrip("/"):
+            raise ValueError("the baseline and the checkpoint cannot be one folder")
         return self
 
 

@@ -1,6 +1,7 @@
 """Tags and notes on a search, and archiving it."""
 
 from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
 
 from quantfront.redaction import redact
 from quantfront.services import events, requests, views
@@ -10,6 +11,8 @@ from quantfront.services.idempotency import Once
 from quantfront.services.paging import Window, page_of
 from quantfront.services.workspace import Workspace, find, lock_search
 from quantfront.store.models import CandidateRow, NoteRow, SearchRow, TagRow
+
+_LIST_CHARS = 3900
 
 
 def set_tags(workspace: Workspace, actor: Actor, search_id: int, tags: list[str]) -> list[str]:
@@ -47,13 +50,31 @@ def add_note(
         about = note.candidate_id
         if about is not None and find(session, CandidateRow, about).search_id != search_id:
             raise InvalidInput(f"Candidate {about} belongs to another search.")
-        text = redact(note.text)
-        row = NoteRow(search_id=search_id, candidate_id=about, author=actor.name, text=text)
-        session.add(row)
-        session.flush()
+        row = _write(session, actor, search_id, note.text, about)
         once.remember(session, row.id)
-        events.emit(session, search_id, "search.noted", text, author=actor.name, candidate_id=about)
         return views.Note.model_validate(row)
+
+
+def note_list(
+    session: Session, actor: Actor, search_id: int, heading: str, lines: list[str]
+) -> None:
+    """Call this with the search locked. What does not fit is counted."""
+    text = "\n".join([heading, *lines])
+    if len(text) > _LIST_CHARS:
+        text = text[:_LIST_CHARS].rpartition("\n")[0]
+        left = len(lines) - text.count("\n")
+        text += f"\nAnd {left} more."
+    _write(session, actor, search_id, text)
+
+
+def _write(
+    session: Session, actor: Actor, search_id: int, text: str, about: int | None = None
+) -> NoteRow:
+    row = NoteRow(search_id=search_id, candidate_id=about, author=actor.name, text=redact(text))
+    session.add(row)
+    session.flush()
+    events.emit(session, search_id, "search.noted", row.text, author=actor.name, candidate_id=about)
+    return row
 
 
 def list_notes(workspace: Workspace, search_id: int, window: Window) -> views.Page[views.Note]:

@@ -11,6 +11,7 @@ from quantfront.core.capacity import Slot, takers
 from quantfront.core.states import JobState
 from quantfront.core.steps import (
     AdmitResult,
+    ProfileResult,
     Progress,
     QuantizeResult,
     StepFailure,
@@ -100,8 +101,9 @@ def complete(workspace: Workspace, claim: Claim, result: StepResult) -> bool:
             # An earlier call may have committed without hearing so.
             if session.get_one(CandidateRow, candidate_id).checkpoint != result.checkpoint:
                 workspace.artifacts.remove_checkpoint(result.checkpoint)
-    if job and job.search_id and job.kind == "profile":  # files are read with no lock held
-        earlier_results.take_in(workspace, job.search_id)
+        search_id = session.get_one(JobRow, claim.job_id).search_id
+    if search_id and isinstance(result, ProfileResult):  # files are read with no lock held
+        earlier_results.take_in(workspace, search_id)
     return bool(job)
 
 

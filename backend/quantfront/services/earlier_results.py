@@ -3,55 +3,57 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from sqlalchemy import select
+
 from quantfront.formats.errors import FormatError
-from quantfront.formats.results.discovery import result_files
 from quantfront.services import annotations, imports, requests, surveys
 from quantfront.services.actors import Actor
 from quantfront.services.comparing import ResultFiles
 from quantfront.services.errors import ServiceError
 from quantfront.services.inputs import Inputs
-from quantfront.services.workspace import Workspace, find
-from quantfront.store.models import SearchRow
+from quantfront.services.workspace import Workspace, find, lock_search
+from quantfront.store.models import CandidateRow, NoteRow, SearchRow
 
-_NOTE_CHARS = 4000
+_HEADING = "Earlier results:"
+_AT_ODDS = "Another run of the baseline has another score. Import the right one yourself."
 
 
 def take_in(workspace: Workspace, search_id: int) -> None:
-    """A note on the search says what became of each file."""
+    """Its last step is a note. Until that stands, calling this again takes up the rest."""
     with workspace.db.read() as session:
         search = find(session, SearchRow, search_id)
-    if folder := search.target.earlier_work:
-        actor = Actor(search.owner, "member")
-        try:
-            # The folder was allowed when the search began.
-            earlier = surveys.look_through(Inputs(workspace, Path(folder)), folder)
-            lines = list(_outcomes(workspace, actor, search, earlier))
-        except FormatError as error:
-            lines = [str(error)]
-        note = requests.NewNote(
-            text="\n".join([f"Earlier work in {folder}:", *lines])[:_NOTE_CHARS]
-        )
-        annotations.add_note(workspace, actor, search_id, note)
+        if not (folder := search.target.earlier_work):
+            return
+        notes = select(NoteRow.id).filter_by(search_id=search_id)
+        is_done = session.scalar(notes.where(NoteRow.text.startswith(_HEADING)))
+        if is_done or not session.scalar(select(CandidateRow.id).filter_by(search_id=search_id)):
+            return
+    actor = Actor(search.owner, "member")
+    try:
+        # The folder was allowed when the search began. Only an export's links could lead out.
+        earlier = surveys.look_through(Inputs(workspace, Path(folder)), folder, skipped={"model"})
+        lines = list(_outcomes(workspace, actor, search, earlier))
+    except FormatError as error:
+        lines = [str(error)]
+    with workspace.db.write() as session:
+        lock_search(session, search_id)
+        annotations.note_list(session, actor, search_id, _HEADING, lines or ["There are none."])
 
 
 def _outcomes(
     workspace: Workspace, actor: Actor, search: SearchRow, earlier: surveys.Earlier
 ) -> Iterator[str]:
-    def inside(path: Path) -> list[Path]:
-        return [each for each in result_files(path) if not each.is_symlink()]
-
-    refusals, baselines = {}, earlier.baseline_files(search.source.name)
-    for path in sorted(earlier.runs, key=lambda path: path not in baselines):
-        files, options = ResultFiles([], inside(path)), requests.ImportOptions()
-        if path in baselines and earlier.runs[path][0].is_row:
-            own = Path(search.source.name).name.casefold()
-            name = next(r.name for r in earlier.runs[path] if Path(r.name).name.casefold() == own)
-            options = requests.ImportOptions(baseline_name=name)
-        elif path in baselines:
-            files = ResultFiles(inside(path), [])
+    """Refusals come first."""
+    baselines, at_odds = earlier.baselines(search.source.name)
+    yield from (f"{earlier.name_of(path)}: not imported. {_AT_ODDS}" for path in sorted(at_odds))
+    done = []
+    for path in sorted(earlier.runs.keys() - at_odds, key=lambda p: (p not in baselines, p)):
+        own, found = baselines.get(path), surveys.unlinked_results(path)
+        files = ResultFiles(found, []) if own and not own.is_row else ResultFiles([], found)
+        options = requests.ImportOptions(baseline_name=own.name if own and own.is_row else None)
         try:
             imports.add(workspace, actor, search.id, files, options)
+            done.append(f"{earlier.name_of(path)}: imported{', with the baseline' * bool(own)}.")
         except (FormatError, ServiceError) as error:
-            refusals[str(path.relative_to(earlier.folder))] = f"not imported. {error}"
-    for each in sorted(earlier.finds, key=lambda each: each.kind == "unrecognised"):
-        yield f"{each.path}: {refusals.get(each.path) or f'{each.kind}. {each.detail}'}"
+            yield f"{earlier.name_of(path)}: not imported. {error}"
+    yield from done

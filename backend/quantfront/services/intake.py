@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
 from quantfront.core.base import digest
@@ -35,8 +34,8 @@ class Pinned:
 
     @property
     def fingerprint(self) -> str:
-        """Recipes and the mode are left out, so that changing them continues the search."""
-        return digest(self.source, self.target)
+        """Recipes, the mode and defaults are left out: a change or a new key keeps the search."""
+        return digest(self.source, self.target.model_dump(exclude_defaults=True))
 
 
 def pin(workspace: Workspace, spec: Spec, author: str, base: Path | None) -> Pinned:
@@ -64,19 +63,30 @@ def pin(workspace: Workspace, spec: Spec, author: str, base: Path | None) -> Pin
     with inputs.checking("earlier_work"):
         if spec.earlier_work:
             earlier = surveys.look_through(inputs, spec.earlier_work, author)
-            target = _with_earlier(target, spec.model, earlier)
-            why = "A recipe from earlier work."
-            own = (drafter.one(each, "earlier_work", why, exempt=False) for each in earlier.recipes)
-            drafts += [*earlier.exports, *chain.from_iterable(own)]
+            drafts += [*earlier.exports, *_sound_recipes(earlier, drafter, inputs)]
     with inputs.checking("model"):
         source = inputs.model(spec.model, spec.revision)
     inputs.finish("spec")
+    target = _with_earlier(target, source.name, earlier) if earlier else target
     return Pinned(source, target, spec.mode, drafts, earlier=earlier)
+
+
+def _sound_recipes(earlier: surveys.Earlier, drafter: Drafter, inputs: Inputs) -> list[Draft]:
+    """Nobody asked for one of these by name, so a faulty one is only left out."""
+    drafts, known = [], len(inputs.problems)
+    for name, recipe in earlier.recipes.items():
+        made = drafter.one(recipe, "earlier_work", "A recipe from earlier work.", exempt=False)
+        if faults := inputs.problems[known:]:
+            earlier.record(name, "unrecognised", faults[0].message)
+            del inputs.problems[known:]
+        else:
+            drafts += made
+    return drafts
 
 
 def _with_earlier(target: Target, model: str, earlier: surveys.Earlier) -> Target:
     """The baseline's outcomes can be reused only from a run that has its samples."""
-    files = (p for p in earlier.baseline_files(model) if earlier.runs[p][0].samples)
+    files = (path for path, run in earlier.baselines(model)[0].items() if run.samples)
     found = next(files, None) if any(each.task for each in target.benchmarks) else None
     results = target.baseline_results or (found and str(found))
     return target.model_copy(

@@ -72,6 +72,10 @@ def read_parcel(
     elif is_table:
         own = baseline and baseline.is_row and baseline.name.casefold()
         runs = [run for run in runs if run.readings and run.name.casefold() != own]
+        if not runs and files.baseline and baseline:
+            raise FormatError(
+                f"The candidate has the baseline's name, {baseline.name}. Give it another."
+            )
     if len(runs) > _MOST_AT_ONCE:
         raise FormatError(f"An import holds {_MOST_AT_ONCE} candidates at most.")
     if len(runs) > 1 and (options.checkpoint or options.figures):

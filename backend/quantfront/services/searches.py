@@ -7,7 +7,18 @@ from sqlalchemy.orm import Session
 
 from quantfront.core.spec import Spec
 from quantfront.core.states import ACTIVE
-from quantfront.services import events, imports, intake, jobs, loop, mixing, steering, tracking
+from quantfront.services import (
+    annotations,
+    earlier_results,
+    events,
+    imports,
+    intake,
+    jobs,
+    loop,
+    mixing,
+    steering,
+    tracking,
+)
 from quantfront.services.actors import Actor
 from quantfront.services.errors import Conflict
 from quantfront.services.idempotency import Once
@@ -48,7 +59,8 @@ def create_or_resume(workspace: Workspace, actor: Actor, spec: Spec, base: Path)
                 pinned.drafts, pinned.target, search.target, workspace.artifacts
             )
             steering.take_in(session, search, drafts)
-        return search_id
+    earlier_results.take_in(workspace, search_id)
+    return search_id
 
 
 def pause(workspace: Workspace, actor: Actor, search_id: int) -> None:
@@ -92,6 +104,11 @@ def _start(session: Session, actor: Actor, pinned: intake.Pinned) -> int:
     session.add(search)
     session.flush()
     events.emit(session, search.id, "search.created", source.name, author=actor.name)
+    if earlier := pinned.earlier:
+        finds = sorted(earlier.finds.values(), key=lambda each: each.kind != "unrecognised")
+        lines = [f"{each.path}: {each.kind}. {each.detail}" for each in finds]
+        heading = f"Earlier work in {earlier.folder}:"
+        annotations.note_list(session, actor, search.id, heading, lines)
     if pinned.mode == "track":
         tracking.add_row(session, search, "baseline", "Baseline", "baseline")
     else:

@@ -1,5 +1,7 @@
 """Say what a folder of earlier work holds, and make of it what a search can go on from."""
 
+from collections import defaultdict
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
@@ -37,23 +39,35 @@ _UNUSED: dict[Lead, str] = {
 @dataclass
 class Earlier:
     folder: Path
-    finds: list[views.Find] = field(default_factory=list)
+    finds: dict[str, views.Find] = field(default_factory=dict)  # by their paths
     exports: list[Draft] = field(default_factory=list)
-    recipes: list[RecipeSpec] = field(default_factory=list)
+    recipes: dict[str, RecipeSpec] = field(default_factory=dict)  # by the path of its find
     runs: dict[Path, list[Run]] = field(default_factory=dict)
 
     @property
     def survey(self) -> views.Survey:
-        return views.Survey(folder=str(self.folder), finds=self.finds)
+        return views.Survey(folder=str(self.folder), finds=list(self.finds.values()))
 
-    def baseline_files(self, model: str) -> list[Path]:
-        """The results whose model has this one's name."""
-        wanted = PurePath(model).name.casefold()
-        return [
+    def name_of(self, path: Path) -> str:
+        return printable(str(path.relative_to(self.folder)), 1000)
+
+    def record(self, name: str, kind: views.FindKind, detail: str) -> None:
+        self.finds[name] = views.Find(path=name, kind=kind, detail=printable(detail, 500))
+
+    def baselines(self, model: str) -> tuple[dict[Path, Run], set[Path]]:
+        """This model's runs, and the files that are left out because they disagree on a score."""
+        own = [(p, run) for p, runs in self.runs.items() for run in runs if _is_of(run, model)]
+        scores = defaultdict(set)
+        for path, run in own:
+            for each in run.readings:
+                scores[each.task.casefold(), each.metric].add((path, each.value))
+        at_odds = {
             path
-            for path, runs in self.runs.items()
-            if any(PurePath(run.name).name.casefold() == wanted for run in runs)
-        ]
+            for found in scores.values()
+            if len({value for _, value in found}) > 1
+            for path, _ in found
+        }
+        return {path: run for path, run in own if path not in at_odds}, at_odds
 
 
 def survey(workspace: Workspace, entry: str, base: Path | None = None) -> views.Survey:
@@ -64,19 +78,31 @@ def survey(workspace: Workspace, entry: str, base: Path | None = None) -> views.
     return found.survey
 
 
-def look_through(inputs: Inputs, entry: str, author: str = "") -> Earlier:
+def look_through(
+    inputs: Inputs, entry: str, author: str = "", skipped: Container[Lead] = ()
+) -> Earlier:
     earlier = Earlier(inputs.path(entry))
-    leads = list(leads_in(earlier.folder))
+    leads = [(path, lead) for path, lead in leads_in(earlier.folder) if lead not in skipped]
     for path, lead in sorted(leads, key=lambda each: each[1] == "samples"):
-        name = printable(str(path.relative_to(earlier.folder)), 1000)
         if any(path in run.samples.values() for runs in earlier.runs.values() for run in runs):
             continue
         try:
             found = _take(earlier, inputs, path, lead, author)
         except (FormatError, InvalidInput, OSError) as error:
             found = "unrecognised", str(error)
-        earlier.finds.append(views.Find(path=name, kind=found[0], detail=printable(found[1], 500)))
+        earlier.record(earlier.name_of(path), *found)
     return earlier
+
+
+def unlinked_results(path: Path) -> list[Path]:
+    return [each for each in result_files(path) if not each.is_symlink()]
+
+
+def _is_of(run: Run, model: str) -> bool:
+    """An export's folder often has its model's name, so a tool's run must have the whole path."""
+    if run.is_row:
+        return run.name.casefold() in (model.casefold(), PurePath(model).name.casefold())
+    return {each.model.rstrip("/").casefold() for each in run.readings} == {model.casefold()}
 
 
 def _take(
@@ -91,17 +117,14 @@ def _take(
         earlier.exports.append(draft)
         return "export", schemes
     if lead == "yaml" and not path.name.lower().startswith("results"):
-        earlier.recipes.append(recipe := read_recipe_file(path))
+        recipe = earlier.recipes[earlier.name_of(path)] = read_recipe_file(path)
         return "recipe", "ModelOpt's." if recipe.modelopt else "Quantfront's."
-    files = [each for each in result_files(path) if inputs.may_read(each.resolve())]
-    runs = earlier.runs[path] = read_runs(files)
+    runs = earlier.runs[path] = read_runs(unlinked_results(path))
     return "results", "; ".join(f"{run.name} on {', '.join(main_tasks(run))}" for run in runs) + "."
 
 
 def _export(inputs: Inputs, folder: Path, author: str) -> tuple[Draft, str]:
     contents = sort_tensors(read_artifact(folder, may_read=inputs.may_read))
-    if not contents.artifact.declaration:
-        raise FormatError("A model that is not quantized.")
     if errors := errors_in(contents.artifact.findings):
         raise FormatError(errors[0].message)
     origin = inputs.origin_of(folder, contents)

@@ -12,7 +12,9 @@ from typing import Any
 
 _KEY = "quantfront.key"
 _MOST_ARTIFACTS = 5000
-_RESULT_FILE = re.compile(r"(?i)(result|samples|scores)[^/]*\.(jsonl?|ya?ml|csv|tsv)$")
+_RESULT_FILE = re.compile(
+    r"(?i)((result|samples|scores)[^/]*\.(jsonl?|ya?ml|csv|tsv)|\d{4}-\d\d-\d\dT[\d.-]+\.json)$"
+)
 
 
 class TrackingError(Exception):
@@ -54,11 +56,11 @@ class MlflowServer:
             place = found.experiment_id if found else self._client.create_experiment(experiment)
             return [self._mirror(place, record) for record in records]
 
-    def fetch(self, run_id: str, folder: Path) -> Fetched:
-        """Its files of results go into `folder`. Weights and all else stay where they are."""
+    def fetch(self, run_id: str, folder: Path | None) -> Fetched:
+        """Its files of results go into `folder`, if any. Weights and all else stay there."""
         with _explained():
             run = self._client.get_run(run_id)
-            paths = list(filter(_RESULT_FILE.search, self._artifacts(run_id)))
+            paths = list(filter(_RESULT_FILE.search, self._artifacts(run_id) if folder else ()))
             for path in paths:
                 self._client.download_artifacts(run_id, path, str(folder))
         return Fetched(run.info.run_name, run.data.metrics, bool(paths), _KEY in run.data.tags)
@@ -109,7 +111,7 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except (MlflowException, OSError) as error:
-        text = re.sub(r"//[^/@\s]+@", "//", str(error))  # a password in the address
+        text = re.sub(r"//\S*@", "//", str(error))  # a password in the address
         if "Max retries exceeded" in text:
             text = "It cannot be reached. Check --tracking-uri."
         raise TrackingError(f"MLflow: {text:.500}") from error

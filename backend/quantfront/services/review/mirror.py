@@ -64,16 +64,14 @@ def score_table(
     """A benchmark's metric is named TASK, or TASK and then a metric, as in gsm8k/exact_match."""
     rows = []
     for benchmark in benchmarks:
-        longer = tuple(b for b in benchmarks if b != benchmark and b.startswith(benchmark))
-        pattern = rf"(?:.*/)?{re.escape(benchmark)}(?:[/_.: ](.+))?"
-        own = {
-            (found[1] or "score").lower(): value
-            for key, value in metrics.items()
-            if (found := re.fullmatch(pattern, key, re.IGNORECASE)) and not key.startswith(longer)
-        }
+        own = _metrics_of(name, metrics, benchmark)
         if not (scores := [key for key in own if key != "n" and not key.endswith("stderr")]):
             continue
-        scores = [wanted.lower()] if wanted and wanted.lower() in scores else scores
+        if wanted and wanted.lower() not in scores:
+            raise InvalidInput(
+                f"{name} has no {wanted} for {benchmark}, only: {', '.join(sorted(scores))}."
+            )
+        scores = [wanted.lower()] if wanted else scores
         if len(scores) > 1:
             raise InvalidInput(
                 f"{name} has several metrics for {benchmark}: {', '.join(sorted(scores))}. "
@@ -81,7 +79,7 @@ def score_table(
             )
         (metric,) = scores
         stderr = own.get(f"{metric}_stderr", own.get("stderr"))
-        rows.append((name, benchmark, metric, own[metric], stderr, own.get("n") and int(own["n"])))
+        rows.append((name, benchmark, metric, own[metric], stderr, own.get("n")))
     if not rows:
         raise InvalidInput(
             f"{name} has no file of results, and no metric that is named after "
@@ -90,6 +88,16 @@ def score_table(
     text = io.StringIO()
     csv.writer(text).writerows([("model", "benchmark", "metric", "score", "stderr", "n"), *rows])
     return text.getvalue()
+
+
+def _metrics_of(name: str, metrics: Mapping[str, float], benchmark: str) -> dict[str, float]:
+    pattern = re.compile(rf"(?:(.*)/)?{re.escape(benchmark)}(?:/([^/]+)|_(stderr))?", re.IGNORECASE)
+    found = [match for key in metrics if (match := pattern.fullmatch(key))]
+    own = {(each[2] or each[3] or "score").lower(): metrics[each[0]] for each in found}
+    if len(own) < len(found) or len({each[1] for each in found}) > 1:
+        keys = ", ".join(sorted(each[0] for each in found))
+        raise InvalidInput(f"{name} may hold several models' scores on {benchmark}: {keys:.400}.")
+    return own
 
 
 def _metrics(candidate: views.Candidate) -> dict[str, float]:
