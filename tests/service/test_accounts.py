@@ -63,8 +63,10 @@ def test_a_viewer_reads_everything_and_writes_nothing(app, workspace, member, cl
     before = everything_stored(workspace)
     for method, path in every_route(app):
         status = viewer.request(method, path, json={}).status_code
-        if method in ("GET", "HEAD"):
+        if method in ("GET", "HEAD") and path != "/api/v1/users":
             assert status not in (401, 403, 500), path
+        elif path.startswith(("/api/v1/tokens", "/api/v1/me/")):  # their own account
+            assert status in (404, 422), path
         elif path != "/logout":
             assert status == 403, path
     assert everything_stored(workspace) == before

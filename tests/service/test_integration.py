@@ -45,7 +45,7 @@ def test_lists_are_paged_and_filtered(client, workspace, spec):
     drain(workspace, Scripted())
     ids, total = listed(f"{SEARCHES}/2/candidates", selection="autoquantize", limit=2)
     assert (len(ids), total) == (2, 4)
-    assert "Older searches" in client.get("/?limit=2").text
+    assert "offset=2" in client.get("/?limit=2").text
 
 
 def test_one_key_makes_one_search_even_at_once(client, client_of, spec):
