@@ -65,9 +65,9 @@ def test_a_viewer_reads_everything_and_writes_nothing(app, workspace, member, cl
         status = viewer.request(method, path, json={}).status_code
         if method in ("GET", "HEAD") and path != "/api/v1/users":
             assert status not in (401, 403, 500), path
-        elif path.startswith(("/api/v1/tokens", "/api/v1/me/")):  # their own account
-            assert status in (404, 422), path
-        elif path != "/logout":
+        elif path == "/api/v1/tokens/1":  # another user's
+            assert status == 404
+        elif path not in ("/logout", "/api/v1/tokens", "/api/v1/me/password"):  # their own account
             assert status == 403, path
     assert everything_stored(workspace) == before
 

@@ -40,7 +40,7 @@ def follow(read: Callable[[], views.Search], wait_if_stuck: bool = True) -> view
     search = read()
     ended = {job.id for job in search.jobs if job.state == "succeeded"}
     if ended:
-        say(f"Resuming, with {len(ended)} jobs already done.")
+        say(f"Resuming, with {len(ended)} of its jobs already done.")
     warned: set[Finding] = set()
     columns = (SpinnerColumn(), TextColumn("{task.description}", markup=False), BarColumn(20))
     bar = Progress(
