@@ -65,7 +65,7 @@ def test_an_interrupted_search_on_a_users_file_resumes_and_is_served(start, tiny
     code, out, err = finish(start("search", spec, "--json"))
     result = json.loads(out)
     assert (code, result["id"], result["recommended"]) == (0, 1, 2)
-    assert "Resuming, with 2 jobs already done" in err
+    assert "Resuming, with 2 of its jobs already done" in err
     assert [job["attempt"] for job in result["jobs"][:2]] == [1, 1]
 
     code, out, _ = finish(start("search", spec))

@@ -61,14 +61,13 @@ def test_every_route_refuses_a_stranger(app, stranger, member):
 def test_a_viewer_reads_everything_and_writes_nothing(app, workspace, member, client_of):
     viewer = client_of("viewer", "viewer")
     before = everything_stored(workspace)
-    for method, path in every_route(app):
+    own_account = {("POST", "/logout"), ("POST", "/api/v1/tokens"), ("PUT", "/api/v1/me/password")}
+    for method, path in sorted(set(every_route(app)) - own_account):
         status = viewer.request(method, path, json={}).status_code
         if method in ("GET", "HEAD") and path != "/api/v1/users":
             assert status not in (401, 403, 500), path
-        elif path == "/api/v1/tokens/1":  # another user's
-            assert status == 404
-        elif path not in ("/logout", "/api/v1/tokens", "/api/v1/me/password"):  # their own account
-            assert status == 403, path
+        else:  # another user's token is not theirs to see
+            assert status == (404 if path == "/api/v1/tokens/1" else 403), path
     assert everything_stored(workspace) == before
 
 
