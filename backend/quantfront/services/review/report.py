@@ -26,6 +26,8 @@ def write_markdown(search: views.Search, notes: Sequence[views.Note], now: datet
 
 def write_html(search: views.Search, notes: Sequence[views.Note], now: datetime) -> str:
     markdown = MarkdownIt("commonmark", {"html": False}).enable("table")
+    # On a phone a table scrolls, so the keyboard must be able to reach it.
+    markdown.add_render_rule("table_open", lambda *_: '<table tabindex="0">\n')
     templates = FileSystemLoader(resource_folder("frontend") / "templates")
     return (
         Environment(loader=templates, autoescape=True, trim_blocks=True, lstrip_blocks=True)
