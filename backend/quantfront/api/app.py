@@ -18,9 +18,12 @@ from quantfront.api.routes import (
     imports,
     jobs,
     reports,
+    saved_recipes,
     searches,
     server_checks,
+    shipping,
     specs,
+    webhooks,
 )
 from quantfront.api.routing import PREFIX
 from quantfront.schemas import ErrorResponse
@@ -40,6 +43,8 @@ def create_app(workspace: Workspace) -> FastAPI:
     for routes in (
         searches,
         candidates,
+        shipping,
+        saved_recipes,
         server_checks,
         imports,
         reports,
@@ -47,6 +52,7 @@ def create_app(workspace: Workspace) -> FastAPI:
         checkpoints,
         jobs,
         accounts,
+        webhooks,
     ):
         app.include_router(
             routes.router,

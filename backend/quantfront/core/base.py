@@ -3,10 +3,20 @@
 import hashlib
 import json
 import re
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import to_jsonable_python
+
+
+def absent(default: object) -> Callable[[object], bool]:
+    """An `exclude_if` that leaves a field out of the JSON while it has its default.
+
+    Digests of requests and cache keys are stored, so a field that is added later must not change
+    the JSON of what does not use it.
+    """
+    return lambda value: value == default
 
 
 class Frozen(BaseModel):

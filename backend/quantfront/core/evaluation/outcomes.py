@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
-from quantfront.core.base import Frozen
+from quantfront.core.base import Frozen, absent
 
 # Why a round was scored: it is the first, or a rerun for one of three reasons.
 Purpose = Literal["first", "close_call", "confirmation", "requested"]
@@ -42,6 +42,8 @@ class Item(Frozen):
     """
 
     id: str  # the task and the question's index in it, as in arc_easy/17
+    # Which of the question's answers this is, where it is asked several times. Each is an item.
+    repeat: int = Field(default=0, exclude_if=absent(0))
     value: float
     weight: float = 1
     prompt: str = ""  # digest of the question and of all that the model was given

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -29,6 +29,7 @@ VLLM_FLAGS = (
     "no-enable-prefix-caching",
     "tensor-parallel-size",
 )
+ScoreIn = Literal["auto", "reference", "runtime"]
 DEPLOYMENT_FAULTS = ("server-start", "server-error", "smoke")
 UNREACHABLE = "unreachable"  # the code for a server that was down or busy, which is not a fault
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self, get_args
 
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, model_validator
 
-from quantfront.core.base import Choice, Frozen, Listed, Name, Section, shorthand, spelling
+from quantfront.core.base import Choice, Frozen, Listed, Name, Section, absent, shorthand, spelling
 from quantfront.core.deployment.gpu_description import GpuChoice
 from quantfront.core.deployment.objective import Objective
 from quantfront.core.deployment.target import Deployment
@@ -18,6 +18,7 @@ from quantfront.core.evaluation.benchmark import (
     Rule,
     VerdictPolicy,
 )
+from quantfront.core.evaluation.serving import ScoreIn, ServerFlags, Servers
 from quantfront.core.quantization.calibration import Calibration
 from quantfront.core.quantization.formats import FORMATS, FormatName, cheapest_first
 from quantfront.core.quantization.recipe import Recipe
@@ -78,6 +79,9 @@ class Spec(Objective):
         }
     )
 
+    name: Name | None = Field(
+        default=None, exclude_if=absent(None), description="What people call the search."
+    )
     model: Name = Field(description="The model's Hugging Face Hub id, or its folder.")
     revision: Name | None = Field(
         default=None, description="The branch, tag or commit of a hub model."
@@ -89,9 +93,24 @@ class Spec(Objective):
         tuple[Annotated[BenchmarkSpec, shorthand("name", BenchmarkSpec)], ...], Listed
     ] = Field(min_length=1, max_length=16, description="The benchmarks that a recipe must pass.")
     limit: Limit = 1.0
-    # Stored digests of requests were computed without this key.
     length_limit: LengthLimit = Field(
-        default=DEFAULT_LENGTH_LIMIT, exclude_if=lambda value: value == DEFAULT_LENGTH_LIMIT
+        default=DEFAULT_LENGTH_LIMIT, exclude_if=absent(DEFAULT_LENGTH_LIMIT)
+    )
+    score_in: Annotated[ScoreIn, Choice] = Field(
+        default="auto",
+        exclude_if=absent("auto"),
+        description="Where benchmarks are scored: in the `runtime`'s own server, or in the "
+        "`reference` loader. `auto` takes the server for generative benchmarks, where a worker "
+        "has it.",
+    )
+    server_flags: ServerFlags = Field(
+        default=(), exclude_if=absent(()), description="Flags for the servers that workers start."
+    )
+    baseline_server: Name | None = Field(
+        default=None,
+        exclude_if=absent(None),
+        description="An endpoint that serves the baseline, as NAME or NAME#MODEL, for a model "
+        "that fits no worker.",
     )
     rule: Annotated[Rule, Choice] = Field(
         default="measured",
@@ -167,9 +186,8 @@ class ModelSource(Frozen):
     name: str  # a hub id, or a folder's absolute path
     revision: str  # a hub commit, or a fingerprint of the folder's files
     local: bool
-    # The folders that a local model's symlinks may point into; None allows any. None is left out
-    # of the JSON, because stored digests were computed without this key.
-    within: tuple[str, ...] | None = Field(default=None, exclude_if=lambda value: value is None)
+    # The folders that a local model's symlinks may point into; None allows any.
+    within: tuple[str, ...] | None = Field(default=None, exclude_if=absent(None))
 
 
 class Target(Objective):
@@ -186,6 +204,13 @@ class Target(Objective):
         default=1, description="How many extra rounds of scoring a result near the limit may get."
     )
     length_limit: LengthLimit = DEFAULT_LENGTH_LIMIT
+    score_in: ScoreIn = Field(
+        default="auto", description="Where benchmarks are scored: see the spec's `score_in`."
+    )
+    servers: Servers = Field(
+        default=Servers(),
+        description="The flags of the servers that workers start, and the baseline's endpoint.",
+    )
     benchmarks: tuple[Benchmark, ...] = Field(description="The benchmarks that a recipe must pass.")
     calibration: Calibration = Field(description="The calibration data for recipes that name none.")
     budget: Budget = Field(description="Limits on candidates and worker time.")

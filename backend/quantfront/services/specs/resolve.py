@@ -21,6 +21,7 @@ from quantfront.services.specs import earlier_work
 from quantfront.services.specs.benchmarks import Benchmarks
 from quantfront.services.specs.calibration_data import CalibrationMixer
 from quantfront.services.specs.recipe_drafts import Drafter
+from quantfront.services.specs.servers import with_servers
 from quantfront.services.workspace import Workspace
 
 
@@ -84,6 +85,7 @@ def pin(
     has_tasks = any(benchmark.task for benchmark in benchmarks.pinned)
     mixer = CalibrationMixer(inputs, benchmarks.scored, benchmarks.held_out, awaits_tasks=has_tasks)
     target = _target(spec, benchmarks, mixer.pin(spec.calibration, "calibration"))
+    target = with_servers(target, spec, inputs)
     with inputs.checking("baseline_results"):
         if spec.baseline_results:
             if not has_tasks:

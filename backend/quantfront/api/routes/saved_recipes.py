@@ -1,0 +1,5 @@
+"""Routes for saved recipes."""
+
+from fastapi import APIRouter
+
+router = APIRouter(tags=["saved recipes"])

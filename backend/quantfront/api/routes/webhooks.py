@@ -1,0 +1,5 @@
+"""Routes for webhook deliveries."""
+
+from fastapi import APIRouter
+
+router = APIRouter(tags=["webhooks"])
