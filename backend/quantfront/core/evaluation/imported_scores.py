@@ -3,7 +3,9 @@
 import re
 from dataclasses import dataclass, field
 
-from quantfront.core.base import Finding, Frozen
+from pydantic import Field
+
+from quantfront.core.base import Finding, Frozen, absent
 from quantfront.core.evaluation.metrics import Metric
 from quantfront.core.evaluation.outcomes import ChunkRef
 from quantfront.core.evaluation.output_length import LengthUnit
@@ -37,7 +39,7 @@ PROTOCOL_FIELDS = (
 DEFAULT_TOKEN_CAP = 256  # lm-eval's default for `max_gen_toks`
 SHARED_CACHE = "response_cache"
 # What a user may allow to differ between two runs.
-ALLOWABLE = (*PROTOCOL_FIELDS, "extra", "payload", SHARED_CACHE)
+ALLOWABLE = (*PROTOCOL_FIELDS, "chat_template_kwargs", "repeats", "extra", "payload", SHARED_CACHE)
 
 
 class ImportedScore(Frozen):
@@ -47,7 +49,8 @@ class ImportedScore(Frozen):
     metric: Metric
     value: float | None  # a fraction if the metric is a percentage; None if it was not finite
     stderr: float | None = None
-    n: int | None = None
+    n: int | None = None  # how many questions were scored
+    repeats: int = Field(default=1, exclude_if=absent(1))  # how many answers each question has
     available: int | None = None  # the task's items, of which `n` were scored
     chance: float = 0
     protocol: dict[str, str] = {}
@@ -92,6 +95,8 @@ class ImportedReport(Frozen):
     chunks: dict[str, tuple[ChunkRef, ...]] = {}  # the stored items, by metric label
     length_unit: LengthUnit = "words"
     findings: tuple[Finding, ...] = ()
+    # The digest of the search's own checkpoint that the run is of, if it is of one.
+    checkpoint: str = Field(default="", exclude_if=absent(""))
 
     def has_readings_of(self, other: "ImportedReport") -> bool:
         """Whether both reports hold the same scores, ignoring fields that older reports lack."""
