@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from quantfront.core.base import Name
+from quantfront.core.deployment.promotion_target import TargetName
 from quantfront.core.evaluation.verdict import Verdict
 from quantfront.core.jobs.messages import StepKind
 from quantfront.core.states import EventKind, JobState, SearchState, Selection, Stage, Standing
@@ -60,6 +61,10 @@ class PromotionFilter(PageParams):
     """Selects the promotions to list."""
 
     model: Name | None = Field(default=None, description="Only promotions of this model.")
+    target: TargetName | None = Field(default=None, description="Only promotions for this target.")
+    current: bool = Field(
+        default=False, description="Only the latest promotion of each model and target."
+    )
 
 
 class JobFilter(PageParams):

@@ -258,7 +258,10 @@ class ReportRow(Row):
 
 
 class DecisionRow(Row):
-    """A person's decision to promote, rerun or reject a candidate. Rows are only added."""
+    """A person's decision to promote, rerun or reject a candidate.
+
+    Only `replaced` ever changes.
+    """
 
     __tablename__ = "decisions"
 
@@ -274,6 +277,9 @@ class DecisionRow(Row):
     # The candidate's reported figures and, if it is imported, its location, at the time.
     reported: Mapped[dict[str, float] | None] = mapped_column(TypedJson(dict[str, float]))
     location: Mapped[str | None]
+    target: Mapped[str | None]  # what a promotion is for, such as "vllm-h100"
+    # True once a later promotion of the model, for the same target, has taken this one's place.
+    replaced: Mapped[bool] = mapped_column(default=False)
 
 
 class JobRow(Row):
