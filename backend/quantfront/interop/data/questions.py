@@ -13,7 +13,7 @@ from typing import Any, NotRequired, TypedDict
 
 from quantfront.core.base import Finding, digest, warning
 from quantfront.interop.data import tables
-from quantfront.interop.data.tables import column_key, read_json_lines, read_table
+from quantfront.interop.data.tables import column_key, numbered_json_lines, place_in, read_table
 from quantfront.interop.data.workbook import refuse_unsaved_formula
 from quantfront.interop.errors import FormatError
 
@@ -64,6 +64,9 @@ class Question(TypedDict):
 class QuestionFile:
     questions: list[Question]
     findings: tuple[Finding, ...]
+    # Each question's first row or line, as a spreadsheet or an editor numbers it. The numbers are
+    # kept apart so that the digest of the questions does not depend on the file's layout.
+    rows: list[int]
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,8 @@ def read_question_file(path: Path) -> QuestionFile:
 
     Repeated questions are dropped, as they would make confidence intervals falsely narrow.
     """
-    rows = [_row(place, cells) for place, cells in _records(path)]
+    by_number = {n: _row(place_in(path.name, n), cells) for n, cells in _records(path)}
+    rows = list(by_number.values())
     if odd := next((row for row in rows if bool(row.choices) != bool(rows[0].choices)), None):
         has = "has" if odd.choices else "lacks"
         raise FormatError(
@@ -108,8 +112,9 @@ def read_question_file(path: Path) -> QuestionFile:
         )
     open_rows = [row for row in rows if row.choices and row.gold is None]
     golds = iter(_golds(open_rows) if open_rows else ())
-    unique = {}
-    for row in rows:
+    unique: dict[str, Question] = {}
+    numbers: dict[str, int] = {}
+    for number, row in by_number.items():
         question = Question(question=row.question, choices=row.choices, gold=0, answers=[])
         if row.choices:
             question["gold"] = next(golds) if row.gold is None else row.gold
@@ -119,7 +124,10 @@ def read_question_file(path: Path) -> QuestionFile:
         if row.solution:
             question["solution"] = row.solution
         unique[key] = question
-    return QuestionFile([unique[key] for key in sorted(unique)], _unused_columns(path.name, rows))
+        numbers.setdefault(key, number)
+    keys = sorted(unique)
+    findings = _unused_columns(path.name, rows)
+    return QuestionFile([unique[key] for key in keys], findings, [numbers[key] for key in keys])
 
 
 def _unused_columns(name: str, rows: list[_Row]) -> tuple[Finding, ...]:
@@ -135,10 +143,10 @@ def metrics_of(questions: list[Question]) -> tuple[str, ...]:
     return ("acc", "acc_norm") if questions[0]["choices"] else ("exact_match",)
 
 
-def _records(path: Path) -> Iterator[tuple[str, Any]]:
-    """Yield each line or row as a mapping, with its place in the file for messages."""
+def _records(path: Path) -> Iterator[tuple[int, Any]]:
+    """Yield each line's or row's number in the file, and its content as a mapping."""
     if path.suffix.lower() == ".jsonl":
-        yield from read_json_lines(path)
+        yield from numbered_json_lines(path)
         return
     table = read_table(
         path,
@@ -154,7 +162,7 @@ def _records(path: Path) -> Iterator[tuple[str, Any]]:
     for number, cells in table.rows:
         columns = zip(headings, cells, is_read, strict=True)
         record = {name: cell for name, cell, is_needed in columns if cell or is_needed}
-        yield f"Row {number} of {path.name}", record
+        yield number, record
 
 
 def _is_known(key: str) -> bool:

@@ -88,10 +88,21 @@ def read_table(
 
 def read_json_lines(path: Path) -> Iterator[tuple[str, Any]]:
     """Yield each line's place in the file, as in "Line 3 of a.jsonl", and its parsed value."""
+    for number, value in numbered_json_lines(path):
+        yield f"Line {number} of {path.name}", value
+
+
+def place_in(name: str, number: int) -> str:
+    """Name a line of JSON lines, or a table's row, as in "Row 3 of a.csv"."""
+    return f"{'Line' if name.lower().endswith('.jsonl') else 'Row'} {number} of {name}"
+
+
+def numbered_json_lines(path: Path) -> Iterator[tuple[int, Any]]:
+    """Yield each line's number, counted from 1 with the empty lines, and its parsed value."""
     for number, line in enumerate(read_text(path).split("\n"), 1):
         try:
             if line.strip():
-                yield f"Line {number} of {path.name}", json.loads(line)
+                yield number, json.loads(line)
         except (ValueError, RecursionError) as error:
             raise FormatError(f"Line {number} of {path.name} is not JSON.") from error
 
@@ -117,7 +128,8 @@ def _read_workbook(path: Path, is_header: RowTest, is_note: RowTest) -> Table | 
 
 def _read_csv(path: Path, is_header: RowTest, is_note: RowTest) -> Table | None:
     """Read a CSV file with whichever separator gives the widest header. None if none gives one."""
-    text = read_text(path)
+    # Excel takes a first line such as "sep=;" as a setting, and numbers the rows below it from 1.
+    text = re.sub(r"\Asep=.\n", "", read_text(path))
     found = {
         separator: header
         for separator in _SEPARATORS
