@@ -1,4 +1,4 @@
-"""Join results that were imported for one of a search's own checkpoints to its verdict."""
+"""Recognise one of a search's own checkpoints from the model name that an imported run records."""
 
 import re
 from collections.abc import Iterable
