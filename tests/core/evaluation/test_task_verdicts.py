@@ -104,7 +104,7 @@ def test_a_close_call_gets_as_many_reruns_as_the_target_says(reruns, verdicts):
 
 def test_sampled_answers_are_rerun_with_a_new_seed_and_clustered_by_question():
     benchmark = task_benchmark(available=250, items=100, samples=True)
-    assert [(benchmark.span(i).start, benchmark.seed(i)) for i in (1, 2, 3)] == [
+    assert [(benchmark.span(i).start, benchmark.repeats_in(i).start) for i in (1, 2, 3)] == [
         (100, 0),
         (200, 0),
         (0, 1),

@@ -3,14 +3,14 @@
 A round is one batch of a benchmark's items, scored on both the baseline and the candidate.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from quantfront.core.evaluation.benchmark import MAX_ITEMS, Benchmark, VerdictPolicy
 from quantfront.core.evaluation.comparison import describe_drop
 from quantfront.core.evaluation.early_stopping import is_clear_loser
-from quantfront.core.evaluation.incomplete_answers import IncompleteAnswers
+from quantfront.core.evaluation.incomplete_answers import IncompleteAnswers, cap_too_low
 from quantfront.core.evaluation.intervals import TAIL
 from quantfront.core.evaluation.outcomes import REFERENCE, Chunk, Outcomes, Protocol, Purpose, Round
 from quantfront.core.evaluation.output_length import OutputStats, Verbosity, growth
@@ -41,6 +41,9 @@ def assess(
         own = rounds.get(benchmark.name, ())
         if problem := _unpairable(benchmark, own):
             return Assessment(verdict="incomparable", reason=f"On {benchmark.name}, {problem}.")
+        is_partial = own and len(own[0].baseline.shape) < benchmark.size(0)
+        if is_partial and (advice := cap_too_low(benchmark, own[0].baseline.items)):
+            return Assessment(verdict="incomparable", reason=advice)
         result = _result(benchmark, policy, own) if own else None
         if result:
             results.append(result)
@@ -138,13 +141,44 @@ def next_rounds(benchmarks: Sequence[Benchmark], so_far: Assessment | None) -> d
     return unfinished or {name: r.reruns + 1 for name, r in whole.items() if r.items_left}
 
 
+def due_rounds(
+    benchmarks: Sequence[Benchmark],
+    so_far: Assessment | None,
+    names: Collection[str],
+    purpose: Purpose,
+) -> dict[str, range]:
+    """The rounds that one rerun of the benchmarks called `names` scores, by benchmark name.
+
+    Of several close calls on generative benchmarks, only the one likeliest to fail is rerun, as
+    its failure would spare the others. A confirmation takes all that a benchmark held out.
+    """
+    due = {name: index for name, index in next_rounds(benchmarks, so_far).items() if name in names}
+    by_name = {benchmark.name: benchmark for benchmark in benchmarks}
+    if so_far and purpose == "close_call" and all(due.values()):
+        costly = [r for r in so_far.benchmarks if r.name in due and by_name[r.name].generates]
+        for result in sorted(costly, key=_margin)[1:]:
+            del due[result.name]
+
+    def end(benchmark: Benchmark, index: int) -> int:
+        takes_all = index and purpose == "confirmation" and benchmark.holds_out
+        return max(benchmark.rounds_for_all if takes_all else 0, index + 1)
+
+    return {name: range(index, end(by_name[name], index)) for name, index in due.items()}
+
+
+def _margin(result: BenchmarkResult) -> float:
+    """How far the drop is under its limit, in widths of its interval."""
+    low, high = result.interval_pp or (0, 1)
+    return (result.limit_pp - result.drop_pp) / (high - low or 1)
+
+
 def likeliest_to_fail(
     benchmarks: Sequence[Benchmark], earlier: Iterable[Assessment]
 ) -> list[Benchmark]:
     """Order the benchmarks so that a bad candidate fails as soon as possible.
 
-    The order is by the failure rate of `earlier` candidates, then generative (slow) benchmarks
-    last, then by the share of the limit that earlier candidates used, then smallest first.
+    Generative benchmarks are slow, and go last. Otherwise the order is by the failure rate of
+    `earlier` candidates, then by the share of the limit that they used, then smallest first.
     """
     results = [result for assessment in earlier for result in assessment.benchmarks]
 
@@ -152,13 +186,7 @@ def likeliest_to_fail(
         own = [result for result in results if result.name == benchmark.name]
         failures = sum(result.verdict == "fail" for result in own)
         used = sum(result.share_of_limit for result in own) / (len(own) or 1)
-        task = benchmark.task
-        return (
-            -failures / (len(own) + 1),
-            bool(task and task.generates),
-            -used,
-            benchmark.items,
-        )
+        return benchmark.generates, -failures / (len(own) + 1), -used, benchmark.size(0)
 
     return sorted(benchmarks, key=rank)
 
@@ -177,7 +205,7 @@ def _unpairable(benchmark: Benchmark, rounds: Sequence[Round]) -> str | None:
             return f"the protocol differs from the baseline's in: {', '.join(fields)}"
         if not (before.is_finite and after.is_finite):
             return NOT_FINITE
-        shape, chosen = after.shape, len(benchmark.span(index))
+        shape, chosen = after.shape, benchmark.size(index)
         is_whole = len(shape) == chosen or (len(rounds) == 1 and len(shape) < chosen)
         if before.shape != shape or not is_whole or not any(shape):
             return _PARTIAL
@@ -192,11 +220,12 @@ def _result(
         Pairs.of(benchmark.metric, paired.baseline, paired.candidate, index * MAX_ITEMS)
         for index, paired in enumerate(rounds)
     ]
-    done, chosen = len(parts[0]), len(benchmark.span(0))
+    done, chosen = len(parts[0]), benchmark.size(0)
     if done == chosen:
         result = judge_pairs(benchmark, policy, [paired.purpose for paired in rounds], parts)
     elif is_clear_loser(parts[0], benchmark, policy):
         unit = "items" if benchmark.task else "passages"
+        unit = "answers" if benchmark.repeats > 1 else unit
         remark = f"Scoring was stopped after {done:,} of {chosen:,} {unit}."
         result = result_of(benchmark, parts[0].compare(), "fail", remark)
         result = result.but(stopped_early=True, items_left=benchmark.items_left(0) - done)
@@ -241,5 +270,6 @@ def _with_complete_answers(
             verdict="incomparable", reason=doubt.reason, confirmed=False, imprecise=False
         )
     if doubt and result.verdict == "pass":
-        return result.withheld(doubt.reason).but(confirmed=False)
+        is_final = len(parts) >= benchmark.stages  # more of its repeats may remove the doubt
+        return result.withheld(doubt.reason).but(confirmed=False, final=is_final)
     return result.but(imprecise=False) if doubt else result

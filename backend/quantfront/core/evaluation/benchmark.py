@@ -1,16 +1,17 @@
 """A benchmark as a spec describes it, and as a search stores it once its items are fixed."""
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
-from quantfront.core.base import Frozen, Listed, Name, Section
+from quantfront.core.base import Frozen, Listed, Name, Section, absent
 from quantfront.core.evaluation.metrics import Metric
 from quantfront.core.evaluation.outcomes import ChunkRef
 
 MIN_ITEMS = 16  # fewer give an unreliable interval
 MAX_ITEMS = 1_000_000
+MAX_REPEATS = 1024
 DEFAULT_PASSAGES = 40
 DEFAULT_LENGTH_LIMIT = 5.0
 _SEEDS = 8  # how many times a task that samples its answers can be scored in full
@@ -20,6 +21,9 @@ Limit = Annotated[
     float, Field(gt=0, le=50, description="The accuracy limit: a drop must stay under it, in pp.")
 ]
 _Text = Annotated[str, Field(min_length=1, max_length=20_000, pattern=r"^[^\x00]*$")]
+
+
+_TemplateVariable = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,63}$")]
 
 
 def _without_percent_sign(value: object) -> object:
@@ -60,15 +64,31 @@ class Generation(Section, str_strip_whitespace=False):
         le=1_000_000,
         description="Sample from only this many of the likeliest tokens.",
     )
+    min_p: float | None = Field(
+        default=None,
+        ge=0,
+        le=1,
+        exclude_if=absent(None),
+        description="Sample only tokens that are at least this share as likely as the likeliest.",
+    )
+    presence_penalty: float | None = Field(
+        default=None,
+        ge=-2,
+        le=2,
+        exclude_if=absent(None),
+        description="Subtracted from the logit of each token that the answer already has.",
+    )
     repetition_penalty: float | None = Field(
         default=None, gt=0, le=10, description="Above 1, repeated tokens become less likely."
     )
     until: Annotated[tuple[_Text, ...], Listed, Field(max_length=32)] | None = Field(
-        default=None, description="Stop strings, each of which ends an answer."
+        default=None,
+        description="Stop strings, each of which ends an answer but not its reasoning.",
     )
     think_end_token: _Text | None = Field(
         default=None,
-        description="Text that ends the model's reasoning. Only what follows it is graded.",
+        description="Text that ends the model's reasoning, if it is not a usual mark such as "
+        "`</think>`. Only what follows it is graded.",
     )
 
 
@@ -92,6 +112,13 @@ class TaskSettings(Section):
     chat_template: bool = Field(
         default=False, description="True to put each prompt in the model's chat template."
     )
+    chat_template_kwargs: dict[_TemplateVariable, StrictBool | int | float | _Text] = Field(
+        default={},
+        max_length=16,
+        exclude_if=absent({}),
+        description="Variables for the chat template, such as `enable_thinking`. They switch "
+        "`chat_template` on.",
+    )
     fewshot_as_multiturn: bool = Field(
         default=True,
         description="With a chat template, give each few-shot example as its own turn.",
@@ -104,6 +131,14 @@ class TaskSettings(Section):
     generation: Generation = Field(
         default=Generation(),
         description="Settings for generating answers, which replace the task's own.",
+    )
+    repeats: int = Field(
+        default=1,
+        ge=1,
+        le=MAX_REPEATS,
+        exclude_if=absent(1),
+        description="How many answers are sampled for each question. The score is their mean, "
+        "avg@k.",
     )
 
 
@@ -131,6 +166,21 @@ class BenchmarkSpec(TaskSettings):
         description="The baseline's published score in percent. A measured baseline far "
         "from it makes the verdict `incomparable`.",
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _template_for_its_variables(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("chat_template_kwargs"):
+            return {"chat_template": True} | given
+        return given
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.chat_template_kwargs and not self.chat_template:
+            raise ValueError("`chat_template_kwargs` needs `chat_template`, which is false")
+        if self.repeats > 1 and self.generation.temperature == 0:
+            raise ValueError("at temperature 0, all `repeats` would give the same answer")
+        return self
 
 
 class Task(TaskSettings):
@@ -164,6 +214,12 @@ class Task(TaskSettings):
         default=False,
         description="Whether generation is random, so that another seed adds evidence.",
     )
+    sampling: dict[str, float] = Field(
+        default={},
+        exclude_if=absent({}),
+        description="The token cap and the sampling settings in effect, whether they come from the "
+        "spec, the task or the model's generation config.",
+    )
 
 
 class ImportedBaseline(Frozen):
@@ -190,8 +246,19 @@ class Benchmark(Frozen):
     items: int = Field(default=0, description="How many items each round scores.")
     holds_out: bool = Field(
         default=False,
-        description="True if the spec asks for all items, and the first round leaves some of them "
-        "for a rerun or the confirmation.",
+        description="True if the spec asks for all items, and the first round leaves some items "
+        "or repeats for a rerun or the confirmation.",
+    )
+    stages: int = Field(
+        default=1,
+        exclude_if=absent(1),
+        description="Over how many rounds the task's repeats are spread. A candidate gets the "
+        "later ones only while its result is a close call, or to be recommended.",
+    )
+    rows: str = Field(
+        default="",
+        exclude_if=absent(""),
+        description="For a file of questions, the digest of each question's row number in it.",
     )
     limit: float = Field(description="The accuracy limit: a drop must stay under it, in pp.")
     published: float | None = Field(
@@ -207,29 +274,55 @@ class Benchmark(Frozen):
         default=None, description="The baseline's outcomes from the spec's `baseline_results`."
     )
 
+    @property
+    def generates(self) -> bool:
+        return bool(self.task and self.task.generates)
+
+    @property
+    def repeats(self) -> int:
+        return self.task.repeats if self.task else 1
+
     def span(self, round_index: int) -> range:
         """The indices of the items that a round scores. Round 0 is first, and reruns follow on."""
-        start = round_index % self._rounds_per_seed * self.items
+        start = round_index // self.stages % self._spans * self.items
         return range(start, min(start + self.items, self.available))
 
-    def seed(self, round_index: int) -> int:
-        """A round's sampling seed, which goes up by one each time all items have been scored."""
-        return round_index // self._rounds_per_seed
+    def repeats_in(self, round_index: int) -> range:
+        """Which of each question's answers a round samples. Each number stands for a seed.
+
+        Once all items have had all of their repeats, later rounds go on to new numbers.
+        """
+        done, stage = divmod(round_index, self.stages)
+        first = done // self._spans * self.repeats
+        start, end = (first + self.repeats * each // self.stages for each in (stage, stage + 1))
+        return range(start, end)
+
+    def size(self, round_index: int) -> int:
+        """How many outcomes a round has: one for each item and repeat."""
+        return len(self.span(round_index)) * len(self.repeats_in(round_index))
 
     def items_left(self, rounds_done: int) -> int:
-        """How many items later rounds could still score, counting an item once for each seed."""
+        """How many outcomes later rounds could still score."""
         if rounds_done >= self.rounds:
             return 0
-        seeds = self.rounds // self._rounds_per_seed - self.seed(rounds_done)
-        return seeds * self.available - self.span(rounds_done).start
+        passes, within = divmod(rounds_done, self.rounds_for_all)
+        scored = self.span(within).start * self.repeats
+        scored += len(self.span(within)) * self.repeats_in(within).start
+        all_passes = self.rounds // self.rounds_for_all
+        return (all_passes - passes) * self.available * self.repeats - scored
 
     @property
     def rounds(self) -> int:
         """How many rounds can be scored before both the items and the seeds run out."""
-        return self._rounds_per_seed * (_SEEDS if self.task and self.task.samples else 1)
+        return self.rounds_for_all * (_SEEDS if self.task and self.task.samples else 1)
 
     @property
-    def _rounds_per_seed(self) -> int:
+    def rounds_for_all(self) -> int:
+        """How many rounds give every item all of its repeats."""
+        return self._spans * self.stages
+
+    @property
+    def _spans(self) -> int:
         return math.ceil(self.available / self.items) if self.available else 1
 
 
@@ -251,6 +344,8 @@ class VerdictPolicy(Frozen):
 
     def looks(self, benchmark: Benchmark) -> int:
         """How often a benchmark may be judged: after its first round and each planned rerun."""
+        if benchmark.stages > 1:  # the stages take the place of reruns
+            return benchmark.stages
         return min(1 + self.reruns, benchmark.rounds)
 
     def shares(self, benchmark: Benchmark) -> int:

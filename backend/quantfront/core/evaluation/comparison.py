@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from quantfront.core.base import Frozen
+from quantfront.core.base import Frozen, absent
 from quantfront.core.evaluation.metrics import UNIT_SIGNS, Unit
 
 IntervalMethod = Literal["tango", "clustered", "unpaired", "unknown"]
@@ -34,7 +34,14 @@ class Comparison(Frozen):
     method: IntervalMethod = Field(
         default="clustered", description="How the interval was computed."
     )
-    n: int | None = Field(description="How many items were scored. For a text, how many tokens.")
+    n: int | None = Field(
+        description="How many items were scored, counting each repeat. For a text, how many tokens."
+    )
+    questions: int | None = Field(
+        default=None,
+        exclude_if=absent(None),
+        description="How many different questions those were, if any was answered several times.",
+    )
     lost: int | None = Field(description="Items that got worse. Null if they were not paired.")
     gained: int | None = Field(description="Items that got better. Null if they were not paired.")
 

@@ -55,11 +55,12 @@ def _population(benchmark: Benchmark, policy: VerdictPolicy) -> float:
 
     The `measured` rule decides by the drop on a fixed set of items, drawn without replacement, so
     the test gets stronger as the set is used up. The size is infinite under `certified`, which is
-    about the true drop, and if reruns would sample new answers to the same items.
+    about the true drop, and if reruns would sample answers beyond the benchmark's repeats.
     """
-    if policy.rule == "certified" or benchmark.seed(policy.looks(benchmark) - 1):
+    looks = policy.looks(benchmark)
+    if policy.rule == "certified" or looks > benchmark.rounds_for_all:
         return math.inf
-    return min(benchmark.items * policy.looks(benchmark), benchmark.available)
+    return sum(map(benchmark.size, range(looks)))
 
 
 def _betting(drops: Floats, limit: float, population: float) -> float:

@@ -4,17 +4,20 @@ An answer that the baseline failed to give is scored as wrong. The candidate the
 item, or at least cannot lose, which hides what it loses on the other items.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from quantfront.core.evaluation.benchmark import MIN_ITEMS
+from quantfront.core.evaluation.benchmark import MIN_ITEMS, Benchmark
 from quantfront.core.evaluation.comparison import Comparison, describe_drop
-from quantfront.core.evaluation.intervals import TAIL
+from quantfront.core.evaluation.intervals import TAIL, margins
+from quantfront.core.evaluation.outcomes import Item
 from quantfront.core.evaluation.output_length import CUT_OFF, EMPTY, UNFINISHED, AnswerFlags
 from quantfront.core.evaluation.paired import Pairs
 
 _MOST_INCOMPLETE = 0.2  # above this share, the complete answers do not represent the benchmark
+_PROBE_TAIL = 0.001  # small, since the probe is repeated after every chunk of answers
 _KINDS = {EMPTY: "empty", UNFINISHED: "unfinished", CUT_OFF: "cut off"}
 _BY_BOTH = "that both runs answered in full"
 _ADVICE = (
@@ -130,6 +133,35 @@ class IncompleteAnswers:
             f"{measured.amount(round(hidden, 2))}."
         )
         return self._doubt(reason)
+
+
+def cap_too_low(benchmark: Benchmark, baseline: Sequence[Item]) -> str | None:
+    """Advise on the token cap if it clearly spoils too many of the baseline's first answers.
+
+    No candidate could pass then, so the rest need not be generated. An answer that is right though
+    it was cut off does not count.
+    """
+    best = float(benchmark.metric.higher_is_better)
+    spoiled = [item for item in baseline if item.cut_off and item.value != best]
+    share = len(spoiled) / (len(baseline) or 1)
+    below, _ = margins(share, None, len(baseline), _PROBE_TAIL) or (0, 0)
+    if share - below <= max(_MOST_INCOMPLETE, benchmark.limit / 100):
+        return None
+    cap = round(max(item.length or 0 for item in spoiled))
+    loops = sum(item.loops for item in spoiled)
+    advice = (
+        f"Raise generation.max_tokens, for example to {4 * cap:,}, or end answers earlier with a "
+        "stop string in generation.until."
+    )
+    if 2 * loops > len(spoiled):
+        advice = (
+            f"{loops:,} of them loop, which a higher cap would not end. Use the sampling settings "
+            "that the model's card recommends, or set generation.presence_penalty."
+        )
+    return (
+        f"The baseline has too few complete answers on {benchmark.name} to show a loss: the cap of "
+        f"{cap:,} tokens cut off {len(spoiled):,} of its first {len(baseline):,}. {advice}"
+    )
 
 
 def _without(pairs: Pairs, left_out: AnswerFlags) -> Pairs | None:

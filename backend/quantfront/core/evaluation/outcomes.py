@@ -1,5 +1,6 @@
 """Per-item outcomes, and the conditions under which they were recorded."""
 
+import math
 from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
@@ -47,6 +48,9 @@ class Item(Frozen):
     value: float
     weight: float = 1
     prompt: str = ""  # digest of the question and of all that the model was given
+    # Results from elsewhere have no stored prompts, so their items keep text to show beside a flip.
+    excerpt: str = Field(default="", exclude_if=absent(""))  # the end of the prompt
+    expected: str = Field(default="", exclude_if=absent(""))  # the right answer
     likelihoods: tuple[float, ...] = ()
     outputs: tuple[str, ...] = ()
     length: float | None = None  # an output's length in tokens, or for some imports in words
@@ -111,7 +115,7 @@ class Outcomes(Frozen):
     @property
     def shape(self) -> list[object]:
         """A fingerprint of the items, equal for two evaluations that can be paired item by item."""
-        return [*map(len, self.passages), *((item.id, item.prompt) for item in self.items)]
+        return [*map(len, self.passages), *((i.id, i.repeat, i.prompt) for i in self.items)]
 
 
 class Round(Frozen):
@@ -132,12 +136,25 @@ class Screen(Frozen):
     kl: float | None = Field(
         description="KL divergence from the baseline, in nats. Null if it was not finite."
     )
+    trace_kl: float | None = Field(
+        default=None,
+        exclude_if=absent(None),
+        description="The same measure, on the baseline's own answers to generative benchmarks.",
+    )
     ceiling: float | None = Field(
         default=None,
         description="The KL divergence above which the search's earlier results predict a failure.",
     )
 
     @property
+    def divergence(self) -> float:
+        """The KL divergence that is compared with the ceiling: `trace_kl` if there is one."""
+        if self.kl is None:
+            return math.inf
+        return self.kl if self.trace_kl is None else self.trace_kl
+
+    @property
     def stops(self) -> bool:
         """Whether the model has collapsed or is over the ceiling, so that it is not scored."""
-        return self.kl is None or self.kl > min(self.ceiling or COLLAPSE_KL, COLLAPSE_KL)
+        has_collapsed = max(self.kl or 0, self.divergence) > COLLAPSE_KL
+        return has_collapsed or self.divergence > (self.ceiling or COLLAPSE_KL)

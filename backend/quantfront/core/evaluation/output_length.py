@@ -12,6 +12,7 @@ from quantfront.core.base import Finding, Frozen, warning
 from quantfront.core.evaluation.benchmark import MIN_ITEMS
 from quantfront.core.evaluation.intervals import Floats, Interval, clustered
 from quantfront.core.evaluation.outcomes import Item
+from quantfront.core.evaluation.reasoning import REASONING_MARKS
 
 LengthUnit = Literal["tokens", "words"]
 AnswerFlags = NDArray[np.uint8]  # for each item, the ways in which its answer is incomplete
@@ -24,14 +25,6 @@ _LONGER = 1.3  # answers this many times as long as the baseline's get a warning
 _NOTABLE_RISE = 0.05
 # If this share of answers has an end-of-reasoning mark, the model is taken to reason in all.
 _REASONS_ALWAYS = 0.25
-_REASONING_MARKS = (
-    ("<think>", "</think>"),
-    ("<thinking>", "</thinking>"),
-    ("<seed:think>", "</seed:think>"),
-    ("[THINK]", "[/THINK]"),
-    ("◁think▷", "◁/think▷"),
-    ("<|channel|>analysis", "<|channel|>final"),
-)
 
 
 @dataclass
@@ -110,7 +103,7 @@ def _after_reasoning(output: str, end_token: str | None) -> tuple[str | None, bo
     """
     if end_token and end_token in output:
         return output.rpartition(end_token)[2], True
-    for start, end in _REASONING_MARKS:
+    for start, end in REASONING_MARKS:
         if end in output:
             return output.rpartition(end)[2], True
         if start in output:

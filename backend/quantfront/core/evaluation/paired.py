@@ -29,6 +29,7 @@ class Scores:
     """
 
     ids: Keys
+    repeats: Keys
     prompts: Keys  # 0 where the prompt is unknown
     values: Floats
     weights: Floats
@@ -38,22 +39,26 @@ class Scores:
 
     @classmethod
     def of(cls, items: Iterable[Item]) -> "Scores":
-        ids, prompts, values, weights = array("q"), array("q"), array("d"), array("d")
+        ids, repeats, prompts = array("q"), array("q"), array("q")
+        values, weights = array("d"), array("d")
         output_stats = OutputStats()
         for item in items:
             ids.append(hash(item.id))
+            repeats.append(item.repeat)
             prompts.append(hash(item.prompt))
             values.append(item.value)
             weights.append(item.weight)
             output_stats.add(item)
-        columns = np.asarray(ids), np.asarray(prompts), np.asarray(values), np.asarray(weights)
-        return cls(*columns, output_stats, output_stats.flags, output_stats.lengths)
+        keys = np.asarray(ids), np.asarray(repeats), np.asarray(prompts)
+        numbers = np.asarray(values), np.asarray(weights)
+        return cls(*keys, *numbers, output_stats, output_stats.flags, output_stats.lengths)
 
     def sorted(self) -> "Scores":
-        """These scores in order of item id, so that two runs line up."""
-        order = self.ids.argsort()
-        columns = self.ids[order], self.prompts[order], self.values[order], self.weights[order]
-        return Scores(*columns, self.output_stats, self.flags[order], self.lengths[order])
+        """These scores in order of item id and then repeat, so that two runs line up."""
+        order = np.lexsort((self.repeats, self.ids))
+        keys = self.ids[order], self.repeats[order], self.prompts[order]
+        numbers = self.values[order], self.weights[order]
+        return Scores(*keys, *numbers, self.output_stats, self.flags[order], self.lengths[order])
 
 
 @dataclass(frozen=True)
@@ -133,14 +138,29 @@ class Pairs:
 
     @cached_property
     def is_plain(self) -> bool:
-        """Whether these are independent items of equal weight, each scored from 0 to 1."""
+        """Whether these are items of equal weight, each scored from 0 to 1."""
         return (
             self.is_percentage
             and self.tokens is None
             and self.metric.aggregation == "mean"
-            and self._group_numbers.max() + 1 == len(self)
             and bool(np.ptp(self.weights) == 0)
         )
+
+    @cached_property
+    def questions(self) -> int:
+        """How many clusters there are. For items, that is the number of different questions."""
+        return int(self._group_numbers.max()) + 1
+
+    @cached_property
+    def _is_sampled(self) -> bool:
+        """Whether each model's repeats of a question really differ, as copies of one would not.
+
+        A server may ignore the temperature, and a greedy run may be imported several times.
+        """
+        last = np.empty(self.questions, dtype=np.int64)
+        last[self._group_numbers] = np.arange(len(self))
+        others = last[self._group_numbers]
+        return all((side != side[others]).any() for side in (self.before, self.after))
 
     def excess(self, limit: float) -> Floats:
         """Each row's weighted drop minus what `limit` (in pp or %) allows that row.
@@ -164,7 +184,8 @@ class Pairs:
             n, lost, gained = map(int, self.tokens.sum(0))
         method: IntervalMethod = "clustered"
         interval: Interval | None
-        if self.is_plain and np.isin([self.before, self.after], (0, 1)).all():
+        has_repeats = self.questions < len(self) and self.metric.aggregation != "corpus"
+        if self.is_plain and not has_repeats and np.isin([self.before, self.after], (0, 1)).all():
             method, drop, interval = "tango", (lost - gained) / n, tango(lost, gained, n, tail)
         elif self.is_percentage:
             interval = self._with_tango_floor(drop, self._clustered(self.weights, tail), 1, tail)
@@ -195,6 +216,7 @@ class Pairs:
             unit="pp" if self.is_percentage else "%",
             method=method if interval else "unknown",
             n=n,
+            questions=self.questions if has_repeats else None,
             lost=None if self.metric.aggregation == "corpus" else lost,
             gained=None if self.metric.aggregation == "corpus" else gained,
         )
@@ -207,17 +229,18 @@ class Pairs:
         A cluster-robust interval has no width if every group has the same drop, though a larger
         sample might show flips. Tango's interval allows for those, each as large as `span` in the
         heaviest group. A graded drop d counts as d² of a flip, which gives the same variance, and a
-        group counts in proportion to its weight. `unit` is what a relative drop is divided by. This
-        floor is a heuristic, whose coverage benchmarks/error_rates.py simulates.
+        group counts in proportion to its weight. Sampled answers each count as a group here, so
+        that repeats narrow the floor. `unit` is what a relative drop is divided by. This floor is a
+        heuristic, whose coverage benchmarks/error_rates.py and repeats.py simulate.
         """
         if self.tokens is not None:
             n, lost, gained = map(float, self.tokens.sum(0))
         elif self.metric.aggregation == "corpus":
             n, lost, gained = len(self), 0, 0
         else:
+            groups = np.arange(len(self)) if self._is_sampled else self._group_numbers
             sizes, sums = (
-                np.bincount(self._group_numbers, each)
-                for each in (self.weights, self.weights * self.drops)
+                np.bincount(groups, each) for each in (self.weights, self.weights * self.drops)
             )
             shares, drops = sizes / sizes.max(), sums / sizes.clip(1e-300) / span
             n, lost, gained = (

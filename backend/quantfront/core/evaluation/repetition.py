@@ -2,6 +2,8 @@
 
 _LONG_LOOP_CHARS = 80
 _LONG_LOOP_REPEATS = 3
+_STUCK_CHARS = 4000
+_STUCK_REPEATS = 10
 _ANCHOR_CHARS = 16
 
 _SHORT_LOOP_REPEATS = 4
@@ -13,11 +15,20 @@ _INSPECTED_CHARS = 1000
 
 def ends_in_a_loop(text: str) -> bool:
     """True if a long answer ends in one piece, repeated at least 3 times over 80 characters."""
+    return _ends_in_repeats(text, _LONG_LOOP_REPEATS, _LONG_LOOP_CHARS)
+
+
+def is_stuck_in_a_loop(text: str) -> bool:
+    """True if a text has looped for so long that generating more of it is a waste."""
+    return len(text) >= _STUCK_CHARS and _ends_in_repeats(text, _STUCK_REPEATS, _STUCK_CHARS)
+
+
+def _ends_in_repeats(text: str, repeats: int, chars: int) -> bool:
     # A loop's last characters also occur one period earlier, so only those periods are tried.
     anchor, end = text[-_ANCHOR_CHARS:], len(text) - 1
     while (start := text.rfind(anchor, 0, end)) >= 0:
         period = len(text) - len(anchor) - start
-        length = max(_LONG_LOOP_REPEATS * period, _LONG_LOOP_CHARS)
+        length = max(repeats * period, chars)
         if length > len(text):
             break
         if _tail_repeats(text, length, period):

@@ -3,13 +3,16 @@
 import math
 
 from quantfront.core.base import Finding
-from quantfront.core.evaluation.benchmark import MIN_ITEMS, Benchmark, VerdictPolicy
+from quantfront.core.evaluation.benchmark import MAX_REPEATS, MIN_ITEMS, Benchmark, VerdictPolicy
 from quantfront.core.evaluation.comparison import RULED_OUT, Comparison
 from quantfront.core.evaluation.intervals import TAIL, z_score
 from quantfront.core.evaluation.passages import PASSAGE_CHARS
 
 _TYPICAL_FLIP_RATE = 0.05
+_SAMPLED_FLIP_RATE = 0.15  # two samples of even one model often differ
 _HELD_OUT = 1 / 3
+_MOST_STAGES = 4
+_LEAST_STAGE = 400  # answers; fewer would not compare the baseline with its published score
 _MISS_RATE = 0.2
 _CHARS_PER_TOKEN = 4
 _CEILING = 10**9  # keeps the arithmetic finite when the gap is 0 or a score is extreme
@@ -40,17 +43,22 @@ def items_to_decide(comparison: Comparison, limit: float, shares: int) -> int | 
 
 
 def holding_out(benchmark: Benchmark, policy: VerdictPolicy) -> Benchmark:
-    """Keep a share of a task's items from the first round, if the rest is enough to decide.
+    """Keep a share of a task's repeats or items from the first round, if the rest is enough.
 
-    Only items that played no part in choosing a candidate can confirm it. Under `certified`, a pass
-    can be won only in a planned round, so without a planned rerun nothing is kept.
+    Only answers that played no part in choosing a candidate can confirm it. Under `certified`, a
+    pass can be won only in a planned round, so without a planned rerun nothing is kept. Nor does it
+    spread repeats over stages, as each stage would widen its interval.
     """
+    answers = benchmark.available * benchmark.repeats
+    stages = min(_MOST_STAGES, benchmark.repeats, answers // _LEAST_STAGE)
+    if stages > 1 and policy.rule == "measured" and benchmark.metric.aggregation != "corpus":
+        return benchmark.model_copy(update={"stages": stages, "holds_out": True})
     if policy.rule == "certified" and not policy.reruns:
         return benchmark
     kept = math.floor(_HELD_OUT * benchmark.available)
     split = benchmark.model_copy(update={"items": benchmark.available - kept, "holds_out": True})
-    needed = items_needed(_TYPICAL_FLIP_RATE, _must_rule_out(split, policy), policy.shares(split))
-    return split if kept >= MIN_ITEMS and split.items >= needed else benchmark
+    needed = items_needed(_flip_rate(split), _must_rule_out(split, policy), policy.shares(split))
+    return split if kept >= MIN_ITEMS and split.size(0) >= needed else benchmark
 
 
 def cannot_decide(benchmark: Benchmark, policy: VerdictPolicy) -> Finding | None:
@@ -61,7 +69,7 @@ def cannot_decide(benchmark: Benchmark, policy: VerdictPolicy) -> Finding | None
     if not (benchmark.available and benchmark.metric.is_percentage):
         return None
     have, unit = _planned(benchmark, policy)
-    have = min(have, benchmark.available) if benchmark.task else have
+    have = min(have, benchmark.available * benchmark.repeats) if benchmark.task else have
     squared = z_score(TAIL / policy.shares(benchmark)) ** 2
     bound = _must_rule_out(benchmark, policy)
     if (end := squared / (have + squared)) < bound:
@@ -72,8 +80,8 @@ def cannot_decide(benchmark: Benchmark, policy: VerdictPolicy) -> Finding | None
         code="benchmark-too-small",
         message=f"{benchmark.name} is too small for a limit of {benchmark.limit:g} pp: on {have:,} "
         f"{unit}, even a recipe that changes no answer could not pass.",
-        fix=f"It takes at least {least:,} {unit}, or a limit of {limit:g} pp. A recipe that "
-        "changes some answers takes more.",
+        fix=f"It takes at least {least:,} {unit}{_in_repeats(benchmark, least / have)}, or a limit "
+        f"of {limit:g} pp. A recipe that changes some answers takes more.",
     )
 
 
@@ -86,13 +94,14 @@ def too_small(benchmark: Benchmark, policy: VerdictPolicy) -> Finding | None:
     if not (benchmark.available and benchmark.metric.is_percentage):
         return None
     (have, unit), shares = _planned(benchmark, policy), policy.shares(benchmark)
-    needed = items_needed(_TYPICAL_FLIP_RATE, benchmark.limit / 100, shares)
+    flip_rate = _flip_rate(benchmark)
+    needed = items_needed(flip_rate, benchmark.limit / 100, shares)
     if have >= needed:
         return None
     at_most = f"{have:,} are scored at most"
     if not benchmark.task:
         at_most = f"its passages hold an estimated {have:,}, at {_CHARS_PER_TOKEN} characters each"
-    to_pass = items_needed(_TYPICAL_FLIP_RATE, _must_rule_out(benchmark, policy), shares)
+    to_pass = items_needed(flip_rate, _must_rule_out(benchmark, policy), shares)
     outcome = "close calls" if have >= to_pass else "undecided"
     if have < to_pass < needed:
         outcome += f", as a pass takes about {to_pass:,}"
@@ -100,18 +109,31 @@ def too_small(benchmark: Benchmark, policy: VerdictPolicy) -> Finding | None:
         code="benchmark-too-small",
         severity="warning",
         message=f"{benchmark.name} is too small for a limit of {benchmark.limit:g} pp: if "
-        f"{_TYPICAL_FLIP_RATE:.0%} of answers flip, even a recipe that loses nothing takes about "
+        f"{flip_rate:.0%} of answers flip, even a recipe that loses nothing takes about "
         f"{needed:,} {unit} to tell, and {at_most}. Expect {outcome}.",
-        fix=f"Score more items, or widen the limit to "
+        fix=f"Score more {unit if benchmark.task else 'items'}"
+        f"{_in_repeats(benchmark, needed / have)}, or widen the limit to "
         f"{math.ceil(10 * benchmark.limit * math.sqrt(needed / have)) / 10:g} pp.",
     )
 
 
+def _flip_rate(benchmark: Benchmark) -> float:
+    is_sampled = benchmark.task and (benchmark.task.samples or benchmark.repeats > 1)
+    return _SAMPLED_FLIP_RATE if is_sampled else _TYPICAL_FLIP_RATE
+
+
+def _in_repeats(benchmark: Benchmark, factor: float) -> str:
+    """A clause on the `repeats` that give `factor` times the answers, if repeats can do that."""
+    repeats = math.ceil(benchmark.repeats * factor)
+    can_repeat = benchmark.generates or benchmark.repeats > 1
+    return f", as with `repeats: {repeats}`" if can_repeat and repeats <= MAX_REPEATS else ""
+
+
 def _planned(benchmark: Benchmark, policy: VerdictPolicy) -> tuple[int, str]:
     """How much the first round and the planned reruns score, and its unit."""
-    items = sum(len(benchmark.span(index)) for index in range(policy.looks(benchmark)))
+    items = sum(map(benchmark.size, range(policy.looks(benchmark))))
     if benchmark.task:
-        return items, "items"
+        return items, "answers" if benchmark.repeats > 1 else "items"
     return items * PASSAGE_CHARS // _CHARS_PER_TOKEN, "tokens"
 
 

@@ -10,7 +10,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from quantfront.core.base import Finding, Frozen
+from quantfront.core.base import Finding, Frozen, absent
 from quantfront.core.evaluation.benchmark import MIN_ITEMS, Benchmark, VerdictPolicy
 from quantfront.core.evaluation.comparison import RULED_OUT, Comparison, describe_drop
 from quantfront.core.evaluation.intervals import TAIL, z_score
@@ -33,6 +33,11 @@ class BenchmarkResult(Comparison):
     name: str = Field(description="The benchmark's name.")
     metric: str = Field(
         default="accuracy", description="The metric that decides, with its filter if it has one."
+    )
+    repeats: int = Field(
+        default=1,
+        exclude_if=absent(1),
+        description="How many answers to each question the benchmark asks for in all.",
     )
     limit_pp: float = Field(description="The accuracy limit, in the drop's unit.")
     verdict: Verdict = Field(
@@ -182,6 +187,7 @@ def result_of(
         **dict(comparison),
         name=benchmark.name,
         metric=benchmark.metric.label,
+        repeats=benchmark.repeats,
         limit_pp=benchmark.limit,
         verdict=verdict,
         reason=f"{benchmark.name} drops {describe_drop(comparison)} against a limit of "
@@ -269,8 +275,8 @@ def _too_wide(pooled: Comparison, benchmark: Benchmark) -> str:
     enough = math.floor(10 * pooled.interval_pp[1] / RULED_OUT + 1) / 10
     advice = f"It would pass at a limit of {pooled.amount(enough)}"
     if needed := items_to_decide(pooled, RULED_OUT * benchmark.limit, 1):
-        is_text = benchmark.available and not benchmark.task
-        advice += f", or probably on about {needed:,} {'tokens' if is_text else 'items'}"
+        unit = "tokens" if benchmark.available and not benchmark.task else "items"
+        advice += f", or probably on about {needed:,} {'answers' if pooled.questions else unit}"
     return f"The interval does not rule out twice the limit. {advice}."
 
 
@@ -338,11 +344,14 @@ class _Rounds:
     def is_confirmed(self) -> bool:
         """Whether a pass held on enough items that played no part in selecting the candidate.
 
-        Reruns of a close call did play a part, so they count only once no unseen item is left.
+        Reruns of a close call did play a part, so they count only once no unseen item is left, or
+        none of those that the benchmark held out.
         """
         benchmark, count = self.benchmark, len(self.purposes)
+        if benchmark.holds_out and count <= benchmark.rounds_for_all:
+            return count == benchmark.rounds_for_all
         if not benchmark.items_left(count):
-            return sum(len(benchmark.span(index)) for index in self.reruns) >= MIN_ITEMS
+            return sum(map(benchmark.size, self.reruns)) >= MIN_ITEMS
         # A pass that was lost since, and won back by further reruns, needs a new confirmation.
         return bool(self.confirmations) and all(
             self.until(end + 1).passes_as_measured(benchmark.limit)

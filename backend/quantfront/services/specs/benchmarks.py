@@ -82,8 +82,9 @@ class Benchmarks:
         task = self._questions(asked) if entry.endswith(questions.SUFFIXES) else self._task(asked)
         is_file = entry.endswith(questions.SUFFIXES + _TASK_FILES)
         name = Path(asked.name).name if is_file else task["source"]
+        rows = task.pop("rows", "")
         return benchmark.model_copy(
-            update={"name": name, "task": benchmark.task.model_copy(update=task)}
+            update={"name": name, "rows": rows, "task": benchmark.task.model_copy(update=task)}
         )
 
     def _text(self, asked: BenchmarkSpec) -> dict[str, object]:
@@ -126,9 +127,18 @@ class Benchmarks:
             raise FormatError(
                 f"{path.name} has no metric '{asked.metric}'. Choose from: {', '.join(metrics)}."
             )
+        if asked.repeats > 1 and found[0]["choices"]:
+            raise FormatError(
+                f"{path.name} is scored by the likeliest choice, which is the same every time. "
+                "Remove `repeats`."
+            )
         self.scored += [each["question"] for each in found]
         self.question_counts[Path(asked.name).name] = len(found)
-        return {"source": Path(asked.name).name, "questions": self.inputs.keep(found)}
+        return {
+            "source": Path(asked.name).name,
+            "questions": self.inputs.keep(found),
+            "rows": self.inputs.keep(file.rows),
+        }
 
     def _task(self, asked: BenchmarkSpec) -> dict[str, object]:
         folders, source, caller = self.settings.task_folders, asked.name, self.inputs.caller

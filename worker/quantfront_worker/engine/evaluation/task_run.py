@@ -32,7 +32,7 @@ class TaskRun(EvalRun):
         benchmark, tokenizer = self.benchmark, evaluated.tokenizer
         assert benchmark.task
         self._task = task = benchmark.task
-        span, self._seed = benchmark.span(request.index), benchmark.seed(request.index)
+        span, self._seed = benchmark.span(request.index), benchmark.repeats_in(request.index).start
         prompts = _prompts(evaluated.artifacts, task.prompts)[span.start : span.stop]
         parts = chunks_of(len(prompts), _item_kind(task, prompts[0]))
         self._chunks = [prompts[part] for part in parts]
