@@ -166,6 +166,12 @@ class BenchmarkSpec(TaskSettings):
         description="The baseline's published score in percent. A measured baseline far "
         "from it makes the verdict `incomparable`.",
     )
+    imported: bool = Field(
+        default=False,
+        exclude_if=absent(False),
+        description="True if the benchmark is run elsewhere. No worker scores it, and no candidate "
+        "passes until results on it are imported for its checkpoint.",
+    )
 
     @model_validator(mode="before")
     @classmethod

@@ -23,6 +23,8 @@ def describe_confirmation(results: Sequence[BenchmarkResult], *, imported: bool 
 
 def _cause(result: BenchmarkResult) -> str:
     """Say why a benchmark's pass is not confirmed."""
+    if result.imported:
+        return "imported results get no confirmation run"
     if not result.items_left:
         if result.reruns:
             return "too few unseen items were left"

@@ -82,6 +82,11 @@ class BenchmarkResult(Comparison):
         default=None, description="Statistics of the generated answers, if there are any."
     )
     served: bool = Field(default=False, description="Whether the scores come from a real server.")
+    imported: bool = Field(
+        default=False,
+        exclude_if=absent(False),
+        description="Whether the scores were imported from a run made elsewhere.",
+    )
 
     @property
     def share_of_limit(self) -> float:
@@ -132,6 +137,15 @@ class Assessment(Frozen):
     )
     check_id: int | None = None  # the server check that this assessment comes from, if any
     server_flags: tuple[str, ...] = ()
+    # The imported benchmarks whose results are missing, if nothing else stands before a pass.
+    awaits: tuple[str, ...] = Field(default=(), exclude_if=absent(()))
+    # Where imported results take part, the assessment from Quantfront's own scores alone.
+    own: "Assessment | None" = Field(default=None, exclude_if=absent(None))
+
+    @property
+    def may_pass(self) -> bool:
+        """Whether this is a pass, or lacks only imported results to be one."""
+        return self.verdict == "pass" or bool(self.awaits)
 
     @property
     def limiting(self) -> BenchmarkResult | None:
@@ -149,7 +163,8 @@ class Assessment(Frozen):
     @property
     def is_open(self) -> bool:
         """Whether the verdict is `undecided`, and a rerun could still make it a pass."""
-        return self.verdict == "undecided" and not any(result.final for result in self.benchmarks)
+        is_final = self.awaits or any(result.final for result in self.benchmarks)
+        return self.verdict == "undecided" and not is_final
 
     @property
     def length_ratio(self) -> float:

@@ -37,6 +37,7 @@ class Benchmarks:
     limit: float
     is_tracking: bool  # in track mode, a name only refers to imported results
     pinned: list[Benchmark] = field(default_factory=list)
+    imported: list[Benchmark] = field(default_factory=list)  # those of `pinned` that run elsewhere
     scored: list[str] = field(default_factory=list)  # calibration data must not overlap this
     held_out: dict[str, list[Document]] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)  # warnings about question files
@@ -50,6 +51,13 @@ class Benchmarks:
                     f"Two benchmarks are called {benchmark.name}. Remove or rename one."
                 )
         self.pinned.append(benchmark)
+        if asked.imported and not self.is_tracking:
+            self.imported.append(benchmark)
+
+    @property
+    def own(self) -> tuple[Benchmark, ...]:
+        """The benchmarks that are not marked as imported."""
+        return tuple(each for each in self.pinned if each not in self.imported)
 
     def undecidable(self, policy: VerdictPolicy) -> dict[str, Finding]:
         """The texts and files of questions that are too small for any recipe to pass, by field."""
@@ -73,7 +81,7 @@ class Benchmarks:
                 source=asked.name, **{key: getattr(asked, key) for key in TaskSettings.model_fields}
             ),
         )
-        if self.is_tracking:
+        if self.is_tracking or asked.imported:
             return benchmark
         if entry.replace("_", "-") in BUILT_IN or entry.endswith(".txt"):
             return benchmark.model_copy(update=self._text(asked))
