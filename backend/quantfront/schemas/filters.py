@@ -1,10 +1,10 @@
-"""The query parameters that filter each list. A filter that is left out matches everything."""
+"""The query parameters that filter each list. Each ignores case, and is optional."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from quantfront.core.base import Name
+from quantfront.core.base import Choice, Name
 from quantfront.core.deployment.promotion_target import TargetName
 from quantfront.core.evaluation.verdict import Verdict
 from quantfront.core.jobs.messages import StepKind
@@ -16,12 +16,14 @@ from quantfront.schemas.paging import PageParams
 class SearchFilter(PageParams):
     """Selects the searches to list."""
 
-    state: SearchState | None = Field(default=None, description="Only searches in this state.")
+    state: Annotated[SearchState, Choice] | None = Field(
+        default=None, description="Only searches in this state."
+    )
     model: Name | None = Field(default=None, description="Only searches of this model.")
     owner: Name | None = Field(default=None, description="Only searches that this user started.")
     tag: Name | None = Field(default=None, description="Only searches with this tag.")
     text: Name | None = Field(
-        default=None, description="Only searches whose model's name contains this."
+        default=None, description="Only searches whose name, or whose model's, contains this."
     )
     awaiting: bool = Field(
         default=False, description="Only searches that wait for a person to decide something."
@@ -34,14 +36,18 @@ class SearchFilter(PageParams):
 class CandidateFilter(PageParams):
     """Selects the candidates of a search to list."""
 
-    verdict: Verdict | None = Field(default=None, description="Only candidates with this verdict.")
-    selection: Selection | None = Field(
+    verdict: Annotated[Verdict, Choice] | None = Field(
+        default=None, description="Only candidates with this verdict."
+    )
+    selection: Annotated[Selection, Choice] | None = Field(
         default=None,
         description="Only candidates whose `selection`, which says how the recipe was chosen, is "
         "this.",
     )
-    stage: Stage | None = Field(default=None, description="Only candidates at this stage.")
-    decision: Standing | None = Field(
+    stage: Annotated[Stage, Choice] | None = Field(
+        default=None, description="Only candidates at this stage."
+    )
+    decision: Annotated[Standing, Choice] | None = Field(
         default=None, description="Only promoted, replaced or rejected candidates."
     )
 
@@ -50,7 +56,7 @@ class FlipFilter(PageParams):
     """Selects among the items on which a candidate and the baseline score differently."""
 
     benchmark: Name = Field(description="The benchmark whose items to list.")
-    direction: Literal["lost", "gained"] | None = Field(
+    direction: Annotated[Literal["lost", "gained"], Choice] | None = Field(
         default=None,
         description="Only items on which the candidate did worse than the baseline (`lost`), or "
         "better (`gained`).",
@@ -70,8 +76,12 @@ class PromotionFilter(PageParams):
 class JobFilter(PageParams):
     """Selects the jobs to list."""
 
-    state: JobState | None = Field(default=None, description="Only jobs in this state.")
-    kind: StepKind | None = Field(default=None, description="Only jobs of this kind.")
+    state: Annotated[JobState, Choice] | None = Field(
+        default=None, description="Only jobs in this state."
+    )
+    kind: Annotated[StepKind, Choice] | None = Field(
+        default=None, description="Only jobs of this kind."
+    )
     search_id: Id | None = Field(default=None, description="Only jobs of this search.")
 
 
@@ -79,6 +89,8 @@ class EventFilter(PageParams):
     """Selects the events to list."""
 
     search_id: Id | None = Field(default=None, description="Only events of this search.")
-    kind: EventKind | None = Field(default=None, description="Only events of this kind.")
+    kind: Annotated[EventKind, Choice] | None = Field(
+        default=None, description="Only events of this kind."
+    )
     author: Name | None = Field(default=None, description="Only events that this user caused.")
     by_people: bool = Field(default=False, description="Only events that a user caused.")

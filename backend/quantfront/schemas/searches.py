@@ -1,4 +1,4 @@
-"""Searches, with their notes, tags and pruning."""
+"""Searches, with their names, notes, tags, pruning and deletion."""
 
 from datetime import datetime
 from typing import Annotated
@@ -11,15 +11,18 @@ from quantfront.core.quantization.releases import BaselineFormat
 from quantfront.core.search.overview import Overview
 from quantfront.core.search.spec import Target
 from quantfront.core.states import Mode, SearchMode, SearchState
+from quantfront.schemas.amendments import Amendment
 from quantfront.schemas.candidates import Candidate, EvidenceKind
 from quantfront.schemas.common import Text, View
 from quantfront.schemas.jobs import Job
+from quantfront.schemas.paging import Page
 
 
 class SearchSummary(View):
     """A search as it is listed, without its candidates and jobs."""
 
     id: int = Field(description="The search's id.")
+    name: str | None = Field(default=None, description="What people call the search.")
     model: str = Field(description="The model's hub id or folder.")
     revision: str = Field(
         description="The model's revision, which was pinned when the search began."
@@ -43,7 +46,19 @@ class SearchSummary(View):
     overview: Overview = Field(description="Counts and figures for the list of searches.")
     awaits: str | None = Field(description="What a person should decide now, if anything.")
     archived: bool = Field(description="True if the search is hidden from the default list.")
+    amendments: int = Field(default=0, description="How many amendments have been applied.")
+    cloned_from: int | None = Field(
+        default=None, description="The id of the search that this one is a clone of, if any."
+    )
     created_at: datetime = Field(description="When the search was started.")
+
+
+class SearchPage(Page[SearchSummary]):
+    """One page of a list of searches."""
+
+    archived_matches: int = Field(
+        default=0, description="How many archived searches match too, and are left out."
+    )
 
 
 class TimeLeft(View):
@@ -96,6 +111,9 @@ class Search(SearchSummary):
         default=None,
         description="The time left. Null unless the search is running and has measured a rate.",
     )
+    history: list[Amendment] = Field(
+        default=[], description="Every amendment of the search, oldest first."
+    )
 
 
 class StoredWeights(View):
@@ -128,6 +146,25 @@ class Pruning(View):
     )
 
 
+class Deletion(View):
+    """What deleting a search would remove (GET), or has removed (DELETE)."""
+
+    search_id: int = Field(description="The search's id.")
+    candidates: int = Field(description="How many candidates go, with their scores.")
+    jobs: int = Field(description="How many jobs go, with their logs.")
+    decisions: int = Field(description="How many decisions go.")
+    notes: int = Field(description="How many notes go.")
+    checkpoint_bytes: int = Field(description="The total size of the checkpoints in `removed`.")
+    removed: list[StoredWeights] = Field(description="The checkpoints that go.")
+    obstacles: list[str] = Field(
+        description="The reasons why deleting the search would be refused. Empty if it is allowed."
+    )
+    version: str = Field(
+        description="A version tag of what this lists. Send it back with the deletion, which is "
+        "refused if the search has changed."
+    )
+
+
 class Note(View):
     """A user's note on a search or on one of its candidates."""
 
@@ -148,6 +185,17 @@ Tag = Annotated[
     ),
 ]
 MAX_TAGS = 20
+
+
+class SearchName(Frozen):
+    """A search's name."""
+
+    name: (
+        Annotated[
+            str, StringConstraints(strip_whitespace=True, max_length=1000, pattern=_NO_CONTROLS)
+        ]
+        | None
+    ) = Field(description="What people call the search. Null or blank removes the name.")
 
 
 class NewMode(Frozen):

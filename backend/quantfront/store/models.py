@@ -52,6 +52,8 @@ from quantfront.store.columns import TypedJson, UtcTime, now
 # builds. "external" is a checkpoint that was made elsewhere, and is copied and scored here.
 # "imported" is only a set of scores from elsewhere, without any files.
 CandidateKind = Literal["recipe", "external", "imported"]
+# Without this, SQLite would give a deleted row's id to the next row, and links would mislead.
+NEVER_REUSES_IDS = {"sqlite_autoincrement": True}
 
 
 class Row(DeclarativeBase):
@@ -73,8 +75,19 @@ class SearchRow(Row):
     """A search for the cheapest passing recipe for one model, objective and accuracy limit."""
 
     __tablename__ = "searches"
+    __table_args__ = NEVER_REUSES_IDS
 
+    name: Mapped[str | None]
+    folded_name: Mapped[str | None]  # case-folded, for look-up
+    # Running a spec resumes the search that has its fingerprint. An amendment that changes how
+    # candidates are judged blanks the first one, and the spec with those changes has the second.
     fingerprint: Mapped[str] = mapped_column(index=True)
+    amended_fingerprint: Mapped[str | None]
+    # The settings before any job completed them, from which `amended_fingerprint` is computed.
+    unread_target: Mapped[Target | None] = mapped_column(TypedJson(Target), deferred=True)
+    cloned_from: Mapped[int | None]  # a search's id; that search may be deleted since
+    amendments: Mapped[int] = mapped_column(default=0)  # how many were applied
+    amended_at: Mapped[datetime | None]
     source: Mapped[ModelSource] = mapped_column(TypedJson(ModelSource))
     target: Mapped[Target] = mapped_column(TypedJson(Target))
     structure: Mapped[Structure | None] = mapped_column(TypedJson(Structure), deferred=True)
@@ -108,7 +121,7 @@ class CandidateRow(Row):
     """One candidate in a search: a recipe, a checkpoint made elsewhere, or imported scores."""
 
     __tablename__ = "candidates"
-    __table_args__ = (UniqueConstraint("search_id", "identity"),)
+    __table_args__ = (UniqueConstraint("search_id", "identity"), NEVER_REUSES_IDS)
 
     search_id: Mapped[int] = mapped_column(ForeignKey("searches.id"))
     identity: Mapped[str]
@@ -213,7 +226,7 @@ class RoundRow(Row):
 
 
 class ServingRow(Row):
-    """A check of a candidate in a real inference server. Rows are never changed or deleted."""
+    """A check of a candidate in a real inference server. Its results are never changed."""
 
     __tablename__ = "servings"
 
@@ -264,6 +277,7 @@ class DecisionRow(Row):
     """
 
     __tablename__ = "decisions"
+    __table_args__ = NEVER_REUSES_IDS
 
     search_id: Mapped[int] = mapped_column(ForeignKey("searches.id"), index=True)
     candidate_id: Mapped[int] = mapped_column(ForeignKey("candidates.id"))
@@ -286,7 +300,7 @@ class JobRow(Row):
     """A unit of work for a worker. Only `services.jobs.enqueue` creates these rows."""
 
     __tablename__ = "jobs"
-    __table_args__ = (Index(None, "state"),)
+    __table_args__ = (Index(None, "state"), NEVER_REUSES_IDS)
 
     search_id: Mapped[int | None] = mapped_column(ForeignKey("searches.id"), index=True)
     candidate_id: Mapped[int | None] = mapped_column(ForeignKey("candidates.id"))
@@ -310,6 +324,8 @@ class JobRow(Row):
     sent_to: Mapped[str | None]
     sends: Mapped[int] = mapped_column(default=0)
     resend_at: Mapped[float | None]
+    # True if the job reads the tasks that an amendment adds. The planner does not wait for it.
+    for_amendment: Mapped[bool] = mapped_column(default=False)
 
 
 class ProfileRow(Row):
@@ -334,6 +350,7 @@ class SlotRow(Row):
 
 class EventRow(Row):
     __tablename__ = "events"
+    __table_args__ = NEVER_REUSES_IDS
 
     # Null for a change to a user.
     search_id: Mapped[int | None] = mapped_column(ForeignKey("searches.id"), index=True)
@@ -354,6 +371,7 @@ class TagRow(Row):
 
 class NoteRow(Row):
     __tablename__ = "notes"
+    __table_args__ = NEVER_REUSES_IDS
 
     search_id: Mapped[int] = mapped_column(ForeignKey("searches.id"), index=True)
     candidate_id: Mapped[int | None] = mapped_column(ForeignKey("candidates.id"))

@@ -16,6 +16,7 @@ from quantfront.core.search.sensitivity import Sensitivity
 from quantfront.core.search.spec import Spec
 from quantfront.core.states import SearchState
 from quantfront.schemas import Id, PageParams
+from quantfront.schemas.searches import SearchName, SearchPage
 from quantfront.services import events
 from quantfront.services.candidates import external, pruning, recipe_details
 from quantfront.services.candidates import queries as candidate_queries
@@ -52,7 +53,7 @@ def create_search(
 @router.get("")
 def list_searches(
     workspace: CurrentWorkspace, filters: Annotated[schemas.SearchFilter, Query()]
-) -> schemas.Page[schemas.SearchSummary]:
+) -> SearchPage:
     """List searches, newest first."""
     return search_queries.list_searches(workspace, filters)
 
@@ -166,6 +167,14 @@ def prune_search(
     Those are the rejected, the failing, and those that a better one beats. Their records stay.
     """
     return pruning.prune(workspace, actor, search_id, body.candidates if body else None)
+
+
+@router.put("/{search_id}/name")
+def rename_search(
+    workspace: CurrentWorkspace, actor: CurrentUser, search_id: int, body: SearchName
+) -> SearchName:
+    """Give the search a name, or remove it."""
+    return SearchName(name=search_notes.rename(workspace, actor, search_id, body.name))
 
 
 @router.put("/{search_id}/tags")

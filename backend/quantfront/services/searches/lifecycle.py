@@ -29,14 +29,24 @@ def create(workspace: Workspace, actor: Actor, spec: Spec, key: str | None = Non
     """Start a search for a remote user, and return its id. `key` is an idempotency key."""
     idempotency = IdempotencyKey(actor, key, ("search", spec))
     with workspace.db.read() as session:  # answer a repeated request without the hub or files
-        if search_id := idempotency.earlier(session):
+        if search_id := started_by(session, idempotency):
             return search_id
     pinned = spec_resolution.pin(workspace, spec, actor.name, REMOTE)
     with workspace.db.write() as session:
-        if not (search_id := idempotency.earlier(session)):
-            search_id = _start(session, actor, pinned)
+        if not (search_id := started_by(session, idempotency)):
+            search_id = start(session, actor, pinned, spec.name)
             idempotency.remember(session, search_id)
         return search_id
+
+
+def started_by(session: Session, idempotency: IdempotencyKey) -> int | None:
+    """Return the id of the search that an earlier request with this key started, or None."""
+    search_id = idempotency.earlier(session)
+    if search_id and not session.get(SearchRow, search_id):
+        raise Conflict(
+            f"This Idempotency-Key started search {search_id}, which was deleted. Send a new key."
+        )
+    return search_id
 
 
 def create_or_resume(
@@ -45,10 +55,15 @@ def create_or_resume(
     """Start a search for the local user, or resume the one with the same spec. Returns its id."""
     pinned = spec_resolution.pin(workspace, spec, actor.name, LocalCaller(working_directory))
     with workspace.db.write() as session:
-        same = select(SearchRow.id).where(SearchRow.fingerprint.in_(pinned.fingerprints))
+        same = select(SearchRow.id).where(
+            SearchRow.fingerprint.in_(pinned.fingerprints)
+            | (SearchRow.amended_fingerprint == pinned.fingerprint)
+        )
         if (search_id := session.scalar(same.order_by(SearchRow.id.desc()).limit(1))) is None:
-            return _start(session, actor, pinned)
+            return start(session, actor, pinned, spec.name)
         search = lock_search(session, search_id)
+        if spec.name:
+            search_notes.change_name(session, actor, search, spec.name)
         _resume(session, actor, search)
         if pinned.mode != "track":
             controls.switch_mode(session, actor, search, pinned.mode)
@@ -101,7 +116,14 @@ def resume(
             raise Conflict(Portfolio(session, search).resume_obstacle or "")
 
 
-def _start(session: Session, actor: Actor, pinned: spec_resolution.PinnedSpec) -> int:
+def start(
+    session: Session,
+    actor: Actor,
+    pinned: spec_resolution.PinnedSpec,
+    name: str | None = None,
+    original: SearchRow | None = None,
+) -> int:
+    """Store a new search, queue its first job, and return its id. `original` is what it clones."""
     pinned.check_can_start()
     source = pinned.source
     search = SearchRow(
@@ -113,9 +135,17 @@ def _start(session: Session, actor: Actor, pinned: spec_resolution.PinnedSpec) -
         model=source.name.lower(),
         owner=actor.name,
     )
+    search_notes.set_name(search, name)
+    message = source.name
+    if original:  # which its spec goes on resuming
+        search.fingerprint, search.cloned_from = "", original.id
+        search.structure, search.shipped = original.structure, original.shipped
+        message += f", cloned from search {original.id}"
+    else:
+        search.unread_target = pinned.target
     session.add(search)
     session.flush()
-    events.emit(session, search.id, "search.created", source.name, author=actor.name)
+    events.emit(session, search.id, "search.created", message, author=actor.name)
     if earlier := pinned.earlier:
         finds = sorted(earlier.finds.values(), key=lambda each: each.kind != "unrecognised")
         lines = [f"{each.path}: {each.kind}. {each.detail}" for each in finds]
@@ -126,7 +156,7 @@ def _start(session: Session, actor: Actor, pinned: spec_resolution.PinnedSpec) -
         search_notes.note_list(session, actor, search.id, "Files of questions:", lines)
     if pinned.mode == "track":
         track_mode.add_row(session, search, "baseline", "Baseline", "baseline")
-    else:
+    elif not search.structure:
         JobQueue(session, search).profile()
     if pinned.baseline:
         import_store.store(session, actor, search, pinned.baseline)

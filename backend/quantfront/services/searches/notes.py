@@ -1,4 +1,4 @@
-"""Tags and notes on a search, and archiving it."""
+"""A search's name, tags and notes, and archiving it."""
 
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
@@ -15,6 +15,30 @@ from quantfront.services.workspace import Workspace, find, lock_search
 from quantfront.store.models import CandidateRow, NoteRow, SearchRow, TagRow
 
 _LIST_CHARS = 3900
+
+
+def rename(workspace: Workspace, actor: Actor, search_id: int, name: str | None) -> str | None:
+    """Give a search a name, or remove its name. Returns the name as it is stored."""
+    with workspace.db.write() as session:
+        search = lock_search(session, search_id)
+        change_name(session, actor, search, name)
+        return search.name
+
+
+def change_name(session: Session, actor: Actor, search: SearchRow, name: str | None) -> None:
+    """Set a search's name, and log it if that changes it. Call this with the search locked."""
+    before = search.name
+    set_name(search, name)
+    if search.name != before:
+        message = f"Named {search.name}." if search.name else "The name was removed."
+        if before:
+            message += f" It was {before}."
+        events.emit(session, search.id, "search.renamed", message, author=actor.name)
+
+
+def set_name(search: SearchRow, name: str | None) -> None:
+    search.name = redact(name or "").strip() or None
+    search.folded_name = search.name.casefold() if search.name else None
 
 
 def set_tags(workspace: Workspace, actor: Actor, search_id: int, tags: list[str]) -> list[str]:

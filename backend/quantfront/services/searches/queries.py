@@ -13,10 +13,12 @@ from quantfront.core.deployment.preflight_runtime import NO_GPU
 from quantfront.core.evaluation.sample_size import too_small
 from quantfront.core.search.overview import Overview
 from quantfront.core.states import ACTIVE
+from quantfront.schemas.searches import SearchPage
 from quantfront.services.candidates.views import show
 from quantfront.services.jobs import time_left
 from quantfront.services.jobs.queries import job_views
 from quantfront.services.paging import page_of
+from quantfront.services.searches import history
 from quantfront.services.searches.candidate_states import best_so_far_of
 from quantfront.services.workspace import Workspace, find
 from quantfront.store.models import CandidateRow, EventRow, JobRow, SearchRow, TagRow
@@ -38,12 +40,14 @@ _PROXY = Finding(
 )
 
 
-def list_searches(
-    workspace: Workspace, wanted: schemas.SearchFilter
-) -> schemas.Page[schemas.SearchSummary]:
-    query = select(SearchRow).filter_by(archived=wanted.archived).order_by(SearchRow.id.desc())
+def list_searches(workspace: Workspace, wanted: schemas.SearchFilter) -> SearchPage:
+    """Return a page of the searches that match, and how many archived ones match too."""
+    query = select(SearchRow)
     if wanted.text:
-        query = query.where(SearchRow.model.contains(wanted.text.strip().lower(), autoescape=True))
+        text = wanted.text.strip()
+        in_model = SearchRow.model.contains(text.lower(), autoescape=True)
+        in_name = SearchRow.folded_name.contains(text.casefold(), autoescape=True)
+        query = query.where(in_model | in_name)
     if wanted.awaiting:
         query = query.where(SearchRow.awaits.is_not(None))
     if wanted.state:
@@ -54,18 +58,22 @@ def list_searches(
         query = query.where(func.lower(SearchRow.owner) == wanted.owner.lower())
     if wanted.tag:
         query = query.join(TagRow).where(TagRow.name == wanted.tag.lower())
+    shown = query.where(SearchRow.archived == wanted.archived).order_by(SearchRow.id.desc())
+    archived = query.where(SearchRow.archived).with_only_columns(func.count(SearchRow.id))
     with workspace.db.read() as session:
-        rows, total = page_of(session, query, wanted)
-        return schemas.Page(items=_summaries(session, rows), total=total)
+        rows, total = page_of(session, shown, wanted)
+        hidden = 0 if wanted.archived else session.scalars(archived).one()
+        return SearchPage(items=summaries(session, rows), total=total, archived_matches=hidden)
 
 
 def get_search(workspace: Workspace, search_id: int) -> schemas.Search:
     with workspace.db.read() as session:
         portfolio = Portfolio(session, find(session, SearchRow, search_id))
-        (summary,) = _summaries(session, [portfolio.search])
+        (summary,) = summaries(session, [portfolio.search])
         jobs = job_views(session, portfolio.jobs)
         structure = portfolio.search.structure
         left = time_left.estimate(session, search_id)
+        amendments = history.of_search(session, search_id)
     best = best_so_far_of(portfolio)
     return schemas.Search(
         **dict(summary),
@@ -73,7 +81,8 @@ def get_search(workspace: Workspace, search_id: int) -> schemas.Search:
         best_so_far=summary.recommended or (best.id if best else None),
         evidence_kind="imported" if portfolio.search.mode == "track" else "simulated",
         ranking=portfolio.ranking,
-        findings=list(_findings(portfolio)),
+        findings=[*history.findings_in(amendments), *_findings(portfolio)],
+        history=amendments,
         worker_seconds=portfolio.worker_seconds,
         candidates=show(portfolio, portfolio.candidates.values(), workspace.artifacts),
         jobs=jobs,
@@ -132,7 +141,8 @@ def _findings(portfolio: Portfolio) -> Iterator[Finding]:
         yield NO_GPU
 
 
-def _summaries(session: Session, searches: Sequence[SearchRow]) -> list[schemas.SearchSummary]:
+def summaries(session: Session, searches: Sequence[SearchRow]) -> list[schemas.SearchSummary]:
+    """Convert searches' rows to the objects that lists show."""
     tags = defaultdict(list)
     theirs = select(TagRow).where(TagRow.search_id.in_([search.id for search in searches]))
     for tag in session.scalars(theirs.order_by(TagRow.id)):
@@ -140,6 +150,9 @@ def _summaries(session: Session, searches: Sequence[SearchRow]) -> list[schemas.
     return [
         schemas.SearchSummary(
             id=search.id,
+            name=search.name,
+            amendments=search.amendments,
+            cloned_from=search.cloned_from,
             model=search.source.name,
             revision=search.source.revision,
             owner=search.owner,
