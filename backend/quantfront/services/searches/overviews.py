@@ -46,6 +46,9 @@ def _awaits(portfolio: Portfolio) -> str | None:
         return None
     if proposals := sum(portfolio.stage(row) == "proposed" for row in rows.values()):
         return f"Approve or dismiss {counted(proposals, 'proposal')}."
+    is_awaited = any(row.assessment and row.assessment.awaits for row in rows.values())
+    if search.state == "waiting" and is_awaited:
+        return search.stop_reason
     if failed := sum(job.state == "failed" for job in portfolio.halted_jobs()):
         return f"Look into {counted(failed, 'failed job')}."
     return None

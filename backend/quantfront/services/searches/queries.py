@@ -135,7 +135,8 @@ def _findings(portfolio: Portfolio) -> Iterator[Finding]:
     if not any(benchmark.task for benchmark in target.benchmarks):
         yield _PROXY
     chosen = portfolio.candidates.get(portfolio.promoted_id or portfolio.search.recommended_id or 0)
-    if not (chosen and chosen.assessment and all(r.served for r in chosen.assessment.benchmarks)):
+    judged = chosen.assessment if chosen else None
+    if not (judged and all(result.served for result in (judged.own or judged).benchmarks)):
         yield _NOT_SERVED
     if not target.gpu:
         yield NO_GPU
