@@ -1,4 +1,4 @@
-"""Keep hub tokens and endpoints' keys out of logs, the database and pages."""
+"""Keep hub tokens, endpoints' keys and webhooks' secrets out of logs, the database and pages."""
 
 import os
 import re
@@ -6,6 +6,7 @@ import re
 ENDPOINT_KEY = "QUANTFRONT_ENDPOINT_KEY_"
 
 _HUB_TOKEN = re.compile(r"hf_(?:oauth_[\w.-]{20,}|[A-Za-z0-9]{30,})")
+_WEBHOOK_SECRET = re.compile(r"whsec_[A-Za-z0-9+/]{20,}=*")
 _SHORTEST_SECRET = 8
 
 
@@ -15,9 +16,9 @@ def endpoint_key_variable(name: str) -> str:
 
 
 def redact(text: str) -> str:
-    """Mask anything shaped like a hub token, and the secrets in this process's environment."""
+    """Mask what is shaped like a hub token or webhook secret, and this environment's secrets."""
     for name in ("HF_TOKEN", *(name for name in os.environ if name.startswith(ENDPOINT_KEY))):
         secret = os.environ.get(name, "").strip()
         if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, "[hidden]")
-    return _HUB_TOKEN.sub("[hidden]", text)
+    return _WEBHOOK_SECRET.sub("[hidden]", _HUB_TOKEN.sub("[hidden]", text))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from quantfront.core.base import Frozen, Name
+from quantfront.core.base import Frozen, Name, absent
 from quantfront.core.states import Role
 from quantfront.schemas.common import Text, View
 
@@ -19,6 +19,18 @@ class User(View):
         "candidates, and an admin also manages users."
     )
     disabled: bool = Field(default=False, description="True if an admin has disabled the account.")
+    locked_until: datetime | None = Field(
+        default=None,
+        exclude_if=absent(None),
+        description="When the lock after failed logins ends. Left out if there is no lock.",
+    )
+
+
+class LockedAddress(View):
+    """An IP address from which nobody can log in, after too many failures."""
+
+    address: str = Field(description="The IP address.")
+    locked_until: datetime = Field(description="When the lock ends by itself.")
 
 
 class Token(View):

@@ -7,6 +7,7 @@ from quantfront import schemas
 from quantfront.core.states import EventKind
 from quantfront.services.actors import Actor
 from quantfront.services.paging import page_of
+from quantfront.services.webhooks import messages
 from quantfront.services.workspace import Workspace, find
 from quantfront.store.models import EventRow, SearchRow
 
@@ -23,12 +24,14 @@ def emit(
     candidate_id: int | None = None,
     job_id: int | None = None,
 ) -> None:
-    """Add an event to a search's log.
+    """Add an event to a search's log, and queue any webhook that it calls for.
 
     Call this with the search locked: ids then rise in commit order, so no reader skips an event.
     """
     ids = {"search_id": search_id, "candidate_id": candidate_id, "job_id": job_id}
-    session.add(EventRow(kind=kind, message=message, author=author, **ids))
+    row = EventRow(kind=kind, message=message, author=author, **ids)
+    session.add(row)
+    messages.consider(session, row)
 
 
 def emit_for_admins(session: Session, kind: EventKind, message: str, author: str) -> None:

@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 from quantfront.schemas import MAX_ID
 from quantfront.services import upgrade
 from quantfront.services.errors import NotFound
+from quantfront.services.webhooks import outbox
 from quantfront.settings import Settings
 from quantfront.store.artifacts.store import Artifacts
 from quantfront.store.database import Database
@@ -29,6 +30,7 @@ class Workspace:
         self.db = Database(settings)
         self.db.migrate()
         upgrade.complete_revision_0006(self.db)
+        outbox.register(self.db, settings.webhooks)
         self.broker: Broker | None = None
         if settings.broker_url:
             from quantfront.store import broker  # needs the team extra

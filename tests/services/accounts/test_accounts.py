@@ -20,6 +20,8 @@ from tests.support.workers import drain
 
 OPEN = {"/healthz", "/readyz", "/login", "/static", "/static/plotly.min.js"}
 
+FOR_ADMINS = re.compile(r"(/api/v1)?/(users|locked-addresses|webhooks)")
+
 
 def every_route(app):
     routes = {
@@ -65,7 +67,7 @@ def test_a_viewer_reads_everything_and_writes_nothing(app, workspace, member, cl
     own_account = {("POST", "/logout"), ("POST", "/api/v1/tokens"), ("PUT", "/api/v1/me/password")}
     for method, path in sorted(set(every_route(app)) - own_account):
         status = viewer.request(method, path, json={}).status_code
-        if method in ("GET", "HEAD") and path != "/api/v1/users":
+        if method in ("GET", "HEAD") and not FOR_ADMINS.match(path):
             assert status not in (401, 403, 500), path
         else:  # another user's token is not theirs to see
             assert status == (404 if path == "/api/v1/tokens/1" else 403), path

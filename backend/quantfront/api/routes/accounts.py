@@ -4,7 +4,8 @@ from fastapi import APIRouter, Request
 
 from quantfront import schemas
 from quantfront.api.routing import CurrentUser, CurrentWorkspace
-from quantfront.services.accounts import sessions, users
+from quantfront.schemas.accounts import LockedAddress
+from quantfront.services.accounts import locks, sessions, users
 
 router = APIRouter(tags=["accounts"])
 
@@ -73,3 +74,46 @@ def change_user(
     """
     users.must_manage_users(workspace, actor, name)
     users.change_user(workspace, name, **dict(body), by=actor)
+
+
+@router.get("/users/{name}/tokens")
+def list_user_tokens(
+    workspace: CurrentWorkspace, actor: CurrentUser, name: str
+) -> schemas.Page[schemas.Token]:
+    """List a user's bearer tokens, without their secrets. Only an admin may."""
+    users.must_manage_users(workspace, actor)
+    tokens = users.tokens_of(workspace, name)
+    return schemas.Page(items=tokens, total=len(tokens))
+
+
+@router.delete("/users/{name}/tokens/{token_id}", status_code=204)
+def revoke_user_token(
+    workspace: CurrentWorkspace, actor: CurrentUser, name: str, token_id: int
+) -> None:
+    """Revoke one of a user's tokens. Only an admin may."""
+    users.must_manage_users(workspace, actor)
+    users.revoke_token(workspace, name, token_id, by=actor)
+
+
+@router.delete("/users/{name}/lock", status_code=204)
+def unlock_user(workspace: CurrentWorkspace, actor: CurrentUser, name: str) -> None:
+    """Lift the lock that failed logins have put on a user's name. Only an admin may."""
+    users.must_manage_users(workspace, actor)
+    users.unlock(workspace, name, by=actor)
+
+
+@router.get("/locked-addresses")
+def list_locked_addresses(
+    workspace: CurrentWorkspace, actor: CurrentUser
+) -> schemas.Page[LockedAddress]:
+    """List the IP addresses that are locked after failed logins. Only an admin may."""
+    users.must_manage_users(workspace, actor)
+    locked = locks.locked_addresses(workspace)
+    return schemas.Page(items=locked, total=len(locked))
+
+
+@router.delete("/locked-addresses/{address}", status_code=204)
+def unlock_address(workspace: CurrentWorkspace, actor: CurrentUser, address: str) -> None:
+    """Lift the lock on an IP address. Only an admin may."""
+    users.must_manage_users(workspace, actor)
+    locks.unlock_address(workspace, address, by=actor)

@@ -1,22 +1,18 @@
-"""Logging in from a browser: password checks, their rate limits, and CSRF tokens."""
+"""Logging in from a browser: password checks and CSRF tokens."""
 
 import hmac
-from datetime import timedelta
 from functools import cache
 
 from argon2.exceptions import VerificationError
-from sqlalchemy import delete, func, select, update
+from sqlalchemy import update
 
-from quantfront.services.accounts import users
+from quantfront.services.accounts import locks, users
 from quantfront.services.accounts.users import hash_secret, issue_token, user_named
-from quantfront.services.errors import Forbidden, Throttled, Unauthorized
+from quantfront.services.errors import Forbidden, Unauthorized
 from quantfront.services.workspace import Workspace
-from quantfront.store.columns import now
-from quantfront.store.database import advisory_lock
-from quantfront.store.models import LoginAttemptRow, TokenRow, UserRow
+from quantfront.store.models import TokenRow, UserRow
 
 SESSION_COOKIE = "quantfront_session"
-THROTTLE_MINUTES = 15
 _WRONG_CREDENTIALS = "The name or the password is wrong."
 
 
@@ -61,7 +57,7 @@ def _check_password(workspace: Workspace, name: str, password: str, address: str
     """Return the user if the password is right and the account is enabled, or else raise."""
     name = name.strip().lower()
     name_hash = hash_secret(name)
-    _count_attempt(workspace, name_hash, address)
+    locks.count_attempt(workspace, name_hash, address)
     with workspace.db.read() as session:
         user = user_named(session, name)
     try:
@@ -71,29 +67,8 @@ def _check_password(workspace: Workspace, name: str, password: str, address: str
     if not user or user.disabled:
         raise Unauthorized(_WRONG_CREDENTIALS)
     with workspace.db.write() as session:
-        session.execute(delete(LoginAttemptRow).filter_by(name_hash=name_hash, address=address))
+        locks.forget_failures(session, name_hash=name_hash, address=address)
     return user
-
-
-def _count_attempt(workspace: Workspace, name_hash: str, address: str) -> None:
-    """Record a login attempt, or refuse it if there were too many failures.
-
-    This runs before the password is checked, so that parallel guesses are counted too.
-    """
-    # The lowest limit is per name and IP address, so a stranger cannot easily lock a user out.
-    limits = (
-        (5, {"name_hash": name_hash, "address": address}),
-        (30, {"address": address}),
-        (100, {"name_hash": name_hash}),
-    )
-    old = LoginAttemptRow.created_at < now() - timedelta(minutes=THROTTLE_MINUTES)
-    with workspace.db.write() as session:
-        advisory_lock(session, "logins")
-        session.execute(delete(LoginAttemptRow).where(old))
-        attempts = select(func.count()).select_from(LoginAttemptRow)
-        if any(session.scalars(attempts.filter_by(**by)).one() >= most for most, by in limits):
-            raise Throttled(f"Too many failed logins. Try again in {THROTTLE_MINUTES} minutes.")
-        session.add(LoginAttemptRow(name_hash=name_hash, address=address))
 
 
 @cache

@@ -14,6 +14,7 @@ from quantfront import schemas
 from quantfront.core.states import Role
 from quantfront.core.units import counted
 from quantfront.services import events
+from quantfront.services.accounts import locks
 from quantfront.services.actors import Actor, local_user
 from quantfront.services.errors import Conflict, InvalidInput, NotFound
 from quantfront.services.workspace import Workspace, find
@@ -77,6 +78,7 @@ def change_user(
         if password_hash:
             changes.append("password reset")
             user.password_hash, revokes = password_hash, True
+            locks.forget_failures(session, name_hash=hash_secret(user.name))
         if not changes:
             return
         message = f"{user.name}: {', '.join(changes)}."
@@ -124,8 +126,26 @@ def must_manage_users(workspace: Workspace, actor: Actor, name: str = "") -> Non
 
 def list_users(workspace: Workspace) -> list[schemas.User]:
     with workspace.db.read() as session:
-        rows = session.scalars(select(UserRow).order_by(UserRow.name))
-        return [schemas.User.model_validate(row) for row in rows]
+        locked = locks.locked_names(session)
+        return [
+            schemas.User(
+                name=row.name,
+                role=row.role,
+                disabled=row.disabled,
+                locked_until=locked.get(hash_secret(row.name)),
+            )
+            for row in session.scalars(select(UserRow).order_by(UserRow.name))
+        ]
+
+
+def unlock(workspace: Workspace, name: str, by: Actor | None = None) -> None:
+    """Forget a user's failed logins, which lifts any lock on their name."""
+    with workspace.db.write() as session:
+        user = _lock_user(session, name)
+        if hash_secret(user.name) in locks.locked_names(session):
+            message = f"{user.name}: the lock after failed logins was lifted."
+            events.emit_for_admins(session, "user.changed", message, (by or local_user()).name)
+        locks.forget_failures(session, name_hash=hash_secret(user.name))
 
 
 def create_token(workspace: Workspace, name: str, label: str = "") -> str:
@@ -146,11 +166,22 @@ def list_tokens(workspace: Workspace, name: str) -> list[schemas.Token]:
         return [schemas.Token.model_validate(row) for row in rows]
 
 
-def revoke_token(workspace: Workspace, name: str, token_id: int) -> None:
+def tokens_of(workspace: Workspace, name: str) -> list[schemas.Token]:
+    """List a user's bearer tokens for an admin. Raises `NotFound` if there is no such user."""
+    with workspace.db.read() as session:
+        _existing_user(session, name)
+    return list_tokens(workspace, name)
+
+
+def revoke_token(workspace: Workspace, name: str, token_id: int, by: Actor | None = None) -> None:
+    """Revoke one of a user's tokens. If an admin does this, give them as `by` for the event log."""
     with workspace.db.write() as session:
-        token = find(session, TokenRow, token_id)
+        token = find(session, TokenRow, token_id, lock=True)
         if session.get_one(UserRow, token.user_id).name != name.lower():
             raise NotFound(f"There is no token {token_id}.")
+        if by and not token.revoked:
+            message = f"{name.lower()}: token {token_id} revoked."
+            events.emit_for_admins(session, "user.changed", message, by.name)
         token.revoked = True
 
 
@@ -188,9 +219,13 @@ def user_named(session: Session, name: str) -> UserRow | None:
 
 def _lock_user(session: Session, name: str) -> UserRow:
     """Lock a user's row, so that no token can be issued while the account is being disabled."""
+    return find(session, UserRow, _existing_user(session, name).id, lock=True)
+
+
+def _existing_user(session: Session, name: str) -> UserRow:
     if not (user := user_named(session, name)):
         raise NotFound(f"There is no user {name}. Add one with: quantfront user add")
-    return find(session, UserRow, user.id, lock=True)
+    return user
 
 
 def _revoke(session: Session, user: UserRow, kind: TokenKind) -> int:

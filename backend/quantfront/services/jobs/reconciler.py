@@ -7,7 +7,8 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from sqlalchemy import func, select
@@ -16,6 +17,7 @@ from quantfront.core.jobs.scheduling import Slot, eligible_slots
 from quantfront.services.artifacts import upkeep
 from quantfront.services.jobs import claims, slots
 from quantfront.services.searches import loop
+from quantfront.services.webhooks import sender
 from quantfront.services.workspace import Workspace
 from quantfront.store.columns import DatabaseClock
 from quantfront.store.database import OUTAGE, advisory_lock, describe_outage
@@ -65,8 +67,8 @@ def reconciling(
 ) -> Iterator[None]:
     """Run background upkeep until the block ends: requeue lost jobs, and send jobs to idle workers.
 
-    This also keeps this process's worker slots marked as online. Overdue planning and cleaning the
-    artifact store can be slow, so each has a thread of its own.
+    This also keeps this process's worker slots marked as online. Overdue planning, cleaning the
+    artifact store and each receiver of webhooks can be slow, so each has a thread of its own.
     """
     reconciler, stop = Reconciler(workspace, own_slots, alive_file), threading.Event()
     changed = workspace.db.jobs_changed
@@ -80,6 +82,7 @@ def reconciling(
     reconciler.tick()
     try:
         with (
+            _sending_webhooks(workspace),
             in_background(run, stop, changed),
             in_background(lambda: _plan_for_dead_processes(workspace, stop), stop),
             in_background(lambda: upkeep.keep_up(workspace, stop), stop),
@@ -88,6 +91,17 @@ def reconciling(
     finally:
         with suppress(*OUTAGE):
             slots.withdraw(workspace, own_slots)
+
+
+@contextmanager
+def _sending_webhooks(workspace: Workspace) -> Iterator[None]:
+    """Send webhooks until the block ends. Those that were queued last get an attempt then."""
+    stop = threading.Event()
+    sends = [partial(sender.keep_sending, workspace, name) for name in workspace.settings.webhooks]
+    with ExitStack() as threads:
+        for work in (partial(sender.keep_up, workspace), *sends):
+            threads.enter_context(in_background(partial(work, stop), stop))
+        yield
 
 
 def _plan_for_dead_processes(workspace: Workspace, stop: threading.Event) -> None:

@@ -12,6 +12,7 @@ from quantfront.services import events
 from quantfront.services.actors import Actor
 from quantfront.services.errors import Conflict
 from quantfront.services.searches import loop
+from quantfront.services.webhooks import messages
 from quantfront.services.workspace import Workspace, find, lock_job
 from quantfront.store.columns import now
 from quantfront.store.models import DecisionRow, JobRow, SearchRow
@@ -31,6 +32,8 @@ def move(
     if state == "queued":
         job.progress, job.sends, job.worker, job.started_at = 0, 0, None, None
         job.placement = None
+    if state == "failed":
+        messages.job_failed(session, job)
     if job.search_id is None:
         return
     events.emit(

@@ -63,11 +63,16 @@ def _row(search: schemas.Search, candidate: schemas.Candidate) -> dict[str, obje
     row |= {key: getattr(candidate, key) for key in _AT_THE_END}
     row |= {f"{name} format": text for name, text in formats_by_family(candidate).items()}
     calibration = setup.calibration if setup else None
+    # A rerun does not change whether a candidate is promoted or rejected.
+    decided = next((each for each in reversed(candidate.decisions) if each.action != "rerun"), None)
     return row | {
         "baseline": baseline_of(search),
         "kl": candidate.kl,
         "general_kl": candidate.general_kl,
         "calibration": calibration.describe() if calibration else None,
+        "decision_author": decided.author if decided else None,
+        "decision_reason": decided.reason if decided else None,
+        "decided_at": decided.created_at.isoformat(timespec="seconds") if decided else None,
     }
 
 

@@ -1,0 +1,1 @@
+"""Signed webhooks: which messages are queued, how they are sent, and what admins see."""
