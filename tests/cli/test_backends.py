@@ -1,51 +1,12 @@
 """Each command that takes --server does the same on the local and on the HTTP backend."""
 
-import json
-from contextlib import nullcontext
-
-import pytest
 import yaml
 
-from quantfront.cli.server import serving
 from quantfront.client import Client
 from quantfront.services.candidates import queries as candidate_queries
 from tests.support.checkpoints import made
 from tests.support.needs import shared_file
 from tests.support.runs import outcomes, write_run
-from tests.support.scripted import Scripted
-
-
-@pytest.fixture(params=["local", "http"])
-def address(request, workspace, inline_jobs, monkeypatch):
-    """The server's URL, or None for the local backend. Both use the same workspace."""
-    inline_jobs(Scripted())
-    workspace.settings.endpoints["staging"] = "http://127.0.0.1:1"
-    monkeypatch.setenv("QUANTFRONT_ENDPOINTS", "staging=http://127.0.0.1:1")
-    with serving(workspace, "127.0.0.1", [0]) if request.param == "http" else nullcontext() as url:
-        yield url
-
-
-@pytest.fixture
-def invoke(cli, address, tmp_path, monkeypatch):
-    def run(*arguments, exits=0):
-        result = cli(*arguments, *(("--server", address) if address else ()))
-        assert result.exit_code == exits, result.output
-        assert not (tmp_path / "unused").exists()
-        return result
-
-    if address:  # so that a command that fell back on the local backend would be noticed
-        monkeypatch.setenv("QUANTFRONT_HOME", str(tmp_path / "unused"))
-    return run
-
-
-@pytest.fixture
-def run(invoke):
-    return lambda *arguments, **options: json.loads(invoke(*arguments, "--json", **options).stdout)
-
-
-def write_spec(folder, spec):
-    (folder / "spec.yaml").write_text(yaml.safe_dump(spec))
-    return folder / "spec.yaml"
 
 
 def test_inspect_adapt_verify_and_choose(run, invoke, address, tmp_path):
@@ -62,8 +23,8 @@ def test_inspect_adapt_verify_and_choose(run, invoke, address, tmp_path):
             assert [each.reason for each in client.integrations()] == ["Go."]
 
 
-def test_a_search_and_the_commands_on_its_candidates(run, invoke, workspace, spec, tmp_path):
-    search = run("search", write_spec(tmp_path, spec | {"budget": {"candidates": 1}}))
+def test_a_search_and_the_commands_on_its_candidates(run, invoke, workspace, spec_file, tmp_path):
+    search = run("search", spec_file(budget={"candidates": 1}))
     assert (search["state"], search["recommended"]) == ("finished", 2)
     assert "quant_cfg" in yaml.safe_load(invoke("recipe", 2).stdout)["quantize"]
 
@@ -93,15 +54,14 @@ def test_plan_and_survey(run, invoke, spec, tmp_path):
     assert f"earlier_work: {folder}" in invoke("survey", folder).stdout
 
 
-def test_results_are_compared_and_imported(run, invoke, cli, client, spec, tmp_path):
+def test_results_are_compared_and_imported(run, invoke, cli, client, spec_file, tmp_path):
     baseline, good, bad = (
         write_run(tmp_path / name, outcomes(lost, 5) if lost else outcomes())
         for name, lost in (("bf16", 0), ("fp8", 6), ("int4", 90))
     )
     compared = cli("compare", baseline, bad)
     assert (compared.exit_code, "4.25" in compared.stdout) == (1, True)
-    tracking = spec | {"model": "org/bf16", "benchmarks": ["quiz"], "mode": "track"}
-    invoke("search", write_spec(tmp_path, tracking), exits=3)
+    invoke("search", spec_file(model="org/bf16", benchmarks=["quiz"], mode="track"), exits=3)
     assert "#2 org/int4: fail" in invoke("import", 1, bad, "--baseline", baseline).stdout
     (added,) = run("import", 1, good, "--figure", "active_gb=9")["candidates"]
     search = client.get("/api/v1/searches/1").json()

@@ -2,7 +2,7 @@
 
     @command(app)
     def recipe(backend: Backend, candidate: CandidateId) -> None:
-        typer.echo(backend.modelopt_recipe(candidate), nl=False)
+        typer.echo(backend.api.modelopt_recipe(candidate), nl=False)
 
 A function with a `backend` parameter gets the options `--server` and `--token` in its place, and
 is called with the backend that they select.
@@ -19,6 +19,9 @@ from quantfront.cli.backend import open_backend
 from quantfront.cli.options import Server, Token
 
 # Headings under which `--help` lists commands.
+SEARCHES_PANEL = "Searches"
+CANDIDATES_PANEL = "Candidates and decisions"
+SHIPPING_PANEL = "Promotions and shipping"
 OPERATIONS_PANEL = "Servers, workers and accounts"
 CHECKPOINTS_PANEL = "Checkpoints and runtimes"
 OTHER_TOOLS_PANEL = "Other tools"
@@ -47,7 +50,10 @@ def command(
             with reporting_errors():
                 body(**arguments)
 
-        return app.command(name, rich_help_panel=panel)(run)
+        # Typer keeps a docstring's line breaks, which come out ragged in a narrower terminal.
+        paragraphs = (inspect.getdoc(function) or "").split("\n\n")
+        text = "\n\n".join(each.replace("\n", " ") for each in paragraphs)
+        return app.command(name, help=text, rich_help_panel=panel)(run)
 
     return register
 

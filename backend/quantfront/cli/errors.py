@@ -30,6 +30,8 @@ def reporting_errors() -> Iterator[None]:
         problems = [str(problem) for problem in getattr(error, "problems", ())]
         summary = str(error).removesuffix(" ".join(problems)).strip()
         say(redact("\n  ".join([summary, *problems])))
+        for advice in getattr(error, "__notes__", ()):
+            say(advice)
         raise typer.Exit(exit_codes.BAD_INPUT) from error
     except PermissionError as error:
         say(f"{error.filename} cannot be used: {error.strerror}.")

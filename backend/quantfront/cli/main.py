@@ -1,16 +1,22 @@
 """The entry point, which gathers the commands in the order that `--help` lists them."""
 
+import os
+from typing import Annotated
+
 import typer
 
 from quantfront.cli.commands import (
     accounts,
+    candidates,
     checkpoints,
     doctor,
     launcher,
     mlflow,
     plan,
+    removal,
     results,
     search,
+    searches,
     serve,
     survey,
     worker,
@@ -23,15 +29,38 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
+
+@app.callback(invoke_without_command=True)
+def main(
+    context: typer.Context,
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version. With --server, that server's too.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", hidden=True)] = False,
+    server: Annotated[str | None, typer.Option(hidden=True)] = None,
+    token: Annotated[str | None, typer.Option(hidden=True)] = None,
+) -> None:
+    if version:
+        from quantfront.cli.version import print_version
+
+        print_version(as_json, server, token or os.environ.get("QUANTFRONT_TOKEN"))
+        raise typer.Exit
+    if as_json or server is not None or token is not None:
+        context.fail("Put --json, --server and --token after the command's name.")
+
+
 for group in (
     search,
     plan,
-    results,
+    searches,
+    removal,
+    candidates,
     serve,
     worker,
     doctor,
     accounts,
     checkpoints,
+    results,
     survey,
     launcher,
     mlflow,

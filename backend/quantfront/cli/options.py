@@ -1,5 +1,6 @@
 """Arguments and options that several commands take."""
 
+import math
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,20 @@ CAP_BELONGS_TO_WORKERS = (
     "--memory-gb caps only the jobs that this command runs itself, and here workers run them. "
     "Give it to `quantfront worker` instead."
 )
+
+
+def not_blank(value: str | None) -> str | None:
+    """Refuse an empty value, which is what a script passes for a variable that is not set."""
+    if value is not None and not value.strip():
+        raise typer.BadParameter("It is empty.")
+    return value
+
+
+def _a_number(value: float | None) -> float | None:
+    if value is not None and math.isnan(value):
+        raise typer.BadParameter("It is not a number.")
+    return value
+
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON document.")]
 Server = Annotated[
@@ -34,6 +49,30 @@ Host = Annotated[
 
 CandidateId = Annotated[int, typer.Argument(help="A candidate's id.")]
 SearchId = Annotated[int, typer.Argument(help="A search's id.")]
+Reason = Annotated[str, typer.Option(help="Why you decided so, for the record.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the effect, and change nothing.")]
+
+Detach = Annotated[
+    bool, typer.Option("--detach", help="Start the search and exit. `wait` follows it.")
+]
+Timeout = Annotated[
+    float | None,
+    typer.Option(
+        min=0,
+        metavar="SECONDS",
+        callback=_a_number,
+        help="Exit with 124 if the search is still running then. It is not cancelled.",
+    ),
+]
+RequestKey = Annotated[
+    str | None,
+    typer.Option(
+        callback=not_blank,
+        help="A name for this request, such as a pipeline's id. Repeating the command with the "
+        "same key starts nothing new.",
+    ),
+]
 
 GpuName = Annotated[
     str,

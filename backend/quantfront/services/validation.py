@@ -4,14 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from quantfront.core.base import Section
 from quantfront.core.search.spec import Spec
 from quantfront.schemas import Problem
 from quantfront.services.errors import InvalidInput
 
-SectionT = TypeVar("SectionT", bound=Section)
+ModelT = TypeVar("ModelT", bound=BaseModel)
 
 # A hint that is added when one of these keys is missing or malformed.
 _HINTS = {
@@ -28,13 +28,13 @@ def parse_spec(data: Mapping[str, Any]) -> Spec:
     return parse(Spec, data, "spec")
 
 
-def parse(section: type[SectionT], data: Mapping[str, Any], what: str) -> SectionT:
-    """Validate `data` with the pydantic model `section`, or raise `InvalidInput`.
+def parse(model: type[ModelT], data: Mapping[str, Any], what: str) -> ModelT:
+    """Validate `data` with a pydantic model, or raise `InvalidInput`.
 
     `what` is the input's name in the error message, such as "spec".
     """
     try:
-        return section.model_validate(data)
+        return model.model_validate(data)
     except ValidationError as error:
         raise InvalidInput(f"The {what} is not valid.", problems_in(error.errors())) from error
 

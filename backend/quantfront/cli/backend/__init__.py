@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from quantfront import schemas
+    from quantfront.cli.backend.local_api import LocalApi
+    from quantfront.client import Client
     from quantfront.core.evaluation.speed import SpeedSide
     from quantfront.core.search.spec import PlanSpec, Spec
 
@@ -24,32 +26,47 @@ class Backend(Protocol):
     A path inside a request is read where the backend runs. A `Path` argument is on this machine.
     """
 
-    def run_search(self, spec: Spec, spec_folder: Path, memory_gb: float | None) -> schemas.Search:
-        """Start a search and show its progress until it stops.
+    @property
+    def api(self) -> Client | LocalApi:
+        """The calls that need nothing else of a backend, under the Python client's names."""
 
-        Without a server, relative paths are resolved from `spec_folder`, and an earlier search with
-        the same spec is resumed. `memory_gb` caps the jobs that this process runs.
+    def start_search(
+        self,
+        spec: Spec,
+        spec_folder: Path,
+        *,
+        key: str | None = None,
+        memory_gb: float | None = None,
+    ) -> int:
+        """Start a search, and return its id. Relative paths in the spec start at `spec_folder`.
+
+        A server starts nothing new for a `key` that it has seen. Without a server, the search
+        with the same spec is resumed. A search that cannot keep to `memory_gb` is refused.
         """
 
-    def follow_search(self, search_id: int, own_job_id: int | None = None) -> schemas.Search:
-        """Show a search's progress until it stops.
+    def follow_search(
+        self,
+        search_id: int,
+        own_job_id: int | None = None,
+        *,
+        timeout: float | None = None,
+        memory_gb: float | None = None,
+    ) -> schemas.Search:
+        """Show a search's progress until it stops, or for `timeout` seconds.
 
         `own_job_id` is a job that this command queued. In single-user mode no other process would
-        run that job, so it is cancelled if the command ends first.
+        run that job, so it is cancelled if the command ends first. `memory_gb` caps the jobs that
+        this process runs.
         """
 
     def follow_job(self, job_id: int) -> schemas.Job:
         """Show the progress of a job that this command queued, until the job ends."""
 
+    def how_to_follow(self, search_id: int) -> str:
+        """Return a sentence that says how to see a running search to its end."""
+
     def how_to_review(self, search_id: int) -> str:
         """Return a sentence that says how to open the search in the dashboard."""
-
-    def search(self, search_id: int) -> schemas.Search: ...
-
-    def candidate(self, candidate_id: int) -> schemas.Candidate: ...
-
-    def modelopt_recipe(self, candidate_id: int) -> str:
-        """Return the candidate's recipe as YAML for upstream ModelOpt."""
 
     def plan(self, spec: PlanSpec) -> schemas.Plan:
         """Estimate a recipe's cost, after waiting for a worker to read the model's structure."""

@@ -1,63 +1,73 @@
 """The backend for `--server`, which calls that server's API through the Python client."""
 
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from quantfront import schemas
+from quantfront.cli.backend import spec_uploads
 from quantfront.cli.options import CAP_BELONGS_TO_WORKERS
 from quantfront.cli.output import progress
 from quantfront.cli.output.terminal import say
-from quantfront.client import ApiError, Client
+from quantfront.client import Client
 from quantfront.core.evaluation.speed import SpeedSide
 from quantfront.core.search.spec import PlanSpec, Spec
 from quantfront.interop.model_source import read_config_file
 from quantfront.services.errors import InvalidInput
 from quantfront.services.specs.recipe_drafts import is_recipe_file, read_recipe_file
 
-_RESTART_SECONDS = 120
-
 
 class HttpBackend:
     """Runs commands through a server's API. The `Backend` protocol documents the methods."""
 
     def __init__(self, client: Client, url: str) -> None:
-        self._client = client
+        self.api = client
         self._url = url.rstrip("/")
 
-    def run_search(self, spec: Spec, spec_folder: Path, memory_gb: float | None) -> schemas.Search:
-        if memory_gb is not None:
-            raise InvalidInput(CAP_BELONGS_TO_WORKERS)
-        search_id = self._client.create_search(spec.model_dump(mode="json", exclude_unset=True)).id
-        say(f"Search {search_id} runs at {self._url}/searches/{search_id}")
-        say("The search goes on there if you stop this command.")
-        return self.follow_search(search_id)
+    def start_search(
+        self,
+        spec: Spec,
+        spec_folder: Path,
+        *,
+        key: str | None = None,
+        memory_gb: float | None = None,
+    ) -> int:
+        _refuse_cap(memory_gb)
+        search_id = spec_uploads.create_search(self.api, spec, spec_folder, key).id
+        say(f"Search {search_id} is at {self._url}/searches/{search_id}")
+        return search_id
 
-    def follow_search(self, search_id: int, own_job_id: int | None = None) -> schemas.Search:
-        return progress.follow_search(lambda: self._search_despite_restarts(search_id))
+    def follow_search(
+        self,
+        search_id: int,
+        own_job_id: int | None = None,
+        *,
+        timeout: float | None = None,
+        memory_gb: float | None = None,
+    ) -> schemas.Search:
+        _refuse_cap(memory_gb)
+        deadline = progress.deadline_after(timeout)
+        # Only a server that has answered once is waited for, so that a wrong URL fails at once.
+        if (search := self.api.search(search_id)).state != "running":
+            return search
+        say("The search goes on in the server if you stop this command.")
+        return progress.follow_search(lambda: self.api.poll(search_id, deadline), deadline=deadline)
 
     def follow_job(self, job_id: int) -> schemas.Job:
-        return progress.follow_job(lambda: self._client.job(job_id))
+        return progress.follow_job(lambda: self.api.job(job_id))
+
+    def how_to_follow(self, search_id: int) -> str:
+        return f"To follow the search, run: quantfront wait {search_id}"
 
     def how_to_review(self, search_id: int) -> str:
-        return f"To review the search and decide, open {self._url}/searches/{search_id}"
-
-    def search(self, search_id: int) -> schemas.Search:
-        return self._client.search(search_id)
-
-    def candidate(self, candidate_id: int) -> schemas.Candidate:
-        return self._client.candidate(candidate_id)
-
-    def modelopt_recipe(self, candidate_id: int) -> str:
-        return self._client.modelopt_recipe(candidate_id)
+        return f"To review the search in a browser, open {self._url}/searches/{search_id}"
 
     def plan(self, spec: PlanSpec) -> schemas.Plan:
-        return self._client.plan(_with_local_files_inlined(spec))
+        return self.api.plan(_with_local_files_inlined(spec))
 
     def survey(self, folder: str) -> schemas.Survey:
-        return self._client.survey(folder)
+        return self.api.survey(folder)
 
     def import_results(
         self,
@@ -69,14 +79,14 @@ class HttpBackend:
         tokenizer: Path | None = None,
     ) -> schemas.Import:
         given = options.model_dump(exclude_defaults=True)
-        return self._client.import_results(
+        return self.api.import_results(
             search_id, candidate, baseline=baseline, tokenizer=tokenizer, **given
         )
 
     def import_speeds(
         self, candidate_id: int, files: Mapping[SpeedSide, Path]
     ) -> schemas.Candidate:
-        return self._client.import_speeds(
+        return self.api.import_speeds(
             candidate_id,
             files.get("candidate"),
             baseline=files.get("baseline"),
@@ -84,45 +94,33 @@ class HttpBackend:
         )
 
     def add_checkpoint(self, search_id: int, request: schemas.NewCheckpoint) -> schemas.Admission:
-        return self._client.add_checkpoint(
+        return self.api.add_checkpoint(
             search_id, request.path, name=request.name, reason=request.reason
         )
 
     def queue_check(self, candidate_id: int, request: schemas.NewCheck) -> schemas.Job:
-        return self._client.check(candidate_id, request.model_dump(mode="json"))
+        return self.api.check(candidate_id, request.model_dump(mode="json"))
 
     def checks(self, candidate_id: int) -> list[schemas.ServerCheck]:
-        return list(self._client.checks(candidate_id))
+        return list(self.api.checks(candidate_id))
 
     def inspect(self, request: schemas.NewInspection) -> schemas.InspectionResult:
-        return self._client.inspect(request.model_dump(mode="json"))
+        return self.api.inspect(request.model_dump(mode="json"))
 
     def adapt(self, request: schemas.NewIntegration) -> schemas.Integration:
-        return self._client.adapt(request.model_dump(mode="json"))
+        return self.api.adapt(request.model_dump(mode="json"))
 
     def integration(self, integration_id: int) -> schemas.Integration:
-        return self._client.integration(integration_id)
+        return self.api.integration(integration_id)
 
     def integration_plan(self, integration_id: int) -> str:
-        return self._client.integration_plan(integration_id)
+        return self.api.integration_plan(integration_id)
 
     def queue_verification(self, integration_id: int, request: schemas.NewVerification) -> int:
-        return self._client.verify(integration_id, request.model_dump(mode="json")).id
+        return self.api.verify(integration_id, request.model_dump(mode="json")).id
 
     def choose(self, integration_id: int, choice: schemas.NewChoice) -> schemas.Integration:
-        return self._client.choose(integration_id, choice.outcome, choice.note)
-
-    def _search_despite_restarts(self, search_id: int) -> schemas.Search:
-        """Read a search, and retry while its server is down. A search may run for hours."""
-        deadline = time.monotonic() + _RESTART_SECONDS
-        while True:
-            try:
-                return self._client.search(search_id)
-            except ApiError as error:
-                is_outage = error.status is None or error.status >= 500
-                if not is_outage or time.monotonic() > deadline:
-                    raise
-            time.sleep(2)
+        return self.api.choose(integration_id, choice.outcome, choice.note)
 
 
 @contextmanager
@@ -132,6 +130,11 @@ def connect(url: str, token: str | None) -> Iterator[HttpBackend]:
         raise InvalidInput("--server must start with http:// or https://.")
     with Client(url, token) as client:
         yield HttpBackend(client, url)
+
+
+def _refuse_cap(memory_gb: float | None) -> None:
+    if memory_gb is not None:
+        raise InvalidInput(CAP_BELONGS_TO_WORKERS)
 
 
 def _with_local_files_inlined(spec: PlanSpec) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from quantfront import schemas
+from quantfront.cli.backend.local_api import LocalApi
 from quantfront.cli.extras import NO_WORKER, can_run_jobs
 from quantfront.cli.options import CAP_BELONGS_TO_WORKERS
 from quantfront.cli.output import progress
@@ -21,8 +22,7 @@ from quantfront.interop.checkpoints.reader import read_checkpoint
 from quantfront.interop.results.discovery import result_files
 from quantfront.services.actors import local_user
 from quantfront.services.caller import LocalCaller
-from quantfront.services.candidates import external, recipe_details
-from quantfront.services.candidates import queries as candidate_queries
+from quantfront.services.candidates import external
 from quantfront.services.checkpoints import inspections, integrations, server_checks
 from quantfront.services.errors import Conflict, InvalidInput
 from quantfront.services.imports import store as import_store
@@ -31,7 +31,6 @@ from quantfront.services.jobs import queries as job_queries
 from quantfront.services.jobs import state as job_state
 from quantfront.services.jobs.reconciler import reconciling
 from quantfront.services.searches import lifecycle
-from quantfront.services.searches import queries as search_queries
 from quantfront.services.specs import earlier_work, previews
 from quantfront.services.specs.estimates import PlanRequest
 from quantfront.services.workspace import Workspace
@@ -56,31 +55,50 @@ class LocalBackend:
     def _caller(self) -> LocalCaller:
         return LocalCaller(Path.cwd())
 
-    def run_search(self, spec: Spec, spec_folder: Path, memory_gb: float | None) -> schemas.Search:
-        if memory_gb is not None and self.workspace.is_team:
-            raise InvalidInput(CAP_BELONGS_TO_WORKERS)
-        runs_jobs = spec.mode != "track"
-        if runs_jobs:
+    @cached_property
+    def api(self) -> LocalApi:
+        return LocalApi(self.workspace, self._user)
+
+    def start_search(
+        self,
+        spec: Spec,
+        spec_folder: Path,
+        *,
+        key: str | None = None,
+        memory_gb: float | None = None,
+    ) -> int:
+        self._refuse_cap_in_a_team(memory_gb)
+        if spec.mode != "track":
             self._require_worker()
-        if runs_jobs and memory_gb is not None:
-            self._check_cap(spec, spec_folder, memory_gb)
+            if memory_gb is not None:
+                self._check_cap(spec, spec_folder, memory_gb)
         search_id = lifecycle.create_or_resume(self.workspace, self._user, spec, spec_folder)
         say(f"Search {search_id}: {spec.model}, for {spec.objective}.")
-        if not runs_jobs:
-            return self.search(search_id)
-        say("If you stop the search, the same command resumes it.")
-        return self._follow(search_id, memory_gb)
+        return search_id
 
-    def follow_search(self, search_id: int, own_job_id: int | None = None) -> schemas.Search:
+    def follow_search(
+        self,
+        search_id: int,
+        own_job_id: int | None = None,
+        *,
+        timeout: float | None = None,
+        memory_gb: float | None = None,
+    ) -> schemas.Search:
+        self._refuse_cap_in_a_team(memory_gb)
+        deadline = progress.deadline_after(timeout)
         with self._cancelling(own_job_id):
-            return self._follow(search_id, None)
-
-    def _follow(self, search_id: int, memory_gb: float | None) -> schemas.Search:
-        with background_work(self.workspace, search_id, memory_gb=memory_gb):
-            # A team may yet start a worker that fits a stuck job. A single user has only this one.
-            return progress.follow_search(
-                lambda: self.search(search_id), wait_if_stuck=self.workspace.is_team
-            )
+            if (search := self.api.search(search_id)).state != "running" or timeout == 0:
+                return search
+            if own_job_id is None:
+                self._require_worker()
+                say(f"If you stop this command, `quantfront wait {search_id}` goes on from there.")
+            with background_work(self.workspace, search_id, memory_gb=memory_gb):
+                # A team may yet start a worker that fits a stuck job. A single user has no other.
+                return progress.follow_search(
+                    lambda: self.api.search(search_id),
+                    wait_if_stuck=self.workspace.is_team,
+                    deadline=deadline,
+                )
 
     def follow_job(self, job_id: int) -> schemas.Job:
         workspace = self.workspace
@@ -89,17 +107,12 @@ class LocalBackend:
                 lambda: job_queries.get_job(workspace, job_id), wait_if_stuck=workspace.is_team
             )
 
+    def how_to_follow(self, search_id: int) -> str:
+        what = "follow the search" if self.workspace.is_team else "run the search's jobs"
+        return f"To {what}, run: quantfront wait {search_id}"
+
     def how_to_review(self, search_id: int) -> str:
-        return "To review the search and decide, run: quantfront serve"
-
-    def search(self, search_id: int) -> schemas.Search:
-        return search_queries.get_search(self.workspace, search_id)
-
-    def candidate(self, candidate_id: int) -> schemas.Candidate:
-        return candidate_queries.get_candidate(self.workspace, candidate_id)
-
-    def modelopt_recipe(self, candidate_id: int) -> str:
-        return recipe_details.get_modelopt_recipe(self.workspace, candidate_id)
+        return "To review the search in a browser, run: quantfront serve"
 
     def plan(self, spec: PlanSpec) -> schemas.Plan:
         request = PlanRequest(self.workspace, spec, self._caller)
@@ -141,7 +154,7 @@ class LocalBackend:
     ) -> schemas.Candidate:
         listed = {side: [path] for side, path in files.items()}
         server_checks.import_speeds(self.workspace, self._user, candidate_id, listed)
-        return self.candidate(candidate_id)
+        return self.api.candidate(candidate_id)
 
     def add_checkpoint(self, search_id: int, request: schemas.NewCheckpoint) -> schemas.Admission:
         self._require_worker()
@@ -182,6 +195,10 @@ class LocalBackend:
     def choose(self, integration_id: int, choice: schemas.NewChoice) -> schemas.Integration:
         integrations.choose(self.workspace, self._user, integration_id, choice)
         return self.integration(integration_id)
+
+    def _refuse_cap_in_a_team(self, memory_gb: float | None) -> None:
+        if memory_gb is not None and self.workspace.is_team:
+            raise InvalidInput(CAP_BELONGS_TO_WORKERS)
 
     def _check_cap(self, spec: Spec, spec_folder: Path, memory_gb: float) -> None:
         """Refuse a cap that the search's first jobs cannot keep to, and warn of any later ones."""

@@ -120,7 +120,8 @@ def verify(
 ) -> None:
     """Check that a checkpoint's quantization takes effect, in the reference loader and a server.
 
-    Exits with 0 if checks passed and none failed, 1 if one failed, and 3 if none could run.
+    Exits with 0 if checks passed and none failed, 1 if one failed, 3 if none could run, and 5 if
+    the job failed.
     """
     from quantfront import schemas
     from quantfront.cli.output.checkpoints import print_verification
@@ -134,7 +135,7 @@ def verify(
     report(result, as_json, print_verification)
     if job.state != "succeeded" or not result.verification:
         say(f"The checkpoint was not verified. {job.stuck or job.message}")
-        raise typer.Exit(exit_codes.FAILURE)
+        raise typer.Exit(exit_codes.of_job_without_result(job))
     say(f"Next: quantfront choose {result.id} adopt|skip|revise --note TEXT")
     if result.verification.failures:
         raise typer.Exit(exit_codes.FAILURE)
@@ -174,7 +175,8 @@ def add(
 ) -> None:
     """Validate and score a checkpoint that was quantized elsewhere, as a search's candidate.
 
-    Exits with 0 if it passes, 1 if it fails or is blocked, 3 if undecided and 4 if incomparable.
+    Exits with 0 if it passes, 1 if it fails or is blocked, 3 if undecided, 4 if incomparable, and 5
+    if its job failed.
     """
     from quantfront import schemas
     from quantfront.cli.output.candidates import print_candidate
@@ -208,8 +210,9 @@ def check(
 ) -> None:
     """Run a candidate in an inference server. Without --endpoint, a worker starts vLLM.
 
-    Exits with 1 if the server cannot run the checkpoint correctly, and 2 if it cannot be reached.
-    Otherwise the verdict decides: 0 for a pass, 1 for a fail, 3 if undecided and 4 if incomparable.
+    Exits with 1 if the server cannot run the checkpoint correctly, 2 if it cannot be reached, and 5
+    if the job failed. Otherwise the verdict decides: 0 for a pass, 1 for a fail, 3 if undecided and
+    4 if incomparable.
     """
     from quantfront import schemas
     from quantfront.cli.output.candidates import print_candidate
@@ -227,7 +230,7 @@ def check(
     result = next((each for each in backend.checks(candidate) if each.job_id == job.id), None)
     if not result:
         say(f"The candidate was not checked. The search is {search.state}.")
-        raise typer.Exit(exit_codes.FAILURE)
+        raise typer.Exit(exit_codes.of_job_without_result(backend.api.job(job.id)))
     if result.fault:
         raise typer.Exit(exit_codes.FAILURE)
     if not result.answered:
@@ -280,4 +283,7 @@ def import_speed(
 def _exit_code(search: "schemas.Search", candidate: "schemas.Candidate") -> int:
     if candidate.verdict:
         return exit_codes.BY_VERDICT[candidate.verdict]
-    return exit_codes.UNDECIDED if search.state == "paused" else exit_codes.FAILURE
+    if search.state == "paused":
+        return exit_codes.UNDECIDED
+    own_jobs = [job for job in search.jobs if job.candidate_id == candidate.id]
+    return exit_codes.of_job_without_result(own_jobs[-1]) if own_jobs else exit_codes.FAILURE

@@ -48,8 +48,8 @@ def launcher(
     from quantfront.services.errors import Conflict
     from quantfront.services.validation import parse
 
-    chosen = backend.candidate(candidate)
-    search = backend.search(chosen.search_id)
+    chosen = backend.api.candidate(candidate)
+    search = backend.api.search(chosen.search_id)
     if not chosen.serve_command:
         raise Conflict(
             f"{chosen.name} has no quantized files that passed the gates. Choose a candidate "

@@ -42,7 +42,7 @@ def export_search(
     from quantfront.services.reports.mlflow_runs import record_of
 
     with _connect(tracking_uri) as tracking:
-        exported = backend.search(search)
+        exported = backend.api.search(search)
         records = [
             record_of(exported, each, _recipe_of(backend, each)) for each in exported.candidates
         ]
@@ -81,7 +81,7 @@ def import_run(
 
     given = {"name": name, "checkpoint": checkpoint, "figures": figure}
     options = parse(schemas.ImportOptions, given | {"scale": scale, "allow": allow}, "import")
-    benchmarks = [each.name for each in backend.search(search).target.benchmarks]
+    benchmarks = [each.name for each in backend.api.search(search).target.benchmarks]
     with _connect(tracking_uri) as tracking, TemporaryDirectory() as scratch:
 
         def download(run_id: str, side: str, row_name: str | None = None) -> Path:
@@ -129,4 +129,4 @@ def _recipe_of(backend: Backend, candidate: "schemas.Candidate") -> str | None:
     """Return the ModelOpt recipe of a candidate that Quantfront builds, and None for any other."""
     if not candidate.setup or candidate.selection == "baseline" or candidate.stage == "refused":
         return None
-    return backend.modelopt_recipe(candidate.id)
+    return backend.api.modelopt_recipe(candidate.id)

@@ -6,13 +6,13 @@ import typer
 
 from quantfront.cli import exit_codes
 from quantfront.cli.backend import Backend
-from quantfront.cli.command import command
+from quantfront.cli.command import CANDIDATES_PANEL, SEARCHES_PANEL, command
 from quantfront.cli.options import CandidateId, GpuName, Json, Revision, TensorParallel
 
 app = typer.Typer()
 
 
-@command(app)
+@command(app, panel=SEARCHES_PANEL)
 def plan(
     backend: Backend,
     model: Annotated[str, typer.Argument(help="A hub id, a folder or a config.json.")],
@@ -59,7 +59,7 @@ def plan(
     raise typer.Exit(exit_codes.SUCCESS if result.ok else exit_codes.FAILURE)
 
 
-@command(app)
+@command(app, panel=CANDIDATES_PANEL)
 def recipe(backend: Backend, candidate: CandidateId) -> None:
     """Print a candidate's recipe as YAML for ModelOpt, noting any settings that it cannot hold."""
-    typer.echo(backend.modelopt_recipe(candidate), nl=False)
+    typer.echo(backend.api.modelopt_recipe(candidate), nl=False)

@@ -7,7 +7,7 @@ import typer
 
 from quantfront.cli import exit_codes
 from quantfront.cli.backend import Backend
-from quantfront.cli.command import command
+from quantfront.cli.command import OTHER_TOOLS_PANEL, command
 from quantfront.cli.options import (
     Allow,
     BaselineName,
@@ -28,7 +28,7 @@ CandidateName = Annotated[
 ]
 
 
-@command(app)
+@command(app, panel=OTHER_TOOLS_PANEL)
 def compare(
     baseline: Annotated[Path, typer.Argument(help=_RESULTS)],
     candidate: Annotated[Path, typer.Argument(help="The quantized model's results.")],
@@ -99,7 +99,7 @@ def compare(
     raise typer.Exit(exit_codes.BY_VERDICT[result.verdict])
 
 
-@command(app, "import")
+@command(app, "import", panel=OTHER_TOOLS_PANEL)
 def import_results(
     backend: Backend,
     search: SearchId,

@@ -1,17 +1,24 @@
-"""`search` and `demo`: run a search and print its result."""
+"""`demo`, `search` and `wait`: run a search and print its result."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from quantfront.cli import exit_codes
 from quantfront.cli.backend import Backend
-from quantfront.cli.command import command
-from quantfront.cli.options import DEFAULT_PORT, Host, Json, MemoryCap
-
-if TYPE_CHECKING:
-    from quantfront import schemas
+from quantfront.cli.command import SEARCHES_PANEL, command
+from quantfront.cli.following import Following
+from quantfront.cli.options import (
+    DEFAULT_PORT,
+    Detach,
+    Host,
+    Json,
+    MemoryCap,
+    RequestKey,
+    SearchId,
+    Timeout,
+)
 
 app = typer.Typer()
 
@@ -24,7 +31,7 @@ DEMO_SPEC = {
 }
 
 
-@command(app)
+@command(app, panel=SEARCHES_PANEL)
 def demo(
     as_json: Json = False,
     host: Host = "127.0.0.1",
@@ -49,42 +56,52 @@ def demo(
     ports = [DEFAULT_PORT, 0] if port is None else [port]
     with serving(backend.workspace, host, ports) as address:
         say(f"Quantfront is at {address}")
-        result = backend.run_search(parse_spec(DEMO_SPEC), Path.cwd(), memory_gb)
+        search_id = backend.start_search(parse_spec(DEMO_SPEC), Path.cwd(), memory_gb=memory_gb)
+        result = backend.follow_search(search_id, memory_gb=memory_gb)
         report_search(result, as_json)
         if as_json:
-            raise typer.Exit(_exit_code(result))
+            raise typer.Exit(exit_codes.of_search(result))
         say(f"\nReview the search at {address}/searches/{result.id}. Ctrl-C stops the server.")
         with background_work(backend.workspace, memory_gb=memory_gb):
             wait_for_interrupt()
 
 
-@command(app)
+@command(app, panel=SEARCHES_PANEL)
 def search(
     backend: Backend,
     spec: Annotated[Path, typer.Argument(help="A YAML file that describes the search.")],
+    detach: Detach = False,
+    key: RequestKey = None,
+    timeout: Timeout = None,
     as_json: Json = False,
     memory_gb: MemoryCap = None,
 ) -> None:
-    """Run a search to its end. Without --server, running the same spec again resumes it.
+    """Run a search to its end.
 
-    Exits with 0 if a recipe is recommended, 1 if none is, 2 for bad input, 3 if the search is left
-    undecided or waits for you, and 4 if the evidence is incomparable.
+    With --server, the spec's questions, text and recipes are sent from this machine. Without it,
+    running the same spec again resumes the search. The exit codes are those of `wait`.
     """
-    from quantfront.cli.output.searches import report_search
-    from quantfront.cli.output.terminal import say
     from quantfront.interop.spec_file import read_spec_file
     from quantfront.services.validation import parse_spec
 
-    result = backend.run_search(parse_spec(read_spec_file(spec)), spec.absolute().parent, memory_gb)
-    report_search(result, as_json)
-    say(backend.how_to_review(result.id))
-    raise typer.Exit(_exit_code(result))
+    following = Following(detach, timeout, memory_gb)
+    parsed, folder = parse_spec(read_spec_file(spec)), spec.absolute().parent
+    search_id = backend.start_search(parsed, folder, key=key, memory_gb=memory_gb)
+    following.finish(backend, search_id, as_json)
 
 
-def _exit_code(result: "schemas.Search") -> int:
-    if result.recommended is not None:
-        return exit_codes.SUCCESS
-    verdicts = {candidate.verdict for candidate in result.candidates} - {None}
-    if "undecided" in verdicts or result.state in ("waiting", "paused"):
-        return exit_codes.UNDECIDED
-    return exit_codes.INCOMPARABLE if verdicts == {"incomparable"} else exit_codes.FAILURE
+@command(app, panel=SEARCHES_PANEL)
+def wait(
+    backend: Backend,
+    search: SearchId,
+    timeout: Timeout = None,
+    as_json: Json = False,
+    memory_gb: MemoryCap = None,
+) -> None:
+    """Follow a search until it stops. Without a server or a team, run its jobs.
+
+    Exits with 0 if a recipe is recommended, 1 if nothing passes, 2 for bad input, 3 if the search
+    is undecided or waits for you, 4 if the evidence is incomparable, 5 if a job failed, and 124
+    after --timeout.
+    """
+    Following(False, timeout, memory_gb).finish(backend, search, as_json)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from quantfront import schemas
 from quantfront.cli.output.terminal import drop_cell, write, write_findings, write_table
 from quantfront.core.evaluation.speed import Speed, SpeedReport
-from quantfront.core.units import format_bytes
+from quantfront.core.units import format_bytes, moment
+from quantfront.services.reports import wording
 
 
 def print_candidate(candidate: schemas.Candidate) -> None:
@@ -32,6 +33,36 @@ def print_candidate(candidate: schemas.Candidate) -> None:
     write_findings(candidate.findings)
     if candidate.serve_command:
         write(f"To serve it: {candidate.serve_command}")
+
+
+def print_candidate_in_full(candidate: schemas.Candidate) -> None:
+    """Print a candidate's scores, and all else that a decision on it needs."""
+    print_candidate(candidate)
+    if candidate.verdict:
+        label, meaning = wording.certainty(candidate)
+        write(f"{label}. {meaning} {wording.scored(candidate)}")
+    details = {"Search": str(candidate.search_id), "Why it was chosen": candidate.reason}
+    details |= wording.recipe_of(candidate)
+    details |= {name: f"{value:g}" for name, value in candidate.reported.items()}
+    details["Unverified"] = ", ".join(candidate.unverified)
+    details["Checkpoint"] = "pruned" if candidate.pruned else candidate.checkpoint_path or ""
+    details["Error"] = candidate.files_problem or ""
+    details["Standing"] = candidate.decision or ""
+    for label, value in details.items():
+        if value:
+            write(f"{label}: {value}")
+    write_table(
+        ("Decision", "By", "When", "Reason"),
+        [
+            (
+                f"{each.action}, as an override" if each.override else each.action,
+                each.author,
+                moment(each.created_at),
+                each.reason,
+            )
+            for each in candidate.decisions
+        ],
+    )
 
 
 def _print_speed(report: SpeedReport) -> None:

@@ -18,8 +18,15 @@ _EARLY_WARNINGS = ("benchmark-too-small", "baseline-not-reused")
 _TIME_LEFT_SECONDS = 300  # how often the time left gets a line of its own, which a log keeps
 
 
-def follow_search(read: Callable[[], schemas.Search], wait_if_stuck: bool = True) -> schemas.Search:
-    """Show progress until the search stops running, and return the search.
+def deadline_after(seconds: float | None) -> float:
+    """Return the time of `time.monotonic` at which a timeout ends. None never ends."""
+    return math.inf if seconds is None else time.monotonic() + seconds
+
+
+def follow_search(
+    read: Callable[[], schemas.Search], wait_if_stuck: bool = True, deadline: float = math.inf
+) -> schemas.Search:
+    """Show progress until the search stops running or `deadline` comes, and return the search.
 
     Without `wait_if_stuck`, also return once no worker can take any of the remaining jobs.
     """
@@ -56,7 +63,7 @@ def follow_search(read: Callable[[], schemas.Search], wait_if_stuck: bool = True
                 if job.state == "running" and job.placement and job.placement not in placements:
                     placements.add(job.placement)
                     say(f"Note: {job.placement}")
-            if search.state != "running":
+            if search.state != "running" or time.monotonic() >= deadline:
                 return search
             stuck_reason = next((job.stuck for job in search.jobs if job.stuck), None)
             if stuck_reason and stuck_reason != last_stuck_reason:
@@ -75,7 +82,8 @@ def follow_search(read: Callable[[], schemas.Search], wait_if_stuck: bool = True
                     told_time_at = time.monotonic()
                     say(f"About {duration(left.seconds)} left. {left.covers}")
             bar.update(task, description=status, completed=min(job.progress, 0.99))
-            time.sleep(_poll_seconds(time.monotonic() - started))
+            now = time.monotonic()
+            time.sleep(max(min(_poll_seconds(now - started), deadline - now), 0))
             search = read()
 
 
@@ -117,7 +125,7 @@ def _best_so_far(search: schemas.Search) -> str:
     best = next(each for each in search.candidates if each.id == search.best_so_far)
     return (
         f"Best so far: #{best.id}, {best.name}, at {search.target.describe(best.cost or 0)}: "
-        f"{wording.verdict_of(best)}. You can stop here, and promote it in the dashboard."
+        f"{wording.verdict_of(best)}. To stop here, run: quantfront promote {best.id}"
     )
 
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 from pydantic import BaseModel
 from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from quantfront.core.base import Finding
@@ -49,14 +49,27 @@ def report(result: ResultT, as_json: bool, print_text: Callable[[ResultT], None]
 
 def new_table(*headings: str) -> Table:
     """Return an empty table in the style that all commands use."""
-    return Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False)
+    columns = (Column(plain(heading), overflow="fold") for heading in headings)
+    return Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
+
+
+def plain(text: str) -> Text:
+    """Return a table's cell that shows all of `text`, and reads none of it as markup."""
+    return Text(_without_controls(text), overflow="fold")
+
+
+def fits(table: Table) -> bool:
+    """Return True if no cell of the table would have to be wrapped."""
+    console = standard_output()
+    unlimited = console.options.update_width(10_000)
+    return console.measure(table, options=unlimited).maximum <= console.width
 
 
 def write_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """Print a table of plain text, or nothing if it has no rows."""
     table = new_table(*headings)
     for row in rows:
-        table.add_row(*(Text(_without_controls(cell), overflow="fold") for cell in row))
+        table.add_row(*map(plain, row))
     if rows:
         standard_output().print(table)
 

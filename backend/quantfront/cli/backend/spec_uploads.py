@@ -1,0 +1,142 @@
+"""Start a search on a server from a spec that names files on this machine.
+
+Questions and text are uploaded, and recipe files are put into the request. A server stores an
+upload under its content's digest, so the same files give the same request, which a key recognizes.
+"""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TypeVar
+
+from quantfront import schemas
+from quantfront.cli.output.terminal import say
+from quantfront.client import Client
+from quantfront.core.base import Section
+from quantfront.core.evaluation.benchmark import BenchmarkSpec
+from quantfront.core.search.recipe_spec import CalibrationSpec, DataSpec, RecipeSpec, Sweep
+from quantfront.core.search.spec import Spec
+from quantfront.interop.data.documents import HUB_PREFIX
+from quantfront.interop.data.text import read_bytes
+from quantfront.interop.errors import FormatError
+from quantfront.services.specs.previews import UPLOAD_SUFFIXES
+from quantfront.services.specs.recipe_drafts import (
+    is_recipe_file,
+    read_recipe_file,
+)
+
+SectionT = TypeVar("SectionT", bound=Section)
+SourceT = TypeVar("SourceT", BenchmarkSpec, DataSpec)
+
+
+def create_search(client: Client, spec: Spec, spec_folder: Path, key: str | None) -> schemas.Search:
+    """Send the spec with its local files. Relative paths in it start at `spec_folder`."""
+    files = LocalFiles(client, spec_folder)
+    # A search that only tracks takes its baseline's results as an import, which can carry files.
+    tracked_results = spec.baseline_results if spec.mode == "track" else None
+    baseline = files.local_path(tracked_results) if tracked_results else None
+    sent = files.spec(spec.model_copy(update={"baseline_results": None}) if baseline else spec)
+    search = client.create_search(sent.model_dump(mode="json", exclude_unset=True), key=key)
+    if baseline:
+        client.import_results(search.id, baseline=baseline)
+    return search
+
+
+class LocalFiles:
+    """Rewrites the parts of a request so that a server can read the files that they name."""
+
+    def __init__(self, client: Client, folder: Path) -> None:
+        self._client = client
+        self._folder = folder
+        self._uploaded: dict[Path, str] = {}
+
+    def spec(self, spec: Spec) -> Spec:
+        changes = {
+            "baseline_results": spec.baseline_results and self._absolute(spec.baseline_results),
+            "earlier_work": spec.earlier_work and self._absolute(spec.earlier_work),
+        }
+        if spec.mode == "track":  # its model and benchmarks are only names
+            return _changed(spec, **changes)
+        return _changed(
+            spec,
+            **changes,
+            model=self.model(spec.model),
+            benchmarks=self.sources(spec.benchmarks),
+            calibration=self._calibration(spec.calibration),
+            recipes=tuple(map(self._recipe, spec.recipes)),
+            sweep=spec.sweep and self._sweep(spec.sweep),
+        )
+
+    def model(self, entry: str) -> str:
+        """Return a hub id as it is, and a folder's absolute path, for a server that shares it."""
+        may_be_hub_id = entry.count("/") == 1 and not entry.startswith((".", "~", "/"))
+        if entry.startswith((".", "~")) or (not may_be_hub_id and (self._folder / entry).exists()):
+            return self._absolute(entry)
+        return entry
+
+    def sources(self, sources: Iterable[SourceT]) -> tuple[SourceT, ...]:
+        return tuple(_changed(each, name=self._source_name(each.name)) for each in sources)
+
+    def local_path(self, entry: str) -> Path | None:
+        """Return the path that `entry` names here, or None if only the server can have it."""
+        path = Path(self._absolute(entry))
+        try:
+            path.stat()
+        except OSError as error:
+            if Path(entry).is_absolute():
+                return None
+            raise FormatError(f"{path} cannot be read: {error.strerror}.") from error
+        return path
+
+    def _source_name(self, name: str) -> str:
+        if name.lower().endswith((".yaml", ".yml")):  # a task can run code, so it is never uploaded
+            return self._absolute(name)
+        is_file = name.lower().endswith(UPLOAD_SUFFIXES) and not name.lower().startswith(HUB_PREFIX)
+        if not is_file or not (path := self.local_path(name)):
+            return name
+        if path not in self._uploaded:
+            read_bytes(path)  # refuses a folder, or a file over the limit, before it is sent
+            self._uploaded[path] = self._client.upload(path)
+            say(f"Uploaded {path.name}.")
+        return self._uploaded[path]
+
+    def _calibration(self, calibration: CalibrationSpec) -> CalibrationSpec:
+        return _changed(calibration, data=self.sources(calibration.data))
+
+    def _recipe(self, recipe: RecipeSpec) -> RecipeSpec:
+        if recipe.base and is_recipe_file(recipe.base) and (path := self.local_path(recipe.base)):
+            recipe = applied_to_file(recipe, read_recipe_file(path))
+        return _changed(
+            recipe, calibration=recipe.calibration and self._calibration(recipe.calibration)
+        )
+
+    def _sweep(self, sweep: Sweep) -> Sweep:
+        mixes = tuple(map(self._calibration, sweep.grid.calibration))
+        recipe = sweep.recipe and self._recipe(sweep.recipe)
+        return _changed(sweep, recipe=recipe, grid=_changed(sweep.grid, calibration=mixes))
+
+    def _absolute(self, entry: str) -> str:
+        if Path(entry).is_absolute():
+            return entry
+        given = Path(entry).expanduser() if entry.startswith("~/") else Path(entry)
+        return os.path.normpath(self._folder / given)
+
+
+def _changed(section: SectionT, **values: object) -> SectionT:
+    """Copy a part of a spec with new values. A key that was left out stays out, if unchanged."""
+    return section.model_copy(
+        update={key: value for key, value in values.items() if value != getattr(section, key)}
+    )
+
+
+def applied_to_file(spec: RecipeSpec, inner: RecipeSpec) -> RecipeSpec:
+    """Return `inner`, the recipe in the file that `spec.base` names, with the spec's other keys."""
+    given = {key: getattr(spec, key) for key in spec.model_fields_set - {"base"}}
+    if given.keys() & {"bits", "protect"}:
+        given = {"bits": None, "protect": None} | given
+    merged = {
+        "families": inner.families | spec.families,
+        "modules": {p: name for p, name in inner.modules.items() if p not in spec.modules}
+        | spec.modules,
+    }
+    return inner.model_copy(update=given | merged)

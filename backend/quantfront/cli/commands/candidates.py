@@ -1,0 +1,144 @@
+"""The commands that show a candidate, have it built, and decide on it."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from quantfront.cli.backend import Backend
+from quantfront.cli.command import CANDIDATES_PANEL, command
+from quantfront.cli.options import CandidateId, Json, Reason, not_blank
+
+if TYPE_CHECKING:
+    from quantfront import schemas
+
+app = typer.Typer()
+
+Evidence = Annotated[
+    str | None,
+    typer.Option(
+        metavar="TAG",
+        callback=not_blank,
+        help="The `evidence` of the candidate's JSON as you reviewed it. The decision is refused "
+        "if the scores have changed since.",
+    ),
+]
+
+
+@command(app, "candidate", panel=CANDIDATES_PANEL)
+def show_candidate(backend: Backend, candidate: CandidateId, as_json: Json = False) -> None:
+    """Show a candidate's recipe, scores and decisions."""
+    from quantfront.cli.output.candidates import print_candidate_in_full
+    from quantfront.cli.output.terminal import report
+
+    report(backend.api.candidate(candidate), as_json, print_candidate_in_full)
+
+
+@command(app, panel=CANDIDATES_PANEL)
+def approve(backend: Backend, candidate: CandidateId, as_json: Json = False) -> None:
+    """Have a proposed, skipped or dismissed candidate built."""
+    _report(backend, backend.api.approve(candidate), "Approved", as_json)
+
+
+@command(app, panel=CANDIDATES_PANEL)
+def dismiss(backend: Backend, candidate: CandidateId, as_json: Json = False) -> None:
+    """Decline to build a proposal. The search then makes its next one."""
+    _report(backend, backend.api.dismiss(candidate), "Dismissed", as_json)
+
+
+@command(app, panel=CANDIDATES_PANEL)
+def promote(
+    backend: Backend,
+    candidate: CandidateId,
+    reason: Reason = "",
+    acknowledge: Annotated[
+        bool,
+        typer.Option("--acknowledge", help="Accept what could not be verified about its scores."),
+    ] = False,
+    override: Annotated[
+        bool,
+        typer.Option(
+            "--override", help="Promote without a pass. This needs an admin and --reason."
+        ),
+    ] = False,
+    evidence: Evidence = None,
+    as_json: Json = False,
+) -> None:
+    """Make a candidate the checkpoint to ship for its model and target."""
+    from quantfront.client import ApiError
+    from quantfront.services.errors import ServiceError
+
+    seen = _as_reviewed(backend, candidate, evidence)
+    try:
+        promoted = backend.api.decide(
+            seen, "promote", reason, acknowledge=acknowledge, override=override
+        )
+    except (ApiError, ServiceError) as error:
+        is_unverified = seen.unverified and (override or not seen.obstacles.get("promote"))
+        if error.status == 409 and is_unverified and not acknowledge:
+            error.add_note("To accept what is unverified, add --acknowledge.")
+        raise
+    _report(backend, promoted, "Promoted", as_json)
+
+
+@command(app, panel=CANDIDATES_PANEL)
+def rerun(
+    backend: Backend,
+    candidate: CandidateId,
+    reason: Reason = "",
+    evidence: Evidence = None,
+    as_json: Json = False,
+) -> None:
+    """Queue the scoring of a candidate on more items."""
+    decided = backend.api.decide(_as_reviewed(backend, candidate, evidence), "rerun", reason)
+    _report(backend, decided, "Queued a rerun of", as_json)
+
+
+@command(app, panel=CANDIDATES_PANEL)
+def reject(
+    backend: Backend,
+    candidate: CandidateId,
+    reason: Reason = "",
+    evidence: Evidence = None,
+    as_json: Json = False,
+) -> None:
+    """Rule a candidate out. Its search goes on without it."""
+    decided = backend.api.decide(_as_reviewed(backend, candidate, evidence), "reject", reason)
+    _report(backend, decided, "Rejected", as_json)
+
+
+@command(app, panel=CANDIDATES_PANEL)
+def figures(
+    backend: Backend,
+    candidate: CandidateId,
+    figures: Annotated[
+        list[str], typer.Argument(metavar="NAME=NUMBER...", help="As in p99_ms=41.")
+    ],
+    as_json: Json = False,
+) -> None:
+    """Report cost figures that you measured. The candidate's others stay."""
+    from quantfront import schemas
+    from quantfront.services.validation import parse
+
+    changes = parse(schemas.ImportOptions, {"figures": figures}, "request").figures
+    changed = backend.api.change_figures(candidate, changes)
+    _report(backend, changed, f"Recorded {', '.join(changes)} for", as_json)
+
+
+@command(app, panel=CANDIDATES_PANEL)
+def rebuild(backend: Backend, candidate: CandidateId, as_json: Json = False) -> None:
+    """Queue a new build of weights that were pruned or damaged."""
+    _report(backend, backend.api.rebuild(candidate), "Queued a new build of", as_json)
+
+
+def _as_reviewed(backend: Backend, candidate_id: int, evidence: str | None) -> "schemas.Candidate":
+    candidate = backend.api.candidate(candidate_id)
+    return candidate.model_copy(update={"evidence": evidence}) if evidence else candidate
+
+
+def _report(backend: Backend, candidate: "schemas.Candidate", done: str, as_json: bool) -> None:
+    """Print what was done to a candidate, and what its search needs next."""
+    from quantfront.cli.output.next_steps import say_next_steps
+    from quantfront.cli.output.terminal import report, write
+
+    report(candidate, as_json, lambda _: write(f"{done} #{candidate.id}, {candidate.name}."))
+    say_next_steps(backend, backend.api.search(candidate.search_id))

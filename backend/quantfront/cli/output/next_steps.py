@@ -1,0 +1,30 @@
+"""Tell the user which commands take a search on from where it stands."""
+
+from collections.abc import Iterator
+
+from quantfront import schemas
+from quantfront.cli.backend import Backend
+from quantfront.cli.output.terminal import say
+
+
+def say_next_steps(backend: Backend, search: schemas.Search) -> None:
+    for step in _steps(search):
+        say(step)
+    if search.state == "running":
+        say(backend.how_to_follow(search.id))
+
+
+def _steps(search: schemas.Search) -> Iterator[str]:
+    for job in search.jobs:
+        if job.state == "failed" and not job.retry_obstacle:
+            yield f"{job.title} failed. To see why, run: quantfront log {job.id}"
+    if search.resumable:
+        yield f"To go on with the search, run: quantfront resume {search.id}"
+    proposed = [f"#{each.id}" for each in search.candidates if each.stage == "proposed"]
+    if proposed and search.state != "cancelled":
+        yield f"For {', '.join(proposed)}, run: quantfront approve ID, or quantfront dismiss ID"
+    lacks_figures = any(each.verdict == "pass" and each.cost is None for each in search.candidates)
+    if search.state == "waiting" and lacks_figures:
+        yield "To report what you measured, run: quantfront figures ID NAME=NUMBER"
+    if search.recommended and not search.promoted:
+        yield f"To promote #{search.recommended}, run: quantfront promote {search.recommended}"
