@@ -330,6 +330,11 @@ def fused_group(name: str, family: ModuleFamily) -> str:
     return f"{parent}.{'+'.join(FUSED_MEMBERS[_FUSED_INTO[leaf]])}"
 
 
+def family_of_group(group: str) -> ModuleFamily:
+    """The family of the modules in the fused group of this name."""
+    return _layer_family(group.partition("+")[0])
+
+
 def fused_name(name: str) -> str:
     """vLLM's name for the fused matrix that a module joins, or the module's own name."""
     parent, _, leaf = name.rpartition(".")

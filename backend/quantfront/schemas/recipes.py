@@ -1,12 +1,14 @@
-"""A candidate's recipe module by module, and forks that change one of its settings."""
+"""A candidate's recipe module by module, forks of it, and its use on other models."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from quantfront.core.base import Finding, Frozen, Name
+from quantfront.core.base import Choice, Finding, Frozen, Name, Section
 from quantfront.core.deployment.cost import Cost
 from quantfront.core.quantization.formats import FormatName
+from quantfront.core.search.spec import MAX_CANDIDATES
+from quantfront.core.states import Mode
 from quantfront.core.structure import ModuleFamily
 from quantfront.schemas.common import Text, View
 
@@ -102,3 +104,44 @@ class Fork(View):
         description="The estimated cost of the unchanged recipe, by the search's objective."
     )
     findings: tuple[Finding, ...] = Field(description="Errors and warnings about the new recipe.")
+
+
+class SavedRecipe(View):
+    """A candidate's exact recipe, in the form that a spec's `recipes` and a plan take."""
+
+    file_name: str = Field(description="A name to save `yaml` under.")
+    yaml: str = Field(description="The recipe as the text of a file.")
+    recipe: dict[str, Any] = Field(description="The same recipe as a JSON object.")
+
+
+class NewApplication(Section):
+    """A request to search another model of the same structure, starting from a candidate."""
+
+    model: Name = Field(description="The other model's Hugging Face Hub id, or its folder.")
+    revision: Name | None = Field(
+        default=None, description="The branch, tag or commit of a hub model."
+    )
+    name: Name | None = Field(default=None, description="What people call the new search.")
+    mode: Annotated[Mode, Choice] = Field(
+        default="auto",
+        description="With `review`, what the planner proposes if the recipe fails waits for "
+        "approval.",
+    )
+    candidates: int | None = Field(
+        default=None,
+        ge=0,
+        le=MAX_CANDIDATES,
+        description="How many candidates the planner may propose if the recipe fails. By default "
+        "as many as in the candidate's own search, or 12 if that proposed none.",
+    )
+
+
+class FirstGuess(View):
+    """A recipe that passed on a model of the same structure, and that a search would try early."""
+
+    candidate_id: int = Field(description="The candidate that passed.")
+    search_id: int = Field(description="The search that it passed in.")
+    model: str = Field(description="The model that it was built from.")
+    name: str = Field(description="The candidate's name.")
+    bits: float = Field(description="Bits per active weight of the decoder's linear layers.")
+    active_bytes: int = Field(description="Bytes read for each decoded token, on the new model.")

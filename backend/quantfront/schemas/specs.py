@@ -15,6 +15,7 @@ from quantfront.core.quantization.releases import BaselineFormat
 from quantfront.core.search.spec import Target
 from quantfront.core.structure import ModuleFamily
 from quantfront.schemas.common import View
+from quantfront.schemas.recipes import FirstGuess
 
 SurveyEntryKind = Literal["export", "recipe", "results", "state", "unrecognised"]
 
@@ -140,6 +141,11 @@ class Preview(View):
     )
     earlier_work: Survey | None = Field(
         description="What the spec's `earlier_work` folder holds, if it names one."
+    )
+    first_guesses: list[FirstGuess] = Field(
+        default=[],
+        description="The recipes that passed in earlier searches on a model of the same structure, "
+        "and that the planner would begin with.",
     )
 
 

@@ -1,12 +1,14 @@
 """The text and the settings that a recipe is calibrated with."""
 
+from collections.abc import Mapping
 from itertools import accumulate, pairwise
 from typing import Literal
 
 from pydantic import Field
 
-from quantfront.core.base import Frozen
+from quantfront.core.base import Frozen, absent
 from quantfront.core.evaluation.passages import Document
+from quantfront.core.quantization.calibration_mix import GENERAL_SOURCES
 
 # The fields that go into a recipe's identity, the digest by which duplicate recipes are found.
 # Identities are stored, so read the comment on RECIPE_IDENTITY_FIELDS before adding a field.
@@ -52,6 +54,12 @@ class Calibration(Frozen):
         description="What is not final until a search's first jobs have read and sampled the "
         "model. Empty from then on.",
     )
+    asked_weights: tuple[tuple[str, float], ...] = Field(
+        default=(),
+        exclude_if=absent(()),
+        description="The weights that a recipe gives to sources of its search's text, by name. "
+        "Empty once the recipe is a candidate.",
+    )
 
     @property
     def tokens(self) -> int:
@@ -67,7 +75,20 @@ class Calibration(Frozen):
         fields = [field for each in self.awaits for field in _AWAITED_FIELDS[each]]
         awaits = tuple(each for each in self.awaits if each in default.awaits)
         update = {field: getattr(default, field) for field in fields}
-        return self.model_copy(update=update | {"awaits": awaits})
+        followed = self.model_copy(update=update | {"awaits": awaits})
+        return followed if "text" in awaits else followed.reweighted(dict(self.asked_weights))
+
+    def reweighted(self, asked: Mapping[str, float]) -> "Calibration":
+        """The same text with these weights, by source. Unchanged if it has none of those sources.
+
+        Where one kind of general text is missing, the other kind takes its weight.
+        """
+        weights = {source: asked.get(source, 0.0) for source in self.sources}
+        if general := [source for source in GENERAL_SOURCES if source in weights]:
+            weights[general[0]] += sum(asked.get(s, 0) for s in GENERAL_SOURCES if s not in weights)
+        if not any(weights.values()):
+            return self
+        return self.model_copy(update={"weights": tuple(weights.values())})
 
     def describe(self) -> str:
         """The amount and the mix, as in "48 × 256 tokens: 75% self-sampled, 25% python-code"."""
@@ -82,11 +103,14 @@ class Calibration(Frozen):
 
     def by_source(self, documents: list[Document]) -> list[list[Document]]:
         """Split the stored documents into one list for each source."""
-        bounds = pairwise(accumulate(self.sizes or [len(documents)], initial=0))
-        return [documents[start:end] for start, end in bounds]
+        return split_by_source(documents, self.sizes or (len(documents),))
 
     def shares(self) -> dict[str, float]:
         """Each source's fraction of the tokens. Sources with no weight are left out."""
         weights = self.weights or (1.0,) * len(self.sources)
         pairs = zip(self.sources, weights, strict=True)
         return {source: weight / sum(weights) for source, weight in pairs if weight}
+
+
+def split_by_source(documents: list[Document], sizes: tuple[int, ...]) -> list[list[Document]]:
+    return [documents[start:end] for start, end in pairwise(accumulate(sizes, initial=0))]

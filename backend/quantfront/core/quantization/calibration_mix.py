@@ -8,6 +8,7 @@ from quantfront.core.evaluation.passages import Document, as_text
 # The names of the two sources of general text, and their share of the tokens.
 SELF_SAMPLED: Final = "self-sampled"
 BUILT_IN_TEXT: Final = "built-in"
+GENERAL_SOURCES = (SELF_SAMPLED, BUILT_IN_TEXT)
 GENERAL_SHARE = 0.75
 CHARS_PER_TOKEN = 4  # roughly, for text that no tokenizer has seen yet
 
@@ -25,7 +26,7 @@ def default_shares(
     `held_out` has the shares within the benchmarks' own text, and `supply` the tokens that each
     source has. The built-in text stands in for either part, and makes up for a short source.
     """
-    general = [name for name in (SELF_SAMPLED, BUILT_IN_TEXT) if supply.get(name)]
+    general = [name for name in GENERAL_SOURCES if supply.get(name)]
     if not general:
         return dict(held_out)
     rest = held_out or dict.fromkeys(general[1:], 1.0)

@@ -15,8 +15,13 @@ from quantfront.core.quantization.naming import baseline_name
 from quantfront.core.quantization.recipe import baseline_recipe
 from quantfront.core.search import comparisons
 from quantfront.core.search.finalist import best_so_far, finalist
+from quantfront.core.search.first_guesses import first_guesses
 from quantfront.core.search.moves import Move
-from quantfront.core.search.proposals import initial_candidates, next_moves, release_variants
+from quantfront.core.search.proposals import (
+    next_moves,
+    release_variants,
+    untried_initial_candidates,
+)
 from quantfront.core.search.release_cap import check_family_saves
 from quantfront.core.search.state import (
     CandidateState,
@@ -28,6 +33,8 @@ from quantfront.core.search.state import (
     skip_threshold,
 )
 from quantfront.core.units import counted
+
+_NO_SENSITIVITY = "Sensitivity was not scored. Resume the search to go on."
 
 
 @dataclass(frozen=True)
@@ -94,7 +101,7 @@ def next_step(search: PlannerInput) -> PlannerStep:
     # Start only as many as can run at once: if a cheap one passes, the rest need not be built.
     free_slots = 0 if out_of_time else max(search.slots - unsettled, 0)
     builds = [entry.id for i, entry in enumerate(waiting) if i < free_slots or entry.exempt]
-    proposals = [] if out_of_time else _untried_initial_candidates(search)[: search.room]
+    proposals = [] if out_of_time or search.rests_on_given_recipes else _opening(search)
     needs_sensitivity = search.drafts_wait and not search.sensitivity_halted
     has_no_fallback = not best_so_far(search.passes)
     if proposals or builds or unsettled or needs_sensitivity:
@@ -110,6 +117,8 @@ def next_step(search: PlannerInput) -> PlannerStep:
         return PlannerStep(stop=Stop("waiting", "Proposals wait to be approved or dismissed."))
     if not budget.candidates:
         return _conclude(search, "The budget is 0 candidates, so only given recipes are built.")
+    if search.rests_on_given_recipes:
+        return _conclude(search, _why_nothing_else(search))
     if not search.room:
         spent = f"The budget of {counted(budget.candidates, 'candidate')} is spent."
         return _conclude(search, spent + _best_untried(search))
@@ -118,8 +127,7 @@ def next_step(search: PlannerInput) -> PlannerStep:
         if entry.halted and not (
             entry.by_hand or entry.rejected or entry.is_good or entry.is_too_lossy
         ):
-            advice = "Resume the search, or reject that candidate to go on without it."
-            return _conclude(search, f"A job for #{entry.id} did not finish. {advice}")
+            return _conclude(search, _did_not_finish(entry))
     if _all_failed_a_gate(candidates) and math.isinf(search.best_passing_cost):
         return PlannerStep(
             stop=Stop("blocked", "Every checkpoint failed a gate, so none was scored.")
@@ -134,7 +142,7 @@ def _go_on(search: PlannerInput) -> PlannerStep:
         return _conclude(search, _nothing_left(search, moves))
     step, is_quick_win = choice
     if step.needs_sensitivity and search.sensitivity_halted:
-        return _conclude(search, "Sensitivity was not scored. Resume the search to go on.")
+        return _conclude(search, _NO_SENSITIVITY)
     # A pass that the next move will probably beat soon is not confirmed, if another one is.
     if not (is_quick_win and best_so_far(search.passes)):
         if confirmation := _early_confirmation(search):
@@ -188,7 +196,7 @@ def _best_untried(search: PlannerInput) -> str:
     """A sentence to append, on the move that would come next and its saving, if there is one."""
     initial = [
         Move(each.name, each, search.estimate(each.recipe), chance=1, work=1)
-        for each in reversed(_untried_initial_candidates(search))
+        for each in reversed(untried_initial_candidates(search))
     ]
     saving = (move for move in (*initial, *next_moves(search)) if move.saving(search) > 0)
     if not (move := next(saving, None)):
@@ -232,12 +240,26 @@ def _blocked_by_preset(search: PlannerInput) -> Stop | None:
     return Stop("blocked", f"{errors[0].message} {errors[0].fix}") if errors else None
 
 
-def _untried_initial_candidates(search: PlannerInput) -> list[Proposal]:
-    new: dict[str, Proposal] = {}
-    for proposal in initial_candidates(search):
-        if not search.entry(proposal.recipe) and not search.errors(proposal.recipe):
-            new.setdefault(search.identity(proposal.recipe), proposal)
-    return list(new.values())
+def _opening(search: PlannerInput) -> list[Proposal]:
+    """The first guesses and the initial candidates that are still to be proposed."""
+    guesses = [guess.proposal for guess in first_guesses(search) if not guess.is_initial]
+    return [*guesses, *untried_initial_candidates(search)][: search.room]
+
+
+def _why_nothing_else(search: PlannerInput) -> str:
+    """The reason to show for a search that stops after its given recipes."""
+    if search.passes:
+        return (
+            "A given recipe passes, so nothing else was tried. To look for a cheaper one, search "
+            "without `budget.recipes_first`."
+        )
+    halted = next((entry for entry in search.contenders if entry.is_open), None)
+    return _did_not_finish(halted) if halted else _NO_SENSITIVITY
+
+
+def _did_not_finish(entry: CandidateState) -> str:
+    advice = "Resume the search, or reject that candidate to go on without it."
+    return f"A job for #{entry.id} did not finish. {advice}"
 
 
 def _close_call(entry: CandidateState) -> Rerun:

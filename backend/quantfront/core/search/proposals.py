@@ -7,7 +7,7 @@ from quantfront.core.quantization.algorithms import ALGORITHMS, DEFAULT_ALGORITH
 from quantfront.core.quantization.calibration import Calibration
 from quantfront.core.quantization.formats import FORMATS, GROUP_SIZES, FormatName
 from quantfront.core.quantization.naming import format_label, in_format, name_of
-from quantfront.core.quantization.recipe import Recipe, baseline_recipe, module_formats
+from quantfront.core.quantization.recipe import Recipe, baseline_recipe
 from quantfront.core.search.allocation import usable_formats
 from quantfront.core.search.budget_search import higher_precision, next_budget, tried_on
 from quantfront.core.search.damage import damage
@@ -44,6 +44,15 @@ def initial_candidates(search: PlannerInput) -> Iterator[Proposal]:
     name = name_of(preset, search.structure, f"{FORMATS[preset.format].label} preset")
     reason = "ModelOpt's general recipe for the whole decoder."
     yield Proposal(name, "preset", preset, reason, exempt=True)
+
+
+def untried_initial_candidates(search: PlannerInput) -> list[Proposal]:
+    """The initial candidates that can be built, and that the search does not have yet."""
+    new: dict[str, Proposal] = {}
+    for proposal in initial_candidates(search):
+        if not search.entry(proposal.recipe) and not search.errors(proposal.recipe):
+            new.setdefault(search.identity(proposal.recipe), proposal)
+    return list(new.values())
 
 
 def next_moves(search: PlannerInput) -> list[Move]:
@@ -305,16 +314,23 @@ def higher_precision_families(search: PlannerInput, recipe: Recipe) -> list[tupl
 def _shipped(search: PlannerInput, *, specific: bool) -> Iterator[tuple[str, Recipe]]:
     """The recipes that ModelOpt ships and that use only this search's formats, with their names.
 
-    `specific` picks those for this model or its type, rather than the general ones. A recipe's FP8
-    KV cache is dropped if it saves nothing under the objective.
+    `specific` picks those for this model or its type, rather than the general ones.
     """
-    allowed = search.target.allowed_formats
     for each in search.shipped:
-        if each.specific == specific and each.recipe.format == allowed[0]:
-            given = search.capped(each.recipe)
-            plain = given.but(kv_cache="bf16")
-            recipe = given if search.estimate(given) < search.estimate(plain) else plain
-            formats = set(module_formats(recipe, search.structure).values())
-            in_family = formats <= {*allowed, "source"}
-            if in_family and not search.errors(recipe):
-                yield each.name, recipe
+        if each.specific != specific or each.recipe.format != search.target.allowed_formats[0]:
+            continue
+        if recipe := for_this_search(search, each.recipe):
+            yield each.name, recipe
+
+
+def for_this_search(search: PlannerInput, recipe: Recipe) -> Recipe | None:
+    """A recipe from elsewhere, without what saves nothing under this search's objective.
+
+    None if it uses a format that the search does not, or cannot be built.
+    """
+    given = search.capped(recipe)
+    plain = given.but(kv_cache="bf16")
+    recipe = given if search.estimate(given) < search.estimate(plain) else plain
+    formats = set(search.resolve(recipe).resolved.formats.values())
+    in_family = formats <= {*search.target.allowed_formats, "source"}
+    return recipe if in_family and not search.errors(recipe) else None

@@ -1,5 +1,6 @@
 """Complete a user's recipe, once the model's structure and any sensitivity scores exist."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -14,6 +15,7 @@ from quantfront.core.quantization.recipe import Recipe
 from quantfront.core.search.allocation import MixedPrecisionAllocator, usable_formats
 from quantfront.core.search.recipe_spec import Axis, RecipeSpec
 from quantfront.core.search.resolution import CostedRecipe
+from quantfront.core.search.saved_recipe import OTHER_STRUCTURE, check_structure, on_searchs_text
 from quantfront.core.search.state import PlannerInput, Proposal
 from quantfront.core.states import Selection
 from quantfront.core.structure import Structure
@@ -104,6 +106,7 @@ def apply_changes(draft: RecipeDraft, structure: Structure) -> tuple[Recipe, tup
     """
     start, changes = draft.start, draft.changes
     recipe, findings = (start, ()) if isinstance(start, Recipe) else _to_recipe(start, structure)
+    findings += check_structure(changes, structure)
     given = {key: value for key in _PLAIN_CHANGES | _BLOCKS if (value := getattr(changes, key))}
     if changes.symmetric is not None:
         given["symmetric"] = changes.symmetric
@@ -116,9 +119,22 @@ def apply_changes(draft: RecipeDraft, structure: Structure) -> tuple[Recipe, tup
     return recipe.but(
         **given,
         families=recipe.families | changes.families,
+        groups={} if draft.needs_sensitivity else recipe.groups | changes.groups,
         modules=inherited | changes.modules,
         calibration=draft.calibration,
     ), findings
+
+
+def refusal_of_model(search: PlannerInput, drafts: Sequence[RecipeDraft]) -> Finding | None:
+    """The error for a search that exists to build recipes, all saved for another structure."""
+    budget = search.target.budget
+    if not drafts or (budget.candidates and not budget.recipes_first):
+        return None
+    for draft in drafts:
+        findings = check_structure(draft.changes, search.structure)
+        if not (findings and findings[0].code == OTHER_STRUCTURE):
+            return None
+    return findings[0]
 
 
 def preflight_findings(
@@ -140,6 +156,11 @@ def complete(draft: RecipeDraft, search: PlannerInput) -> CompletedDraft:
     structure, changes = search.structure, draft.changes
     recipe, findings = apply_changes(draft, structure)
     selection = draft.selection
+    if changes.saved_from and recipe.groups:
+        selection = changes.saved_from.selection
+    if recipe.calibration and (changes.saved_from or recipe.calibration.asked_weights):
+        calibration, warnings = on_searchs_text(recipe.calibration, search.target.calibration)
+        recipe, findings = recipe.but(calibration=calibration), findings + warnings
     name = name_of(recipe, structure)
     formats = usable_formats(search.target, structure) if draft.needs_sensitivity else ()
     if draft.needs_sensitivity and recipe.format not in formats:

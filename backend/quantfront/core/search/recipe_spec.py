@@ -7,14 +7,18 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from quantfront.core.base import Choice, Listed, Name, Section, shorthand
+from quantfront.core.base import Choice, Listed, Name, Section, absent, shorthand
 from quantfront.core.quantization.algorithms import Algorithm
 from quantfront.core.quantization.formats import FormatName, KvCache
+from quantfront.core.states import Selection
 from quantfront.core.structure import ModuleFamily
 
 MAX_SWEEP = 256
 MAX_ALLOCATIONS = 32  # each is an integer program, solved while the request waits
 MAX_RECIPE_BYTES = 1_000_000
+MAX_NAME_CHARS = 100
+_MOST_SOURCES = 16
+_MOST_STORED_SOURCES = 512  # each task of an lm-eval group may bring its training split
 
 
 def _family(value: object) -> object:
@@ -32,7 +36,10 @@ _Count = Annotated[int, Field(ge=0, le=100_000)]
 class DataSpec(Section):
     """One source of calibration text."""
 
-    name: Name = Field(description="A built-in name, a .txt or .jsonl file, or hub:OWNER/NAME.")
+    name: Name = Field(
+        description="A built-in name, a .txt or .jsonl file, or hub:OWNER/NAME. In a recipe, also "
+        "`self-sampled`: the text that the search's model writes."
+    )
     weight: float = Field(
         default=1,
         gt=0,
@@ -53,14 +60,34 @@ class DataSpec(Section):
         return f" ({', '.join(filter(None, chosen))})" if any(chosen) else ""
 
 
+class StoredText(Section):
+    """The copy of some calibration text that a server keeps, which outlives its search."""
+
+    digest: str = Field(
+        pattern=r"^[0-9a-f]{64}$", description="The digest of all sources' documents."
+    )
+    sources: tuple[Name, ...] = Field(
+        max_length=_MOST_STORED_SOURCES, description="The names of the sources, in their order."
+    )
+    sizes: tuple[_Count, ...] = Field(
+        max_length=_MOST_STORED_SOURCES, description="How many documents each source has."
+    )
+
+    @model_validator(mode="after")
+    def _has_a_size_for_each_source(self) -> Self:
+        if len(self.sizes) != len(self.sources):
+            raise ValueError("`sizes` needs one number for each of `sources`")
+        return self
+
+
 class CalibrationSpec(Section):
     """The text to calibrate on, and how many tokens of it to use."""
 
     data: Annotated[tuple[Annotated[DataSpec, shorthand("name", DataSpec)], ...], Listed] = Field(
         default=(),
-        max_length=16,
-        description="The sources of text. By default, text that the model samples itself, mixed "
-        "with text held out of the benchmarks.",
+        max_length=_MOST_STORED_SOURCES,
+        description=f"The sources of text, {_MOST_SOURCES} at most besides those in `stored`. By "
+        "default, text that the model samples itself, mixed with text held out of the benchmarks.",
     )
     samples: int = Field(
         default=16,
@@ -79,12 +106,37 @@ class CalibrationSpec(Section):
     chat_template: bool = Field(
         default=False, description="True to put each document in the model's chat template."
     )
+    stored: StoredText | None = Field(
+        default=None,
+        exclude_if=absent(None),
+        description="Set when a recipe is saved. A server that holds this text takes the sources "
+        "in `data` from it, apart from what the model writes. Another server reads them by name.",
+    )
+
+    @model_validator(mode="after")
+    def _has_few_sources_to_read(self) -> Self:
+        stored = self.stored.sources if self.stored else ()
+        if sum(each.name not in stored for each in self.data) > _MOST_SOURCES:
+            raise ValueError(f"`data` has too many entries: it can have {_MOST_SOURCES} at most")
+        return self
+
+
+class SavedFrom(Section):
+    """The candidate that a recipe was saved from. Only a model of the same structure takes it."""
+
+    model: Name = Field(description="The model that the candidate was built from.")
+    structure: Name = Field(description="A digest of the names and shapes of its decoder's layers.")
+    layers: Name = Field(description="The same structure in words.")
+    baseline: Name = Field(description="How that model was released, such as BF16.")
+    selection: Selection = Field(
+        default="manual", description="How the candidate's formats were chosen."
+    )
 
 
 class RecipeSpec(Section):
     """A recipe: a starting point (`base`, `modelopt` or `format`) and the changes to make to it."""
 
-    name: Annotated[Name, Field(max_length=100)] | None = Field(
+    name: Annotated[Name, Field(max_length=MAX_NAME_CHARS)] | None = Field(
         default=None, description="The name to show. By default, one is made from the recipe."
     )
     base: Name | None = Field(
@@ -112,6 +164,13 @@ class RecipeSpec(Section):
     families: dict[Annotated[ModuleFamily, BeforeValidator(_family)], Format] = Field(
         default={}, description="Formats for whole module families, such as attention."
     )
+    groups: dict[Name, Format] = Field(
+        default={},
+        max_length=2000,
+        exclude_if=absent({}),
+        description="Formats by fused group, as a mixed-precision allocation chose them. They "
+        "override `families`, and `bits` or `protect` chooses them anew.",
+    )
     modules: dict[Name, Format] = Field(
         default={},
         max_length=2000,
@@ -133,6 +192,11 @@ class RecipeSpec(Section):
     )
     calibration: CalibrationSpec | None = Field(
         default=None, description="The calibration data. By default, the search's."
+    )
+    saved_from: SavedFrom | None = Field(
+        default=None,
+        exclude_if=absent(None),
+        description="Set when a recipe is saved. A model of another structure is then refused.",
     )
 
     @model_validator(mode="after")

@@ -33,6 +33,7 @@ from quantfront.core.search.recipe_spec import CalibrationSpec, NamedRecipe, Swe
 from quantfront.core.states import SearchMode
 
 MAX_CANDIDATES = 10_000
+_FIRST_GUESSES = 2
 
 
 def _family(value: object) -> object:
@@ -60,6 +61,20 @@ class Budget(Section):
         default=None,
         gt=0,
         description="No new candidate is started once jobs have run for this many minutes.",
+    )
+    recipes_first: bool = Field(
+        default=False,
+        exclude_if=absent(False),
+        description="True to build the given recipes first. The planner proposes others only if "
+        "none of those passes.",
+    )
+    first_guesses: int = Field(
+        default=_FIRST_GUESSES,
+        ge=0,
+        le=10,
+        exclude_if=absent(_FIRST_GUESSES),
+        description="How many of the candidates may be recipes that passed in earlier searches, "
+        "on a model of the same structure.",
     )
 
 

@@ -127,6 +127,12 @@ class CandidateState:
         """True while the candidate's verdict depends on a running job or a rerun that is due."""
         return self.awaits_rerun or (self.busy and self.verdict in (None, "undecided"))
 
+    @property
+    def is_open(self) -> bool:
+        """True if the candidate may still pass, once its jobs have run or were retried."""
+        is_due = self.stage == "waiting" or self.unsettled
+        return not self.rejected and (is_due or (self.halted and not self.is_too_lossy))
+
 
 @dataclass(frozen=True, kw_only=True)
 class RecipeCandidate(CandidateState):
@@ -147,6 +153,20 @@ class Proposal:
     parent: int | None = None
     axis: Axis | None = None
     exempt: bool = False  # built and scored for comparison, whatever its cost and KL divergence
+    waits: bool = False  # built only when a slot is free, and if nothing cheaper has passed by then
+
+
+@dataclass(frozen=True, kw_only=True)
+class EarlierPass:
+    """A candidate that passed in an earlier search, on a model of the same structure."""
+
+    candidate_id: int
+    search_id: int
+    model: str
+    name: str
+    selection: Selection
+    recipe: Recipe
+    target: Target  # of its own search
 
 
 @dataclass(frozen=True)
@@ -163,6 +183,7 @@ class PlannerInput:
     worker_seconds: float = 0
     slots: int = 1
     foreign: Sequence[CandidateState] = ()  # checkpoints that were made elsewhere
+    earlier: Sequence[EarlierPass] = ()  # the most promising first; read only if `takes_guesses`
 
     @property
     def candidates(self) -> Sequence[RecipeCandidate]:
@@ -180,8 +201,29 @@ class PlannerInput:
     @cached_property
     def room(self) -> int:
         """How many more candidates the budget lets the planner propose."""
-        spent = sum(not entry.by_hand and entry.stage != "dismissed" for entry in self.candidates)
+        spent = sum(
+            not (entry.by_hand or entry.stage == "dismissed" or self._is_passed_over(entry))
+            for entry in self.candidates
+        )
         return max(self.target.budget.candidates - spent, 0)
+
+    @cached_property
+    def has_proposed(self) -> bool:
+        """True once the planner has proposed a candidate other than the baseline."""
+        return not all(entry.by_hand for entry in self.candidates)
+
+    @cached_property
+    def rests_on_given_recipes(self) -> bool:
+        """True while `recipes_first` holds the planner back: a given recipe passes, or yet may."""
+        if not self.target.budget.recipes_first or self.has_proposed:
+            return False
+        return self.drafts_wait or any(entry.is_good or entry.is_open for entry in self.contenders)
+
+    @property
+    def takes_guesses(self) -> bool:
+        """True if the planner is about to make its first proposals, which may be earlier passes."""
+        has_room = bool(self.target.budget.first_guesses and self.room)
+        return has_room and not (self.has_proposed or self.rests_on_given_recipes)
 
     @cached_property
     def has_autoquantize(self) -> bool:
@@ -300,6 +342,11 @@ class PlannerInput:
         """True if the recipe is new, can be built, and costs less than `cost_to_beat`."""
         is_cheaper = self.estimate(recipe) < self.cost_to_beat
         return is_cheaper and not self.entry(recipe) and not self.errors(recipe)
+
+    def _is_passed_over(self, entry: CandidateState) -> bool:
+        """True if a candidate waits for a turn that a cheaper pass has made needless."""
+        is_waiting = entry.stage == "waiting" and not entry.exempt
+        return is_waiting and entry.estimate > self.best_passing_cost
 
     @cached_property
     def _resolutions(self) -> dict[str, CostedRecipe]:

@@ -86,8 +86,6 @@ def _draft(
         }
         groups = {group: name for group, name in groups.items() if group not in theirs}
         axis, given["families"] = "modules", {edit.axis: edit.value}
-        if selection == "autoquantize" and edit.axis != "head":
-            selection = "hybrid"
     else:
         axis, given[edit.axis] = _AXES[edit.axis], edit.value
     changes = parse(RecipeSpec, given, "change")
@@ -104,6 +102,8 @@ def _draft(
     if not groups:
         return draft, planner_input
     whole = apply_changes(draft, planner_input.structure)[0]
+    if selection == "autoquantize" and planner_input.has_overrides(planner_input.capped(whole)):
+        selection = "hybrid"
     label = f"{format_label(whole.format, planner_input.structure)} allocated as #{parent.id}"
     named = changes.model_copy(update={"name": name_of(whole, planner_input.structure, label)})
     return draft.model_copy(update={"changes": named, "selection": selection}), planner_input

@@ -109,3 +109,10 @@ def recipe_of(candidate: CandidateRow) -> Recipe:
     if not candidate.recipe:
         raise Conflict(f"{candidate.name} was made elsewhere, so its recipe is not known.")
     return candidate.recipe
+
+
+def recipe_as_built(candidate: CandidateRow) -> Recipe:
+    """Return a candidate's recipe, with the group size that it got on its model."""
+    recipe = recipe_of(candidate)
+    size = candidate.setup.group_size if candidate.setup else None
+    return recipe.but(group_size=size) if size else recipe

@@ -14,7 +14,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from quantfront.core.search.planner import PlannerStep, Stop, next_step
-from quantfront.core.search.recipe_drafts import RecipeDraft, resolve_draft
+from quantfront.core.search.recipe_drafts import RecipeDraft, refusal_of_model, resolve_draft
 from quantfront.core.search.recipe_spec import MAX_SWEEP
 from quantfront.core.search.state import PlannerInput
 from quantfront.core.states import ACTIVE, HELD, SearchState, Stage
@@ -23,6 +23,7 @@ from quantfront.services.candidates import create as candidate_creation
 from quantfront.services.candidates import repricing
 from quantfront.services.imports import track_mode
 from quantfront.services.jobs.enqueue import JobQueue
+from quantfront.services.recipes.first_guesses import earlier_passes
 from quantfront.services.searches import overviews
 from quantfront.services.searches.planner_input import planner_input_of
 from quantfront.services.workspace import lock_search
@@ -83,6 +84,9 @@ def _take_step(database: Database, search_id: int) -> bool:
             return False
         snapshot = Portfolio(session, seen, with_recipes=True)
         planner_input = planner_input_of(session, snapshot) if seen.structure else None
+        if planner_input and _opens(planner_input):
+            passes = earlier_passes(session, planner_input.structure, before=search_id)
+            planner_input = replace(planner_input, earlier=passes)
         drafts = seen.drafts
         fresh = repricing.fresh_times(snapshot)
     if fresh:
@@ -118,6 +122,8 @@ def _take_step(database: Database, search_id: int) -> bool:
         for proposal, resolved in proposals:
             is_baseline = proposal.selection == "baseline"
             stage: Stage = "started" if is_baseline or search.mode == "auto" else "proposed"
+            if stage == "started" and proposal.waits:
+                stage = "waiting"
             findings = () if is_baseline else resolved.findings
             candidate = candidate_creation.add_candidate(
                 session, search, proposal, resolved, stage, findings
@@ -159,7 +165,15 @@ def _admit_drafts(
     return True
 
 
+def _opens(planner_input: PlannerInput) -> bool:
+    """True if the baseline is scored, and the planner's next proposals may be first guesses."""
+    entries = planner_input.entries
+    return bool(entries and entries[0].assessment and planner_input.takes_guesses)
+
+
 def _plan(planner_input: PlannerInput, drafts: list[RecipeDraft]) -> PlannerStep:
+    if not planner_input.entries and (error := refusal_of_model(planner_input, drafts)):
+        return PlannerStep(stop=Stop("blocked", f"{error.message} {error.fix}"))
     if drafts and not planner_input.entries and planner_input.errors(planner_input.target.preset):
         # The standard recipe cannot be built, so the search starts only if a user's recipe can.
         can_start = any(

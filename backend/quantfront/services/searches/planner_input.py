@@ -5,6 +5,7 @@ from sqlalchemy.orm import Session
 from quantfront.core.deployment.resolved_recipe import identity, resolve_recipe
 from quantfront.core.quantization.recipe import Recipe
 from quantfront.core.search.state import CandidateState, PlannerInput, RecipeCandidate
+from quantfront.services.candidates.recipe_details import recipe_as_built
 from quantfront.services.jobs import slots
 from quantfront.services.searches.candidate_states import state_fields
 from quantfront.store.models import CandidateRow
@@ -25,8 +26,7 @@ def planner_input_of(session: Session, portfolio: Portfolio) -> PlannerInput:
     def recipe_of(row: CandidateRow) -> Recipe | None:
         if row.origin:  # if an external checkpoint cannot be scored, its recipe is still built
             return None if row.gate_errors or portfolio.is_halted(row.id) else row.origin.likeness
-        size = row.setup.group_size if row.setup else None
-        return row.recipe.but(group_size=size) if row.recipe and size else row.recipe
+        return recipe_as_built(row) if row.recipe else None
 
     rows = portfolio.candidates.values()
     entries = [

@@ -1,28 +1,36 @@
 """Build the calibration mix from its sources, without any text that a benchmark scores."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import filterfalse
+from typing import Any, Literal
+
+from pydantic import TypeAdapter, ValidationError
 
 from quantfront.core.evaluation.passages import Document, without_overlap
 from quantfront.core.jobs.messages import SampleResult
-from quantfront.core.quantization.calibration import Awaited, Calibration
+from quantfront.core.quantization.calibration import Awaited, Calibration, split_by_source
 from quantfront.core.quantization.calibration_mix import (
     BUILT_IN_TEXT,
+    GENERAL_SOURCES,
     SELF_SAMPLED,
     can_supply,
     default_shares,
     estimated_tokens,
 )
 from quantfront.core.search.recipe_drafts import RecipeDraft
-from quantfront.core.search.recipe_spec import CalibrationSpec
+from quantfront.core.search.recipe_spec import CalibrationSpec, DataSpec, StoredText
 from quantfront.core.search.spec import Target
-from quantfront.interop.data.text import built_in_passages
+from quantfront.interop.data.documents import HUB_PREFIX
+from quantfront.interop.data.text import BUILT_IN, built_in_passages
 from quantfront.interop.errors import FormatError
 from quantfront.services.inputs import Inputs
+from quantfront.store.artifacts.blobs import ArtifactError
 from quantfront.store.artifacts.store import Artifacts
 
 _SETTINGS = {"samples", "length", "batch", "seed", "chat_template"}
 _FALLBACK_TEXT = "python-docs"
+_DOCUMENTS = TypeAdapter(list[str | list[dict[str, str]] | dict[Literal["verbatim"], str]])
 
 
 class CalibrationMixer:
@@ -35,19 +43,24 @@ class CalibrationMixer:
     def __init__(
         self,
         inputs: Inputs,
+        artifacts: Artifacts,
         scored: Sequence[str],
         held_out: dict[str, list[Document]],
         awaits_tasks: bool = False,
     ) -> None:
         self._awaits_tasks = awaits_tasks
         self._inputs = inputs
+        self._artifacts = artifacts
         self._scored = scored
         self._held_out = held_out
+        # The sources that recipes mix with text which the model has yet to write.
+        self._awaiting: dict[str, list[Document]] = {}
 
     @classmethod
     def of(cls, inputs: Inputs, target: Target, artifacts: Artifacts) -> "CalibrationMixer":
         """Return the mixer for an existing search. Its data sources can be reused by name."""
-        return cls(inputs, _scored(target, artifacts), _sources(target.calibration, artifacts))
+        scored, sources = _scored(target, artifacts), _sources(target.calibration, artifacts)
+        return cls(inputs, artifacts, scored, sources)
 
     def pin(
         self, spec: CalibrationSpec, field: str, default: Calibration | None = None
@@ -62,25 +75,118 @@ class CalibrationMixer:
         settings |= left_open(spec, default)
         if default and not spec.data:
             return default.model_copy(update=settings)
-        inputs = self._inputs
+        stored = self._stored(spec.stored) if spec.stored and spec.data else {}
+        if any(data.name in GENERAL_SOURCES for data in spec.data):
+            return self._pin_with_general_text(spec, field, default, stored, settings)
+        named, weights = self._read(spec, field, self._held_out | stored)
+        # The unscored part of each text benchmark is kept, so that the planner can try calibrating
+        # on it. Its weight is 0 if the spec names other data. A saved recipe keeps just its text.
+        held_out = {} if stored and default else self._held_out
+        sources = {name: each for name, each in held_out.items() if name not in stored}
+        clean = self._cleaned(sources | stored | named, named, field)
+        shares = {name: weights.get(name, 0 if spec.data else 1) for name in clean}
+        return Calibration(**_mix(clean, shares, self._inputs.keep), **settings)
+
+    def with_recipes_sources(self, default: Calibration) -> Calibration:
+        """Add to a new search's text, with no weight, what its recipes mix with the model's text.
+
+        A recipe's mix is then the search's final text under other weights.
+        """
+        if not self._awaiting:
+            return default
+        own = {name: self._held_out[name] for name in default.sources}
+        sources = self._cleaned(own | self._awaiting, {}, "calibration")
+        weights = dict.fromkeys(sources, 0.0) | dict(zip(own, default.weights, strict=True))
+        return default.model_copy(update=_mix(sources, weights, self._inputs.keep))
+
+    def _pin_with_general_text(
+        self,
+        spec: CalibrationSpec,
+        field: str,
+        default: Calibration | None,
+        stored: dict[str, list[Document]],
+        settings: dict[str, Any],
+    ) -> Calibration:
+        """Pin a recipe's mix that has the search's general text, which is never taken as stored."""
+        is_written = default and any(name in default.sources for name in GENERAL_SOURCES)
+        if not (default and (is_written or "text" in default.awaits)):
+            with self._inputs.checking(f"{field}.data"):
+                raise FormatError(
+                    f"Only a recipe can name {' or '.join(GENERAL_SOURCES)} text, and only in a "
+                    "search whose spec has no `calibration.data`. Remove that key from the spec, "
+                    "or give the recipe other data."
+                )
+            return Calibration(sources=(), text="", **settings)
+        # These come with the search's text: general text, and the training splits of tasks.
+        tasks = filterfalse(_is_readable, spec.stored.sources if spec.stored else ())
+        later: dict[str, list[Document]] = {name: [] for name in (*GENERAL_SOURCES, *tasks)}
+        named, weights = self._read(spec, field, stored | later | self._held_out)
+        extra = {n: each for n, each in named.items() if each and n not in self._held_out}
+        if extra:
+            clean = self._cleaned(self._held_out | extra, extra, field)
+            if is_written:
+                mix = _mix(clean, dict.fromkeys(clean, 0.0), self._inputs.keep)
+                default = default.model_copy(update=mix)
+            else:
+                self._awaiting |= extra
+        settings["awaits"] += ("text",)
+        asked = default.model_copy(update=settings | {"asked_weights": tuple(weights.items())})
+        return asked.following(default)
+
+    def _read(
+        self, spec: CalibrationSpec, field: str, known: Mapping[str, list[Document]]
+    ) -> tuple[dict[str, list[Document]], dict[str, float]]:
+        """Return the documents and the weight of each source that the spec names."""
         named: dict[str, list[Document]] = {}
         weights: dict[str, float] = {}
         for position, data in enumerate(spec.data):
-            with inputs.checking(f"{field}.data.{position}"):
-                name, documents = inputs.documents(data, self._held_out)
+            with self._inputs.checking(f"{field}.data.{position}"):
+                name, documents = self._documents(data, known, spec.stored)
                 if name in named:
                     name += f" ({position + 1})"
                 named[name], weights[name] = documents, data.weight
-        # The unscored part of each text benchmark is always kept, so that the planner can try
-        # calibrating on it. Its weight is 0 if the spec names other data.
-        sources = self._held_out | named
+        return named, weights
+
+    def _documents(
+        self, data: DataSpec, known: Mapping[str, list[Document]], stored: StoredText | None
+    ) -> tuple[str, list[Document]]:
+        try:
+            return self._inputs.documents(data, known)
+        except (FormatError, OSError) as error:
+            if not (stored and data.name in stored.sources):
+                raise
+            raise FormatError(
+                f"This server does not hold the copy of {data.name} that the recipe was saved "
+                f"with. Replace that name with the path of the same data. {error}"
+            ) from error
+
+    def _stored(self, stored: StoredText) -> dict[str, list[Document]]:
+        """Return the sources of a saved recipe's text, or none if this server does not hold it."""
+        try:
+            documents = self._artifacts.documents(stored.digest)
+            _DOCUMENTS.validate_python(documents)  # the store holds questions and prompts too
+        except (ArtifactError, ValidationError):
+            return {}
+        if len(documents) != sum(stored.sizes):
+            return {}
+        return dict(zip(stored.sources, split_by_source(documents, stored.sizes), strict=True))
+
+    def _cleaned(
+        self, sources: dict[str, list[Document]], named: Iterable[str], field: str
+    ) -> dict[str, list[Document]]:
+        """Remove what overlaps the benchmarks. It is a problem if a `named` source is emptied."""
+        inputs = self._inputs
         clean = dict(zip(sources, without_overlap(sources.values(), self._scored), strict=True))
         with inputs.checking(f"{field}.data"):
             empty = [name for name in named if not clean[name]]
             if not inputs.problems and (empty or not (any(clean.values()) or self._awaits_tasks)):
                 raise _overlapping(empty[0] if empty else "The held-out text")
-        shares = {name: weights.get(name, 0 if spec.data else 1) for name in clean}
-        return Calibration(**_mix(clean, shares, inputs.keep), **settings)
+        return clean
+
+
+def _is_readable(name: str) -> bool:
+    """True if a source's name is that of a file, a hub data set or a built-in text, not a task."""
+    return name in BUILT_IN or bool(re.search(rf"^{HUB_PREFIX}|\.(txt|jsonl)\b", name.lower()))
 
 
 def left_open(spec: CalibrationSpec, default: Calibration | None = None) -> dict[str, Any]:
@@ -165,7 +271,8 @@ def with_tasks(
     # Training splits get weight only in the default mix, and only if the spec names no data.
     is_default = unread.calibrates_on_held_out and calibration.text == unread.calibration.text
     training_weight = 1.0 if is_default else 0.0
-    sources = spare | _sources(calibration, artifacts)
+    own = _sources(calibration, artifacts)  # a saved recipe's text may have the splits already
+    sources = {name: each for name, each in spare.items() if name not in own} | own
     shares = dict.fromkeys(spare, training_weight) | dict(
         zip(calibration.sources, calibration.weights, strict=True)
     )

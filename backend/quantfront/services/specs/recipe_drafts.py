@@ -10,6 +10,7 @@ from quantfront.core.quantization.formats import FORMATS
 from quantfront.core.quantization.recipe import BUILT_IN, Recipe
 from quantfront.core.search.recipe_drafts import RecipeDraft
 from quantfront.core.search.recipe_spec import MAX_RECIPE_BYTES, CalibrationSpec, RecipeSpec, Sweep
+from quantfront.core.structure import family_of_group
 from quantfront.interop.data.text import read_text
 from quantfront.interop.errors import FormatError
 from quantfront.interop.modelopt import recipe_reader
@@ -62,6 +63,7 @@ class Drafter:
         with self._inputs.checking(field):
             spec = self._expanded(spec)
             calibration = spec.calibration and self._pin(spec.calibration, f"{field}.calibration")
+            saved = f" It was saved from {spec.saved_from.model}." if spec.saved_from else ""
             draft = RecipeDraft(
                 start=_start(spec),
                 changes=spec.model_copy(
@@ -69,7 +71,7 @@ class Drafter:
                 ),
                 calibration=calibration,
                 author=self._author,
-                reason=reason or f"Added by {self._author}.",
+                reason=reason or f"Added by {self._author}.{saved}",
                 exempt=exempt,
             )
             return [draft]
@@ -97,16 +99,22 @@ class Drafter:
         """If the spec's `base` is a file, return its recipe with the spec's keys applied."""
         if not spec.base or not is_recipe_file(spec.base):
             return spec
-        inner = read_recipe_file(self._inputs.path(spec.base))
-        given = {key: getattr(spec, key) for key in spec.model_fields_set - {"base"}}
-        if given.keys() & {"bits", "protect"}:
-            given = {"bits": None, "protect": None} | given
-        merged = {
-            "families": inner.families | spec.families,
-            "modules": {p: name for p, name in inner.modules.items() if p not in spec.modules}
-            | spec.modules,
-        }
-        return inner.model_copy(update=given | merged)
+        return applied_to_file(spec, read_recipe_file(self._inputs.path(spec.base)))
+
+
+def applied_to_file(spec: RecipeSpec, inner: RecipeSpec) -> RecipeSpec:
+    """Return `inner`, the recipe in the file that `spec.base` names, with the spec's other keys."""
+    given = {key: getattr(spec, key) for key in spec.model_fields_set - {"base"}}
+    if given.keys() & {"bits", "protect"}:
+        given = {"bits": None, "protect": None} | given
+    merged = {
+        "families": inner.families | spec.families,
+        "groups": {g: n for g, n in inner.groups.items() if family_of_group(g) not in spec.families}
+        | spec.groups,
+        "modules": {p: name for p, name in inner.modules.items() if p not in spec.modules}
+        | spec.modules,
+    }
+    return inner.model_copy(update=given | merged)
 
 
 def _start(spec: RecipeSpec) -> Recipe | ModelOptRecipe:

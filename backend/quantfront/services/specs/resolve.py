@@ -65,7 +65,9 @@ class PinnedSpec:
 
     def _fingerprint_of(self, target: Target) -> str:
         source = self.source.model_copy(update={"within": None})
-        return digest(source, target.model_dump(exclude_defaults=True))
+        # Moving a question to another row of its file does not make another search.
+        rows = {"benchmarks": {"__all__": {"rows"}}}
+        return digest(source, target.model_dump(exclude_defaults=True, exclude=rows))
 
 
 def pin(
@@ -83,7 +85,9 @@ def pin(
     if spec.mode == "track":
         return _pin_tracking(workspace, spec, inputs, benchmarks)
     has_tasks = any(benchmark.task for benchmark in benchmarks.pinned)
-    mixer = CalibrationMixer(inputs, benchmarks.scored, benchmarks.held_out, awaits_tasks=has_tasks)
+    mixer = CalibrationMixer(
+        inputs, workspace.artifacts, benchmarks.scored, benchmarks.held_out, awaits_tasks=has_tasks
+    )
     target = _target(spec, benchmarks, mixer.pin(spec.calibration, "calibration"))
     target = with_servers(target, spec, inputs)
     with inputs.checking("baseline_results"):
@@ -104,6 +108,9 @@ def pin(
         if spec.earlier_work:
             earlier = earlier_work.look_through(inputs, spec.earlier_work, author)
             drafts += [*earlier.exports, *_valid_recipes(earlier, drafter, inputs)]
+    target = target.model_copy(
+        update={"calibration": mixer.with_recipes_sources(target.calibration)}
+    )
     with inputs.checking("model"):
         source = inputs.model(spec.model, spec.revision)
     inputs.finish("spec")
