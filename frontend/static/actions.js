@@ -7,6 +7,7 @@ import { identity } from "./intent.js";
 import { acting, refresh } from "./live.js";
 import { notify } from "./notice.js";
 import { nothingAdded, report, reportOnNextPage } from "./outcomes.js";
+import { showRefusal, unmark } from "./problems.js";
 
 const underWay = new Set();
 const unanswered = new Map(); // the Idempotency-Key of each request that may have been carried out
@@ -42,14 +43,15 @@ export function leave(address, done = "", answer = {}) {
   location.assign(address);
 }
 
-/** Run a script's own action once, and write a refusal into the element `problem`. */
-export function attempt(control, problem, work) {
+/** Run a script's own action once, and write a refusal of `form` into the element `problem`. */
+export function attempt(control, problem, work, form = problem.closest("form")) {
   return once(control, control, async () => {
     problem.textContent = "";
+    unmark(form);
     try {
       await work();
     } catch (error) {
-      problem.textContent = error.message;
+      showRefusal(form, problem, error);
       problem.dispatchEvent(new CustomEvent("refused", { bubbles: true, detail: error }));
     }
   });

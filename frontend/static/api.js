@@ -1,4 +1,6 @@
 // Requests to the server, with failures turned into errors that can be shown to the user.
+import { describeProblems } from "./problems.js";
+
 const UNREACHABLE = "The server does not answer. Once it does, this page will catch up.";
 
 async function send(url, options) {
@@ -8,11 +10,10 @@ async function send(url, options) {
   if (response.ok) return response;
   if (response.status === 401) throw new Error("You are logged out. Reload the page to log in.");
   const { error } = await response.json().catch(() => ({}));
-  const lines = (error?.problems ?? []).map(
-    (each) => (each.field ? `${each.field}: ` : "") + each.message,
-  );
-  const text = lines.join("\n") || error?.message || `The server answered ${response.status}.`;
-  throw Object.assign(new Error(text), { status: response.status });
+  const problems = error?.problems ?? [];
+  const lines = describeProblems(null, problems).join("\n");
+  const text = lines || error?.message || `The server answered ${response.status}.`;
+  throw Object.assign(new Error(text), { status: response.status, problems });
 }
 
 export async function getText(url) {

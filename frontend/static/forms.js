@@ -23,6 +23,18 @@ function addedAndRemoved({ value, dataset }) {
   };
 }
 
+/** Parse a field's YAML on the server. A syntax error is reported as a problem with that field. */
+async function parsed({ name, value }) {
+  try {
+    return (await call("POST /api/v1/specs", { yaml: value })).spec;
+  } catch (error) {
+    const reasons = error.problems?.length ? error.problems : [error];
+    if (error.status === 422)
+      error.problems = reasons.map(({ message }) => ({ field: name, message }));
+    throw error;
+  }
+}
+
 /** Build a JSON body. A PATCH gets only edited fields, so a stale page undoes nobody's changes. */
 async function asJson(form) {
   const body = {};
@@ -34,8 +46,7 @@ async function asJson(form) {
     else if (type === "checkbox") body[name] = checked;
     else if ("was" in dataset) Object.assign(body, addedAndRemoved(field));
     else if ("list" in dataset) body[name] = listed(value);
-    else if ("yaml" in dataset)
-      body[name] = (await call("POST /api/v1/specs", { yaml: value })).spec;
+    else if ("yaml" in dataset) body[name] = await parsed(field);
     else if (dataset.key) body[name] = { ...body[name], [dataset.key]: value ? +value : null };
     else if (value && (type !== "radio" || checked)) body[name] = value;
   }

@@ -3,6 +3,7 @@ import { press, submit } from "./actions.js";
 import { getText } from "./api.js";
 import { refresh, setQuery } from "./live.js";
 import { notify } from "./notice.js";
+import { unmark } from "./problems.js";
 
 const TYPING_MS = 250;
 let typing = 0;
@@ -29,6 +30,7 @@ async function open({ open: id, load }) {
   const dialog = document.getElementById(id);
   if (load) dialog.innerHTML = await getText(load);
   dialog.querySelector(".problem")?.replaceChildren();
+  unmark(dialog);
   dialog.showModal();
 }
 

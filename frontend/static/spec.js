@@ -2,7 +2,8 @@
 import { attempt, leave, write } from "./actions.js";
 import { call, latest } from "./api.js";
 import { nameOf, withSettings } from "./benchmarks.js";
-import { part } from "./dom.js";
+import { element, part } from "./dom.js";
+import { describeProblems, unmark } from "./problems.js";
 
 const REQUIRED = ["model", "objective", "family", "benchmarks"];
 const [TYPING_MS, RETRY_MS] = [400, 1000];
@@ -96,8 +97,13 @@ async function preview() {
   clearTimeout(timer);
   part("preview").ariaBusy = "true";
   try {
-    const { html, pending } = await askPreview();
-    part("preview").innerHTML = html;
+    const { html, pending, problems } = await askPreview();
+    unmark(form);
+    const faults = describeProblems(form, problems ?? []).map((line) =>
+      element("li", "error", line),
+    );
+    if (faults.length) part("preview").replaceChildren(element("ul", "findings", ...faults));
+    else part("preview").innerHTML = html;
     if (pending) timer = setTimeout(preview, RETRY_MS);
   } catch (error) {
     part("preview").textContent = error.message;
@@ -179,15 +185,15 @@ part("upload").addEventListener("change", ({ target }) =>
   }),
 );
 
-start.addEventListener("click", () =>
-  attempt(start, part("refusal"), async () => {
-    // YAML that cannot be read must not start the last spec that could.
-    while (newer === "yaml") await readYaml();
-    if (!form.reportValidity()) return;
-    const { id } = await write("POST /api/v1/searches", spec);
-    leave(`/searches/${id}`, `Search ${id} has started.`);
-  }),
-);
+async function startSearch() {
+  // YAML that cannot be read must not start the last spec that could.
+  while (newer === "yaml") await readYaml();
+  if (!form.reportValidity()) return;
+  const { id } = await write("POST /api/v1/searches", spec);
+  leave(`/searches/${id}`, `Search ${id} has started.`);
+}
+
+start.addEventListener("click", () => attempt(start, part("refusal"), startSearch, form));
 
 // A browser refills the fields on Back, and the YAML holds all that they do.
 window.addEventListener("pageshow", () => yaml.value && editYaml());

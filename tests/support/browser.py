@@ -76,3 +76,9 @@ def decide(page, where, action, reason=""):
 def from_menu(page, menu, item):
     page.locator(".menu > summary", has_text=menu).click()
     page.locator(".menu[open]").get_by_text(item).click()
+
+
+def log_in(page, name, password):
+    page.get_by_label("Name").fill(name)
+    page.get_by_label("Password").fill(password)
+    button(page, "Log in").click()

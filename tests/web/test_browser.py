@@ -20,6 +20,7 @@ MARKUP = "<img src=x onerror=alert(1)>"
 PASSWORD = "a long password"
 
 
+@pytest.mark.slow
 def test_start_a_search_watch_it_then_rerun_reject_and_promote(
     page, address, api, workspace, faults, pinned_model
 ):
@@ -56,6 +57,7 @@ def test_start_a_search_watch_it_then_rerun_reject_and_promote(
 
     expect(page.get_by_text("No worker is online. Start")).to_be_visible()
     from_menu(page, "More", "Cancel the search")
+    send(page)
     button(page, "Resume unfinished jobs").click()
     expect(button(page, "Pause")).to_be_visible()
     page.get_by_label("A note").fill("half a note")
@@ -121,6 +123,7 @@ def test_start_a_search_watch_it_then_rerun_reject_and_promote(
     assert_accessible(page)
 
 
+@pytest.mark.slow
 def test_fork_and_compare(page, address, api, workspace, search):
     page.goto(f"{address}/candidates/3")
     button(page, "Fork this recipe").click()
@@ -167,6 +170,7 @@ def test_decide_by_keyboard_replace_and_override(page, address, api, search):
     expect(page.locator(".history > li")).to_have_count(3)
 
 
+@pytest.mark.slow
 def test_log_in_and_manage_accounts(page, address, workspace, search):
     def log_in(name, then):
         page.goto(address + then)
@@ -204,6 +208,7 @@ def test_log_in_and_manage_accounts(page, address, workspace, search):
     expect(page.locator("tr.recommended")).to_contain_text("by member")
 
 
+@pytest.mark.slow
 def test_steer_tag_and_archive(page, address, api, workspace, spec):
     api.create_search(spec | {"mode": "review"})
     drain(workspace, Scripted())
@@ -261,6 +266,7 @@ def test_a_log_is_live_and_its_job_is_retried_and_cancelled(page, address, api, 
     expect(page.locator("h1")).to_contain_text("cancelled")
 
 
+@pytest.mark.slow
 def test_an_import_is_previewed_then_promoted_with_an_acknowledgement(page, address, api, tmp_path):
     spec = {"model": "org/bf16", "objective": "memory", "family": "fp8", "benchmarks": ["quiz"]}
     api.create_search(spec | {"mode": "track", "length_limit": 250})
@@ -287,6 +293,7 @@ def test_an_import_is_previewed_then_promoted_with_an_acknowledgement(page, addr
     assert api.promoted("org/bf16").decision.acknowledged == ("checkpoint",)
 
 
+@pytest.mark.slow
 def test_inspect_adapt_verify_and_choose(page, address, api, workspace, tmp_path):
     page.goto(f"{address}/inspect")
     page.get_by_label("Folder").fill(str(folder := made(tmp_path / "theirs")))
@@ -324,6 +331,7 @@ def test_every_page_is_accessible_and_fits(page, address, api, search, theme, wi
     assert_accessible(page)
 
 
+@pytest.mark.slow
 def test_a_large_portfolio_is_paged_sorted_and_selected_without_the_server(
     page, address, workspace
 ):
@@ -348,6 +356,7 @@ def test_the_theme_is_remembered(page, address):
     expect(page.locator("body")).to_have_css("background-color", "rgb(17, 20, 25)")
 
 
+@pytest.mark.slow
 def test_the_api_docs_work_without_another_host(page, address):
     page.goto(f"{address}/docs")
     expect(page.get_by_text("Create Search")).to_be_visible()

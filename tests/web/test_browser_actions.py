@@ -3,6 +3,7 @@
 import re
 import shutil
 
+import pytest
 from playwright.sync_api import expect
 
 from quantfront.services.accounts import users
@@ -153,6 +154,7 @@ def test_a_note_that_is_sent_again_after_a_lost_answer_is_saved_once(page, addre
     assert ([note.text for note in api.notes(1)], "ERR_FAILED" in faults.pop()) == (["mine"], True)
 
 
+@pytest.mark.slow
 def test_a_stale_page_changes_only_what_its_author_changed(page, address, api, search, faults):
     api.set_tags(1, ["old", "a, b"])
     page.goto(f"{address}/searches/1")
@@ -190,6 +192,7 @@ def test_a_stale_page_changes_only_what_its_author_changed(page, address, api, s
     assert (api.search(1).state, "409" in faults.pop()) == ("cancelled", True)
 
 
+@pytest.mark.slow
 def test_a_reset_from_an_older_page_changes_only_the_password(page, address, workspace):
     for name in ("chief", "leaver"):
         users.add_user(workspace, name, "admin", PASSWORD)
@@ -218,6 +221,7 @@ def test_the_form_takes_what_was_typed_before_its_script_loaded(page, address):
     expect(page.get_by_label("as YAML")).to_have_value("model: some/model\nfamily: w4a16-nvfp4\n")
 
 
+@pytest.mark.slow
 def test_the_new_search_form_keeps_what_was_typed(page, address, api, spec, faults):
     page.goto(f"{address}/new")
     yaml, names = page.get_by_label("as YAML"), page.get_by_label("One on each line")
@@ -254,6 +258,7 @@ def test_the_new_search_form_keeps_what_was_typed(page, address, api, spec, faul
     )
 
 
+@pytest.mark.slow
 def test_each_point_of_a_sweep_and_each_fork_reports_its_outcome(
     page, address, api, workspace, spec
 ):
@@ -297,6 +302,7 @@ def test_a_button_that_cannot_work_says_why(page, address, api, workspace, spec)
     assert sent == []
 
 
+@pytest.mark.slow
 def test_an_open_page_follows_the_promotion_and_its_files(
     page, address, api, workspace, spec, search
 ):
@@ -316,6 +322,7 @@ def test_an_open_page_follows_the_promotion_and_its_files(
     expect(page.locator("#promotions")).to_contain_text("It cannot be served.")
 
 
+@pytest.mark.slow
 def test_freeing_disk_space_removes_only_what_it_listed(page, address, api, search):
     page.goto(f"{address}/searches/1")
     decide(page, page.locator("#candidate-3"), "Reject")

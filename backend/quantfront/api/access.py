@@ -50,7 +50,7 @@ class AccessControl:
         except Unauthorized as error:
             if request.method == "GET" and "text/html" in request.headers.get("accept", ""):
                 query = request.scope["query_string"].decode(errors="replace")
-                path = request.scope["path"]
+                path = quote(request.scope["path"])
                 wanted = f"{path}?{query}" if query else path
                 return RedirectResponse(f"/login?next={quote(wanted)}", 303)
             return refusal(error)

@@ -38,7 +38,8 @@ def promoted_pulse(workspace: WorkspaceDep) -> dict[str, str]:
 
 @router.get("/inspect")
 def inspect_page(request: Request, workspace: WorkspaceDep) -> HTMLResponse:
-    asked, report, problem = {k: v for k, v in request.query_params.items() if v}, None, None
+    asked = {key: value for key, value in request.query_params.items() if value}
+    report, problems = None, []
     if "path" in asked:
         if request.state.actor.role == "viewer":  # as in the API
             raise Forbidden("A viewer cannot inspect a folder. Ask an admin for the member role.")
@@ -46,9 +47,9 @@ def inspect_page(request: Request, workspace: WorkspaceDep) -> HTMLResponse:
             wanted = parse(schemas.NewInspection, asked, "request")
             report = inspections.inspect_path(workspace, wanted)
         except InvalidInput as error:
-            problem = str(error)
+            problems = error.problems or [schemas.Problem(message=str(error))]
     earlier = integrations.list_integrations(workspace, PageParams()).items
-    return page(request, "inspect", asked=asked, report=report, problem=problem, earlier=earlier)
+    return page(request, "inspect", asked=asked, report=report, problems=problems, earlier=earlier)
 
 
 @router.get("/integrations/{integration_id:int}")

@@ -22,8 +22,10 @@ def login_routes(workspace: Workspace) -> APIRouter:
     router = APIRouter(include_in_schema=False)
 
     @router.get("/login")
-    def login_form(request: Request) -> Response:
-        return _form(request) if users.login_is_required(workspace) else RedirectResponse("/")
+    def login_form(request: Request, to: NextPage = "/") -> Response:
+        if users.login_is_required(workspace):
+            return _form(request)
+        return RedirectResponse(_on_this_site(to))
 
     @router.post("/login")
     def log_in(
@@ -40,9 +42,7 @@ def login_routes(workspace: Workspace) -> APIRouter:
             secret = sessions.log_in(workspace, name, password, address)
         except ServiceError as error:
             return _form(request, error.status, str(error), name)
-        # Redirect only to a path on this site, so that a link cannot send the user elsewhere.
-        on_this_site = re.fullmatch(r"(/|(/[\w.-]+)+)(\?[\w%=&,.+~*-]*)?", to, re.ASCII)
-        response = RedirectResponse(to if on_this_site else "/", 303)
+        response = RedirectResponse(_on_this_site(to), 303)
         _set_cookie(request, response, sessions.SESSION_COOKIE, secret)
         return response
 
@@ -52,6 +52,15 @@ def login_routes(workspace: Workspace) -> APIRouter:
         response.delete_cookie(sessions.SESSION_COOKIE)
 
     return router
+
+
+def _on_this_site(address: str) -> str:
+    """Return `address` if it is a path on this site, and else "/", so that no link leads away.
+
+    Browsers read "//host" as another site, take a backslash for a slash, and drop tabs.
+    """
+    is_local = address.startswith("/") and not address.startswith(("//", "/\\"))
+    return address if is_local and address.isprintable() else "/"
 
 
 def _form(request: Request, status: int = 200, error: str = "", name: str = "") -> Response:

@@ -48,13 +48,12 @@ def preview_part(
     request: Request, workspace: WorkspaceDep, spec: Annotated[dict[str, Any], Body()]
 ) -> dict[str, object]:
     """Preview the spec in the new-search form. An invalid spec gives its errors with status 200."""
-    found, problems = None, []
     try:
         found = previews.preview(workspace, parse_spec(spec))
     except InvalidInput as error:
-        problems = list(map(str, error.problems)) or [str(error)]
+        return {"problems": error.problems or [schemas.Problem(message=str(error))]}
     job = found if isinstance(found, schemas.Job) else None
-    html = render(request, "new/preview", preview=found, job=job, problems=problems)
+    html = render(request, "new/preview", preview=found, job=job)
     return {"html": html, "pending": bool(job)}
 
 
@@ -114,6 +113,13 @@ def prune_part(request: Request, workspace: WorkspaceDep, search_id: int) -> HTM
     """Render the dialog that lists which weights pruning would remove and keep."""
     found = pruning.preview(workspace, search_id)
     return page(request, "search/prune", search_id=search_id, pruning=found)
+
+
+@router.get("/searches/{search_id:int}/cancel")
+def cancel_part(request: Request, workspace: WorkspaceDep, search_id: int) -> HTMLResponse:
+    """Render the dialog that lists the jobs which cancelling the search would stop."""
+    _, active = page_versions.of_search(workspace, search_id)
+    return page(request, "search/cancel", search_id=search_id, active=active)
 
 
 @router.get("/import")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from itertools import pairwise
 
 from jinja2 import Environment, FileSystemLoader
 from markdown_it import MarkdownIt
@@ -16,27 +17,45 @@ from quantfront.services.reports.frontier_plot import COLOURS, frontier_plot
 from quantfront.services.reports.selection_methods import methods_of, winner
 from quantfront.settings import resource_folder
 
+_EMPTY = "–"  # in a cell that has no value
+
 
 def write_markdown(search: schemas.Search, notes: Sequence[schemas.Note], now: datetime) -> str:
     return "\n\n".join([*_opening(search, now), *_record(search, notes)]) + "\n"
 
 
 def write_html(search: schemas.Search, notes: Sequence[schemas.Note], now: datetime) -> str:
-    markdown = MarkdownIt("commonmark", {"html": False}).enable("table")
-    # On a phone a table scrolls, so the keyboard must be able to reach it.
-    markdown.add_render_rule("table_open", lambda *_: '<table tabindex="0">\n')
     templates = FileSystemLoader(resource_folder("frontend") / "templates")
     return (
         Environment(loader=templates, autoescape=True, trim_blocks=True, lstrip_blocks=True)
         .get_template("report.html")
         .render(
             model=search.model,
-            opening=markdown.render("\n\n".join(_opening(search, now))),
-            record=markdown.render("\n\n".join(_record(search, notes))),
+            opening=_as_html(_opening(search, now)),
+            record=_as_html(_record(search, notes)),
             plot=frontier_plot(search),
             colours=COLOURS,
         )
     )
+
+
+def _as_html(blocks: Iterable[str]) -> str:
+    """Render Markdown blocks. Each cell gets its column's heading, for a phone to show."""
+    markdown = MarkdownIt("commonmark", {"html": False}).enable("table")
+    tokens = markdown.parse("\n\n".join(blocks))
+    headings: list[str] = []
+    for token, inner in pairwise(tokens):
+        if token.type == "table_open":
+            headings = []
+        elif token.type == "th_open":
+            headings.append(inner.content)
+        elif token.type == "tr_open":
+            labels = iter(headings)
+        elif token.type == "td_open":
+            token.attrSet("data-label", next(labels))
+            if inner.content == _EMPTY:
+                token.attrSet("class", "empty")
+    return str(markdown.renderer.render(tokens, markdown.options, {}))
 
 
 def _opening(search: schemas.Search, now: datetime) -> Iterator[str]:
@@ -132,7 +151,7 @@ def _record(search: schemas.Search, notes: Sequence[schemas.Note]) -> Iterator[s
         ),
         (
             (
-                _named(c),
+                _marked(search, c),
                 wording.formats_of(c),
                 wording.SELECTIONS[c.selection],
                 None if c.cost is None else target.describe(c.cost),
@@ -176,12 +195,19 @@ def _decided(decision: schemas.Decision) -> str:
     return ", ".join(parts)
 
 
+def _marked(search: schemas.Search, candidate: schemas.Candidate) -> str:
+    """A candidate's name, and whether it is recommended or on the frontier."""
+    if candidate.id == search.recommended:
+        return f"{_named(candidate)} (recommended)"
+    return f"{_named(candidate)} (on the frontier)" if candidate.on_frontier else _named(candidate)
+
+
 def _named(candidate: schemas.Candidate) -> str:
     return f"#{candidate.id} {candidate.name}"
 
 
 def _table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [" | ".join(escape_cell(str(cell or "–")) for cell in row) for row in (head, *rows)]
+    lines = [" | ".join(escape_cell(str(cell or _EMPTY)) for cell in row) for row in (head, *rows)]
     lines.insert(1, " | ".join(["---"] * len(head)))
     return "\n".join(f"| {line} |" for line in lines) if lines[2:] else "None."
 
