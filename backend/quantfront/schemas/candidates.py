@@ -5,10 +5,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from quantfront.core.base import Finding, Frozen, Name, Section
+from quantfront.core.base import Finding, Frozen, Name, Section, absent
 from quantfront.core.checkpoints.checks.against_recipe import FaultKind
 from quantfront.core.deployment.cost import Cost
 from quantfront.core.deployment.objective import FigureName
+from quantfront.core.deployment.promotion_target import TargetName
 from quantfront.core.deployment.resolved_recipe import BuildSettings
 from quantfront.core.evaluation.serving import Served
 from quantfront.core.evaluation.speed import SpeedReport
@@ -26,6 +27,7 @@ class Decision(View):
     """A person's recorded decision to promote, rerun or reject a candidate."""
 
     action: Action = Field(description="What was decided.")
+    target: str | None = Field(default=None, description="What a promotion is for.")
     author: str = Field(description="The user who decided.")
     reason: str = Field(description="The reason that the user gave.")
     override: bool = Field(
@@ -182,6 +184,9 @@ class Candidate(View):
         "is under its limit, but an interval is too wide for a pass. To promote the candidate in "
         "spite of these, set `acknowledge`."
     )
+    unverified_reason: str = Field(
+        default="", description="Why a promotion needs `acknowledge`. Empty if it does not."
+    )
     benchmarks: tuple[BenchmarkResult, ...] = Field(description="The result on each benchmark.")
     scored_on: tuple[str, ...] = Field(
         description="Each device and dtype, or server, that the scores were computed on."
@@ -195,6 +200,13 @@ class Candidate(View):
     decision: Standing | None = Field(
         description="Whether the candidate is promoted, replaced by a later promotion, or rejected."
     )
+    promoted_for: list[str] = Field(
+        default=[], description="The targets for which the candidate is promoted now."
+    )
+    default_target: str = Field(
+        default="",
+        description="The target of a promotion that names none: the search's runtime and GPU.",
+    )
     decisions: list[Decision] = Field(description="Every decision on the candidate.")
     evidence: str = Field(
         description="A version tag of the candidate's scores, like an ETag. Send it back with a "
@@ -202,7 +214,7 @@ class Candidate(View):
     )
     obstacles: dict[Action, list[str]] = Field(
         description="For each of promote, rerun and reject, the reasons why it would be refused "
-        "now."
+        "now. Those of promote are for the default target."
     )
     approve_obstacle: str | None = Field(
         default=None,
@@ -233,11 +245,9 @@ class Admission(View):
     findings: tuple[Finding, ...] = Field(description="Errors and warnings about the recipe.")
 
 
-class NewDecision(Frozen):
-    """A request to promote, rerun or reject a candidate."""
+class DecisionOptions(Frozen):
+    """The reason for a decision, and the conditions on which a promotion is made."""
 
-    action: Action = Field(description="What to do with the candidate.")
-    evidence: Text = Field(description="The candidate's `evidence` field, as you last read it.")
     reason: Text = Field(default="", description="Why you decided so.")
     override: bool = Field(
         default=False,
@@ -250,8 +260,21 @@ class NewDecision(Frozen):
     )
     replaces: int | None = Field(
         default=None,
-        description="Promote only if the model's latest promotion is of the candidate with this "
-        "id. 0 means that the model must have none.",
+        description="Promote only if the latest promotion, of the target or of the whole model, "
+        "is of the candidate with this id. 0 means that there must be none.",
+    )
+
+
+class NewDecision(DecisionOptions):
+    """A request to promote, rerun or reject a candidate."""
+
+    action: Action = Field(description="What to do with the candidate.")
+    evidence: Text = Field(description="The candidate's `evidence` field, as you last read it.")
+    target: TargetName | None = Field(
+        default=None,
+        exclude_if=absent(None),
+        description="What a promotion is for. It replaces only the model's promotion for the same "
+        "target. The default is the search's runtime and GPU, as in `vllm-h100`.",
     )
 
 

@@ -7,19 +7,43 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session, undefer
 
 from quantfront.core.deployment.destination import Destination
+from quantfront.core.deployment.promotion_target import default_target
 from quantfront.core.evaluation.speed import SpeedReport, report_speed
 from quantfront.core.evaluation.speed_ranking import Ranking, rank
+from quantfront.core.search.answer_cost import cost_per_answer
 from quantfront.core.search.state import is_out_of_time, is_skipped, skip_threshold
 from quantfront.core.states import ACTIVE, HALTED, HELD, Stage
+from quantfront.schemas.promotions import PromotionStanding
 from quantfront.store.models import CandidateRow, DecisionRow, JobRow, SearchRow
 from quantfront.store.verifications import FailedVerifications
 
+# The last promotion of its model and target. Its candidate may have been rejected since.
+IS_LATEST_PROMOTION = (DecisionRow.action == "promote") & ~DecisionRow.replaced
 
-def latest_promotion(session: Session, model: str) -> DecisionRow | None:
-    """Return the newest decision to promote a candidate, in any of the model's searches."""
+
+def latest_promotion(session: Session, model: str, target: str | None = None) -> DecisionRow | None:
+    """Return a model's newest promotion in any of its searches: for one target, or for any."""
     promotions = select(DecisionRow).join(SearchRow).where(DecisionRow.action == "promote")
     theirs = promotions.where(SearchRow.model == model.lower())
+    if target:
+        theirs = theirs.where(DecisionRow.target == target)
     return session.scalar(theirs.order_by(DecisionRow.id.desc()).limit(1))
+
+
+def promotion_standing(
+    promotion: DecisionRow, candidate: CandidateRow, last_rejection_id: int
+) -> PromotionStanding:
+    """Return "promoted", unless a rejection, a later promotion or a rebuild has ended this one."""
+    if last_rejection_id > promotion.id:
+        return "rejected"
+    if promotion.replaced:
+        return "replaced"
+    return "promoted" if has_same_files(promotion, candidate) else "rebuilt"
+
+
+def has_same_files(decision: DecisionRow, candidate: CandidateRow) -> bool:
+    """True unless a rebuild has changed a candidate's checkpoint since a decision."""
+    return (candidate.checkpoint and candidate.checkpoint.digest) == decision.checkpoint
 
 
 class Portfolio:
@@ -48,21 +72,39 @@ class Portfolio:
                 self.standing[decision.candidate_id] = decision
             if decision.action == "promote":
                 self.last_promotion = decision
-        self.models_promotion = latest_promotion(session, search.model)
         self.failed_verifications = FailedVerifications.read(session)
 
     @cached_property
-    def promoted_id(self) -> int | None:
-        """The id of this search's promoted candidate, if it has one.
+    def promotions(self) -> list[DecisionRow]:
+        """This search's promotions that still hold, oldest first. Each is for another target."""
+        made = (each for decisions in self.decisions_of.values() for each in decisions)
+        holding = (
+            each
+            for each in made
+            if each.action == "promote" and self.standing_of(each) == "promoted"
+        )
+        return sorted(holding, key=lambda decision: decision.id)
 
-        A promotion ends when another candidate of the model is promoted, when the candidate is
-        rejected, or when a rebuild changes its files.
-        """
-        last = self.last_promotion
-        if not last or last is not self.models_promotion or self.is_rejected(last.candidate_id):
-            return None
-        row = self.candidates[last.candidate_id]
-        return row.id if (row.checkpoint and row.checkpoint.digest) == last.checkpoint else None
+    @property
+    def promoted_id(self) -> int | None:
+        """The id of the candidate in this search's newest promotion that still holds."""
+        return self.promotions[-1].candidate_id if self.promotions else None
+
+    def standing_of(self, promotion: DecisionRow) -> PromotionStanding:
+        """Return whether one of this search's promotions still holds, or what ended it."""
+        row = self.candidates[promotion.candidate_id]
+        rejections = (each.id for each in self.decisions_of[row.id] if each.action == "reject")
+        return promotion_standing(promotion, row, max(rejections, default=0))
+
+    def promotions_of(self, candidate_id: int) -> dict[str, DecisionRow]:
+        """Return a candidate's promotions that still hold, by target."""
+        theirs = (each for each in self.promotions if each.candidate_id == candidate_id)
+        return {each.target: each for each in theirs if each.target}
+
+    @cached_property
+    def default_target(self) -> str:
+        """The target of a promotion that names none."""
+        return default_target(self.search.target)
 
     @cached_property
     def _skip_threshold(self) -> float:
@@ -108,7 +150,7 @@ class Portfolio:
     def answer_cost(self, row: CandidateRow) -> float | None:
         """Return `cost`, scaled by the length of the candidate's answers against the baseline's."""
         cost = self.cost(row)
-        return cost * row.assessment.length_ratio if cost and row.assessment else cost
+        return None if cost is None else cost_per_answer(cost, row.assessment)
 
     def speed(self, row: CandidateRow) -> SpeedReport | None:
         """Return a candidate's measured speed beside its estimate, or None if not measured."""

@@ -1,4 +1,4 @@
-"""Routes for one candidate, decisions on it, and promotions."""
+"""Routes for one candidate, and decisions on it."""
 
 from typing import Annotated
 
@@ -7,14 +7,12 @@ from fastapi.responses import PlainTextResponse
 
 from quantfront import schemas
 from quantfront.api.routing import JSON_ERRORS, CurrentUser, CurrentWorkspace, KeyHeader
-from quantfront.core.base import Name
 from quantfront.core.quantization.formats import FormatName
 from quantfront.core.states import Stage
 from quantfront.services.candidates import (
     decisions,
     flips,
     forks,
-    promotions,
     pruning,
     recipe_details,
 )
@@ -146,19 +144,3 @@ def rebuild(workspace: CurrentWorkspace, candidate_id: int) -> schemas.Candidate
     """
     pruning.rebuild(workspace, candidate_id)
     return candidate_queries.get_candidate(workspace, candidate_id)
-
-
-@router.get("/promoted")
-def get_promoted(
-    workspace: CurrentWorkspace, model: Annotated[Name, Query(description="A hub id or a folder.")]
-) -> schemas.Promotion:
-    """Return the checkpoint that was last promoted for a model, in any of its searches."""
-    return promotions.get_promotion(workspace, model)
-
-
-@router.get("/promotions")
-def list_promotions(
-    workspace: CurrentWorkspace, filters: Annotated[schemas.PromotionFilter, Query()]
-) -> schemas.Page[schemas.PastPromotion]:
-    """List every promotion, by model and newest first."""
-    return promotions.list_promotions(workspace, filters)

@@ -1,5 +1,7 @@
 """Promote, rerun or reject a candidate."""
 
+from sqlalchemy.orm import Session
+
 from quantfront.core.base import digest
 from quantfront.core.evaluation.assessment import next_rounds
 from quantfront.core.states import Action
@@ -14,7 +16,7 @@ from quantfront.services.searches import loop, overviews
 from quantfront.services.workspace import Workspace, find, lock_search, lock_search_of
 from quantfront.store.database import advisory_lock
 from quantfront.store.models import CandidateRow, DecisionRow
-from quantfront.store.portfolio import Portfolio
+from quantfront.store.portfolio import Portfolio, latest_promotion
 
 
 def decide(
@@ -23,8 +25,10 @@ def decide(
     candidate_id: int,
     decision: NewDecision,
     key: str | None = None,
-) -> None:
+) -> int | None:
     """Record a person's decision to promote, rerun or reject a candidate.
+
+    Returns the decision's id, or None if an earlier request with the same key made it.
 
     Raises `Conflict` if the action is not allowed, or if the candidate has changed since the person
     saw it.
@@ -35,6 +39,8 @@ def decide(
             raise InvalidInput(
                 "Only a promotion can be an override, and it needs a written reason."
             )
+    if decision.target and decision.action != "promote":
+        raise InvalidInput("Only a promotion has a target.")
     # Hashing a large checkpoint takes a while, so it is done before the search is locked.
     with workspace.db.read() as session:
         checkpoint = find(session, CandidateRow, candidate_id).checkpoint
@@ -46,7 +52,7 @@ def decide(
     idempotency = IdempotencyKey(actor, key, ("decision", candidate_id, decision))
     with workspace.db.write() as session:
         if idempotency.earlier(session):
-            return
+            return None
         if is_promotion:  # a promotion replaces the one before, which may be in another search
             advisory_lock(session, "promotions")
         candidate = find(session, CandidateRow, candidate_id)
@@ -56,16 +62,14 @@ def decide(
                 f"{candidate.name} has new evidence or a new decision. Review it and decide again."
             )
         portfolio = Portfolio(session, search)
-        before = portfolio.models_promotion if is_promotion else None
-        if is_promotion and decision.replaces not in (None, before.candidate_id if before else 0):
-            raise Conflict(
-                "The model's promotion has changed. Review the candidate that is promoted now, "
-                "and decide again."
-            )
-        found = obstacles(portfolio, candidate, decision.action, override=decision.override)
+        target = (decision.target or portfolio.default_target) if is_promotion else None
+        before = _replaced_by(session, search.model, target, decision.replaces) if target else None
+        found = obstacles(
+            portfolio, candidate, decision.action, override=decision.override, target=target
+        )
         unverified = candidate.unverified if is_promotion else ()
         if unverified and not (found or decision.acknowledge):
-            cause = _why_unverified(candidate)
+            cause = why_unverified(candidate)
             found = [f"{cause} Acknowledge that these are unverified: {', '.join(unverified)}."]
         if damaged and not found:
             fix = f"POST /api/v1/candidates/{candidate_id}/rebuild builds them again."
@@ -85,11 +89,16 @@ def decide(
             assessment=candidate.assessment,
             reported=candidate.reported,
             location=candidate.location,
+            target=target,
         )
         session.add(row)
+        if before:
+            before.replaced = True
         candidate.evidence_version = digest(candidate.evidence_version, decision.action)
         idempotency.remember(session, candidate.id)
-        action = f"{row.action}, as an override" if row.override else row.action
+        action = f"{row.action} for {target}" if target else row.action
+        if row.override:
+            action += ", as an override"
         message = f"{candidate.name}: {action}. {row.reason}"
         events.emit(
             session,
@@ -115,12 +124,36 @@ def decide(
             replaced = lock_search(session, before.search_id)
             replaced.version += 1  # so that open dashboard pages refresh
             overviews.update(Portfolio(session, replaced))
+    return row.id
+
+
+def _replaced_by(
+    session: Session, model: str, target: str, expected: int | None
+) -> DecisionRow | None:
+    """Return the promotion that a new one replaces. `expected` is a request's `replaces`."""
+    before = latest_promotion(session, model, target)
+    # Whoever has seen the model's latest promotion has missed none, for this or any other target.
+    latest = (before, latest_promotion(session, model))
+    if expected not in (None, *(each.candidate_id if each else 0 for each in latest)):
+        raise Conflict(
+            "The model's promotion has changed. Review the candidate that is promoted now, "
+            "and decide again."
+        )
+    return before
 
 
 def obstacles(
-    portfolio: Portfolio, candidate: CandidateRow, action: Action, *, override: bool = False
+    portfolio: Portfolio,
+    candidate: CandidateRow,
+    action: Action,
+    *,
+    override: bool = False,
+    target: str | None = None,
 ) -> list[str]:
-    """Return the reasons why an action on a candidate is refused. Empty if it is allowed."""
+    """Return the reasons why an action on a candidate is refused. Empty if it is allowed.
+
+    `target` is what a promotion is for, by default the search's runtime and GPU.
+    """
     if candidate.selection == "baseline":
         return [
             "The baseline is what candidates are compared with. It cannot be promoted, rerun or "
@@ -135,9 +168,10 @@ def obstacles(
     if action == "promote":
         if not (candidate.checkpoint or candidate.kind == "imported"):
             return ["The candidate has no checkpoint."]
-        last = portfolio.last_promotion
-        if portfolio.promoted_id == candidate.id and last and has_same_figures(last, candidate):
-            return ["The candidate is already promoted."]
+        target = target or portfolio.default_target
+        current = portfolio.promotions_of(candidate.id).get(target)
+        if current and has_same_figures(current, candidate):
+            return [f"The candidate is already promoted for {target}."]
         return [] if override else _shortfalls(candidate)
     if portfolio.search.state == "cancelled":
         return ["The search is cancelled. Resume it first."]
@@ -175,7 +209,10 @@ def rerun_items(portfolio: Portfolio, candidate: CandidateRow) -> dict[str, int]
     return items
 
 
-def _why_unverified(candidate: CandidateRow) -> str:
+def why_unverified(candidate: CandidateRow) -> str:
+    """Return why promoting a candidate needs an acknowledgement, or "" if it does not."""
+    if not candidate.unverified:
+        return ""
     causes = []
     if candidate.assessment and candidate.assessment.is_imprecise:
         causes.append(f"The verdict is undecided. {candidate.assessment.reason}")

@@ -1,43 +1,57 @@
-"""Read each model's promoted checkpoint, and the history of its promotions."""
+"""Read each model's promoted checkpoints and its history, and go back to an earlier promotion."""
 
-from typing import Literal
+from collections.abc import Sequence
 
 from sqlalchemy import func, select
+from sqlalchemy.orm import Session
 
 from quantfront import schemas
 from quantfront.core.search.spec import Target
-from quantfront.core.states import Standing
-from quantfront.services.candidates.decisions import has_same_figures
+from quantfront.schemas.promotions import PromotionPreview, PromotionStanding, Restoration
+from quantfront.services.actors import Actor
+from quantfront.services.candidates.decisions import decide, has_same_figures, obstacles
 from quantfront.services.candidates.views import files_problem, show, show_decision
 from quantfront.services.errors import Conflict, NotFound
 from quantfront.services.paging import page_of
 from quantfront.services.workspace import Workspace, find
 from quantfront.store.models import CandidateRow, DecisionRow, SearchRow
-from quantfront.store.portfolio import Portfolio, latest_promotion
+from quantfront.store.portfolio import (
+    IS_LATEST_PROMOTION,
+    Portfolio,
+    has_same_files,
+    latest_promotion,
+    promotion_standing,
+)
+
+_PROMOTIONS = select(DecisionRow).join(SearchRow).where(DecisionRow.action == "promote")
+_FATES = {"rejected": "rejected", "replaced": "replaced", "rebuilt": "rebuilt with other weights"}
 
 
-def get_promotion(workspace: Workspace, model: str) -> schemas.Promotion:
-    """Return a model's latest promotion, in any of its searches.
+def get_promotion(workspace: Workspace, model: str, target: str | None = None) -> schemas.Promotion:
+    """Return a model's latest promotion for a target, or for any target if none is named.
 
     If that candidate was rejected since, raise `NotFound`: an older promotion does not come back.
     """
+    subject = f"{model} for {target}" if target else model
     with workspace.db.read() as session:
-        if not (decision := latest_promotion(session, model)):
-            raise NotFound(f"No checkpoint of {model} is promoted.")
+        if not (decision := latest_promotion(session, model, target)):
+            known = ", ".join(_targets(session, model))
+            hint = f" Its targets are: {known}." if known else ""
+            raise NotFound(f"No checkpoint of {subject} is promoted.{hint}")
         portfolio = Portfolio(session, find(session, SearchRow, decision.search_id))
     row = portfolio.candidates[decision.candidate_id]
-    if portfolio.promoted_id != row.id:
-        fate = "rejected" if portfolio.is_rejected(row.id) else "rebuilt with other weights"
-        raise NotFound(f"The promoted checkpoint of {model}, {row.name}, was {fate} since.")
+    if fate := _FATES.get(portfolio.standing_of(decision)):
+        raise NotFound(f"The promoted checkpoint of {subject}, {row.name}, was {fate} since.")
     (candidate,) = show(portfolio, [row], workspace.artifacts)
     if problem := candidate.files_problem:
         raise Conflict(f"The promoted checkpoint, candidate {row.id}, is damaged. {problem}")
     candidate = _as_promoted(candidate, row, decision, portfolio.search.target)
     return schemas.Promotion(
         model=portfolio.search.source.name,
+        target=decision.target or "",
         revision=portfolio.search.source.revision,
         candidate=candidate,
-        decision=[made for made in candidate.decisions if made.action == "promote"][-1],
+        decision=show_decision(decision, row),
         checkpoint_path=candidate.checkpoint_path,
         files=row.checkpoint.files if row.checkpoint else {},
     )
@@ -61,36 +75,101 @@ def list_promotions(
     workspace: Workspace, wanted: schemas.PromotionFilter
 ) -> schemas.Page[schemas.PastPromotion]:
     """Return a page of all promotions, sorted by model and then newest first."""
-    query = select(DecisionRow).join(SearchRow).where(DecisionRow.action == "promote")
+    query = _PROMOTIONS.where(IS_LATEST_PROMOTION) if wanted.current else _PROMOTIONS
     if wanted.model:
         query = query.where(SearchRow.model == wanted.model.lower())
+    if wanted.target:
+        query = query.where(DecisionRow.target == wanted.target)
     with workspace.db.read() as session:
         made, total = page_of(
             session, query.order_by(SearchRow.model, DecisionRow.id.desc()), wanted
         )
-        last = func.max(DecisionRow.id)
-        latest = set(session.scalars(query.with_only_columns(last).group_by(SearchRow.model)))
-        theirs = CandidateRow.id.in_({decision.candidate_id for decision in made})
-        rejections = select(DecisionRow.candidate_id, last).filter_by(action="reject")
-        rejected = dict(session.execute(rejections.group_by(DecisionRow.candidate_id)).all())
-        named = select(CandidateRow, SearchRow.source).join(SearchRow).where(theirs)
-        rows = {row.id: (row, source.name) for row, source in session.execute(named)}
+    return schemas.Page(items=_history(workspace, made), total=total)
+
+
+def preview(workspace: Workspace, candidate_id: int, target: str | None = None) -> PromotionPreview:
+    """Return what promoting a candidate for a target would replace, and why it may be refused."""
+    with workspace.db.read() as session:
+        row = find(session, CandidateRow, candidate_id)
+        portfolio = Portfolio(session, find(session, SearchRow, row.search_id))
+        target = target or portfolio.default_target
+        latest = latest_promotion(session, portfolio.search.model, target)
+        targets = _targets(session, portfolio.search.model)
+    return PromotionPreview(
+        target=target,
+        obstacles=obstacles(portfolio, row, "promote", target=target),
+        latest=_history(workspace, [latest])[0] if latest else None,
+        targets=targets,
+    )
+
+
+def restore(
+    workspace: Workspace, actor: Actor, promotion_id: int, request: Restoration
+) -> schemas.PastPromotion:
+    """Promote an earlier promotion's checkpoint again, for the same target. Returns the new one.
+
+    The candidate must meet the rules of a promotion as it stands now.
+    """
+    with workspace.db.read() as session:
+        is_id = 0 < promotion_id <= schemas.MAX_ID
+        earlier = session.get(DecisionRow, promotion_id) if is_id else None
+        if not earlier or earlier.action != "promote":
+            raise NotFound(f"There is no promotion {promotion_id}.")
+        row = find(session, CandidateRow, earlier.candidate_id)
+    if not has_same_files(earlier, row):
+        raise Conflict(
+            f"{row.name} was rebuilt with other weights since that promotion. Review its new "
+            "scores, and promote it as a candidate."
+        )
+    again = schemas.NewDecision(
+        action="promote", evidence=row.evidence_version, target=earlier.target, **dict(request)
+    )
+    decision_id = decide(workspace, actor, row.id, again)
+    with workspace.db.read() as session:
+        made = session.get_one(DecisionRow, decision_id)
+    return _history(workspace, [made])[0]
+
+
+def _targets(session: Session, model: str) -> list[str]:
+    """Return the sorted names of the targets that a model has ever been promoted for."""
+    theirs = _PROMOTIONS.where(SearchRow.model == model.lower())
+    names = session.scalars(theirs.with_only_columns(DecisionRow.target).distinct())
+    return sorted(filter(None, names))
+
+
+def _history(workspace: Workspace, made: Sequence[DecisionRow]) -> list[schemas.PastPromotion]:
+    """Convert promotions to API objects, in a fixed number of queries."""
+    artifacts, ids = workspace.artifacts, {decision.candidate_id for decision in made}
+    with workspace.db.read() as session:
+        rejections = select(DecisionRow.candidate_id, func.max(DecisionRow.id))
+        rejections = rejections.filter_by(action="reject").group_by(DecisionRow.candidate_id)
+        rejected = dict(session.execute(rejections).all())
+        named = select(CandidateRow, SearchRow.source).join(SearchRow)
+        found = session.execute(named.where(CandidateRow.id.in_(ids)))
+        rows = {row.id: (row, source.name) for row, source in found}
+        latest = session.scalars(
+            select(DecisionRow).where(IS_LATEST_PROMOTION, DecisionRow.candidate_id.in_(ids))
+        ).all()
+
+    def standing_of(decision: DecisionRow) -> PromotionStanding:
+        row, _ = rows[decision.candidate_id]
+        return promotion_standing(decision, row, rejected.get(row.id, 0))
+
+    held = {(each.candidate_id, each.target) for each in latest if standing_of(each) == "promoted"}
+    promoted_ids = {candidate_id for candidate_id, _ in held}
 
     def shown(decision: DecisionRow) -> schemas.PastPromotion:
         row, model = rows[decision.candidate_id]
-        is_same = (row.checkpoint and row.checkpoint.digest) == decision.checkpoint
-        standing: Literal[Standing, "rebuilt"] = "promoted" if is_same else "rebuilt"
-        if rejected.get(row.id, 0) > decision.id:
-            standing = "rejected"
-        elif decision.id not in latest:
-            standing = "replaced"
-        problem = files_problem(row, workspace.artifacts) if standing == "promoted" else None
-        path = decision.location
+        standing = standing_of(decision)
+        problem = files_problem(row, artifacts) if standing == "promoted" else None
+        path, is_usable = decision.location, has_same_files(decision, row) and not row.pruned
         if checkpoint := row.checkpoint:
-            is_usable = is_same and not problem and workspace.artifacts.has_checkpoint(checkpoint)
-            path = workspace.artifacts.checkpoint_address(checkpoint) if is_usable else None
+            is_usable = is_usable and not problem and artifacts.has_checkpoint(checkpoint)
+            path = artifacts.checkpoint_address(checkpoint) if is_usable else None
         return schemas.PastPromotion(
+            id=decision.id,
             model=model,
+            target=decision.target or "",
             search_id=row.search_id,
             candidate_id=row.id,
             name=row.name,
@@ -102,6 +181,9 @@ def list_promotions(
             checkpoint_digest=decision.checkpoint,
             checkpoint_path=path,
             files_problem=problem,
+            released=row.pruned,
+            can_restore=is_usable and (row.id, decision.target) not in held,
+            can_release=bool(checkpoint) and not row.pruned and row.id not in promoted_ids,
         )
 
-    return schemas.Page(items=list(map(shown, made)), total=total)
+    return list(map(shown, made))

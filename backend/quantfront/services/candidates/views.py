@@ -10,7 +10,12 @@ from quantfront.core.evaluation.verdict import BenchmarkResult
 from quantfront.core.quantization.formats import FORMATS
 from quantfront.core.search.frontier import frontier
 from quantfront.core.states import HALTED, Stage, Standing
-from quantfront.services.candidates.decisions import has_same_figures, obstacles, rerun_items
+from quantfront.services.candidates.decisions import (
+    has_same_figures,
+    obstacles,
+    rerun_items,
+    why_unverified,
+)
 from quantfront.services.searches.controls import approve_obstacle
 from quantfront.store.artifacts.store import Artifacts
 from quantfront.store.models import CandidateRow, DecisionRow
@@ -48,7 +53,8 @@ def _candidate(
     limiting = row.assessment.limiting if row.assessment else None
     judged = None if is_baseline else row.assessment
     path = artifacts.checkpoint_address(checkpoint) if checkpoint and not row.pruned else None
-    is_chosen = row.id in (portfolio.promoted_id, portfolio.search.recommended_id)
+    promoted_for = sorted(portfolio.promotions_of(row.id))
+    is_chosen = promoted_for or row.id == portfolio.search.recommended_id
     served, speed = row.served, portfolio.speed(row)
     return schemas.Candidate(
         id=row.id,
@@ -82,7 +88,7 @@ def _candidate(
         )
         + portfolio.failed_verifications.findings(checkpoint),
         fault=row.fault,
-        serve_command=_serve_command(portfolio, row, path) if path else None,
+        serve_command=serve_command(portfolio, row, path) if path else None,
         served=served,
         speed=speed,
         verdict=row.verdict,
@@ -94,10 +100,13 @@ def _candidate(
         general_kl=row.screen.general_kl if row.screen else None,
         evidence_kind=_evidence_kind(row),
         unverified=row.unverified,
+        unverified_reason=why_unverified(row),
         scored_on=row.assessment.scored_on if row.assessment else (),
         limiting_benchmark=limiting.name if limiting else None,
         on_frontier=on_frontier,
         decision=standing(portfolio, row.id),
+        promoted_for=promoted_for,
+        default_target=portfolio.default_target,
         decisions=[show_decision(each, row) for each in portfolio.decisions_of[row.id]],
         evidence=row.evidence_version,
         obstacles={
@@ -116,7 +125,7 @@ def files_problem(row: CandidateRow, artifacts: Artifacts) -> str | None:
 
     This may hash large files, so do not call it inside a database transaction.
     """
-    if row.checkpoint and (damage := artifacts.damage(row.checkpoint)):
+    if row.checkpoint and not row.pruned and (damage := artifacts.damage(row.checkpoint)):
         return f"{damage} Rebuild the checkpoint before you serve it."
     return None
 
@@ -124,6 +133,7 @@ def files_problem(row: CandidateRow, artifacts: Artifacts) -> str | None:
 def show_decision(decision: DecisionRow, row: CandidateRow) -> schemas.Decision:
     return schemas.Decision(
         action=decision.action,
+        target=decision.target,
         author=decision.author,
         reason=decision.reason,
         override=decision.override,
@@ -141,7 +151,7 @@ def _evidence_kind(row: CandidateRow) -> schemas.EvidenceKind:
     return "served" if row.assessment and row.assessment.check_id else "simulated"
 
 
-def _serve_command(portfolio: Portfolio, row: CandidateRow, path: str) -> str | None:
+def serve_command(portfolio: Portfolio, row: CandidateRow, path: str) -> str | None:
     """Return the command that serves a checkpoint, or None if its files failed a check (a gate).
 
     If the verdict came from a server, the command has that server's flags. Otherwise it has the
@@ -181,11 +191,12 @@ def _per_answer(
         return None
     name, stats = max(output_stats.items(), key=lambda each: each[1].ratio)
     cost, baseline = map(portfolio.cost, (row, next(iter(portfolio.candidates.values()))))
+    scaled = portfolio.answer_cost(row)
     return schemas.AnswerCost(
         benchmark=name,
         length_ratio=stats.ratio,
         cost=cost * stats.candidate.length if cost is not None and stats.unit == "tokens" else None,
-        cost_ratio=stats.ratio * cost / baseline if cost is not None and baseline else None,
+        cost_ratio=scaled / baseline if scaled is not None and baseline else None,
     )
 
 
@@ -223,4 +234,4 @@ def standing(portfolio: Portfolio, candidate_id: int) -> Standing | None:
         return None
     if portfolio.is_rejected(candidate_id):
         return "rejected"
-    return "promoted" if portfolio.promoted_id == candidate_id else "replaced"
+    return "promoted" if portfolio.promotions_of(candidate_id) else "replaced"

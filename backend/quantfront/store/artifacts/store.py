@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from quantfront.core.base import digest
 from quantfront.core.evaluation.outcomes import Chunk, ChunkRef, Evaluation, Item, Outcomes
@@ -236,6 +236,23 @@ class Artifacts:
     def checkpoint_folder(self, checkpoint: Checkpoint) -> Path:
         """Return a local folder with the checkpoint's files, for reading. May download them."""
         return self._blobs.get(checkpoint_key(checkpoint.folder))
+
+    def open_checkpoint_file(self, checkpoint: Checkpoint, name: str) -> BinaryIO:
+        """Return a seekable stream of one of a checkpoint's files. Its content is not verified."""
+        try:
+            return self._blobs.open(f"{checkpoint_key(checkpoint.folder)}/{name}")
+        except FileNotFoundError:
+            raise ArtifactError(f"{name} is missing. Rebuild the checkpoint.") from None
+
+    def incompleteness(self, checkpoint: Checkpoint) -> str | None:
+        """Return a sentence on a file that is missing or has another size. Reads no file."""
+        found = self._files_of(checkpoint)
+        for name, file in checkpoint.files.items():
+            if name not in found:
+                return f"{name} is missing."
+            if found[name].size != file.size:
+                return f"{name} has changed since the export."
+        return None
 
     def checkpoint_address(self, checkpoint: Checkpoint) -> str:
         """Return the path or URL of a checkpoint, to show to people. Does no I/O."""
