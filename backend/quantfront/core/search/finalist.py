@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from quantfront.core.search.answer_cost import cost_per_answer
 from quantfront.core.search.state import CandidateState
 
 
@@ -11,11 +12,15 @@ def finalist(passes: Sequence[CandidateState]) -> CandidateState | None:
     With generative benchmarks, costs are for each answer, so longer answers count against a pass.
     Among passes whose costs the estimate cannot tell from the lowest, the least damaged wins.
     """
-    costs = {each.id: each.cost * each.length_ratio for each in passes if each.cost is not None}
+    costs = {
+        each.id: cost_per_answer(each.cost, each.assessment)
+        for each in passes
+        if each.cost is not None
+    }
     if not costs:
         return None
     if all(entry.measured for entry in passes):
-        return min(passes, key=lambda entry: (entry.measured or 0) * entry.length_ratio)
+        return min(passes, key=lambda entry: cost_per_answer(entry.measured or 0, entry.assessment))
     priced = sorted((entry for entry in passes if entry.id in costs), key=lambda e: costs[e.id])
     most = costs[priced[0].id] + priced[0].cost_resolution
     tied = [entry for entry in priced if costs[entry.id] <= most]

@@ -68,7 +68,9 @@ def recommendation(
         ratio, name = max((r.verbosity.ratio, r.name) for r in longer if r.verbosity)
         text += f" But its answers on {name} are {ratio - 1:.0%} longer, which adds to their cost."
     if assessment.unverified:
-        text += f" Its results are imported. Unverified: {', '.join(assessment.unverified)}."
+        names = ", ".join(result.name for result in assessment.benchmarks if result.imported)
+        which = f" on {names}" if assessment.own else ""
+        text += f" Its results{which} are imported. Unverified: {', '.join(assessment.unverified)}."
     return text
 
 

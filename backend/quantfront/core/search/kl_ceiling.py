@@ -19,7 +19,7 @@ def kl_ceiling(results: Iterable[tuple[float, Assessment]]) -> float | None:
     """
     at_limit, passing = [], []
     for kl, assessment in results:
-        if assessment.verdict == "pass":
+        if assessment.may_pass:
             passing.append(kl)
         lows = [r.interval_pp[0] / r.limit_pp for r in assessment.benchmarks if r.interval_pp]
         if assessment.verdict == "fail" and not assessment.check_id and max(lows, default=0) > 1:

@@ -288,6 +288,9 @@ def _conclude(search: PlannerInput, ending: str) -> PlannerStep:
     assert best
     # The cheapest of several noisy passes is likely a lucky one, so it must pass again.
     if not best.to_confirm and not best.pruned:
+        if best.assessment and (names := ", ".join(best.assessment.awaits)):
+            ask = f"Import the results of #{best.id} on {names}. It passes every other benchmark."
+            return PlannerStep(stop=Stop("waiting", ask))
         return PlannerStep(recommended=best.id, stop=Stop("finished", ending))
     if best.halted:
         return PlannerStep(

@@ -227,6 +227,12 @@ class Target(Objective):
         description="The flags of the servers that workers start, and the baseline's endpoint.",
     )
     benchmarks: tuple[Benchmark, ...] = Field(description="The benchmarks that a recipe must pass.")
+    imported_benchmarks: tuple[Benchmark, ...] = Field(
+        default=(),
+        exclude_if=absent(()),
+        description="Further benchmarks that a recipe must pass. They are run elsewhere, and "
+        "their results are imported.",
+    )
     calibration: Calibration = Field(description="The calibration data for recipes that name none.")
     budget: Budget = Field(description="Limits on candidates and worker time.")
     baseline_results: str | None = Field(
@@ -239,6 +245,11 @@ class Target(Objective):
         default=False,
         description="True if calibration uses held-out text and tasks' training splits.",
     )
+
+    @property
+    def all_benchmarks(self) -> tuple[Benchmark, ...]:
+        """The benchmarks that workers score, then those whose results are imported."""
+        return (*self.benchmarks, *self.imported_benchmarks)
 
     @property
     def verdict_policy(self) -> VerdictPolicy:

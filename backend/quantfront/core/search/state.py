@@ -49,7 +49,13 @@ class CandidateState:
 
     @property
     def verdict(self) -> Verdict | None:
-        return self.assessment.verdict if self.assessment else None
+        """The verdict to plan with. It is a pass while only imported results are missing.
+
+        Those take hours of GPU time, so they are asked for only once the cheapest pass is known.
+        """
+        if not self.assessment:
+            return None
+        return "pass" if self.assessment.may_pass else self.assessment.verdict
 
     @property
     def is_good(self) -> bool:
@@ -107,10 +113,6 @@ class CandidateState:
         if self.screen.ceiling and self.kl <= COLLAPSE_KL:
             return kl_ceiling.MARGIN * self.kl / self.screen.ceiling
         return _COLLAPSE_SHARE
-
-    @property
-    def length_ratio(self) -> float:
-        return self.assessment.length_ratio if self.assessment else 1
 
     @property
     def to_confirm(self) -> list[str]:

@@ -22,7 +22,8 @@ def best_so_far_of(portfolio: Portfolio) -> CandidateRow | None:
 def state_fields(portfolio: Portfolio, row: CandidateRow) -> dict[str, Any]:
     """Return the fields of a candidate's `CandidateState`."""
     target = portfolio.search.target
-    resolution = target.resolution(row.cost.figures) if row.verdict == "pass" and row.cost else 0
+    may_pass = row.verdict and row.assessment and row.assessment.may_pass
+    resolution = target.resolution(row.cost.figures) if may_pass and row.cost else 0
     return {
         "id": row.id,
         "estimate": row.estimate,

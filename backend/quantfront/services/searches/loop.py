@@ -79,8 +79,8 @@ def _plan_unless_down(database: Database, search_id: int) -> None:
 def _take_step(database: Database, search_id: int) -> bool:
     """Run the planner once and queue the jobs it asks for. Returns True if it must run again."""
     with database.read() as session:
-        seen = session.get_one(SearchRow, search_id)
-        if seen.plan_due_at is None:
+        seen = session.get(SearchRow, search_id)
+        if not seen or seen.plan_due_at is None:  # it may have been deleted
             return False
         snapshot = Portfolio(session, seen, with_recipes=True)
         planner_input = planner_input_of(session, snapshot) if seen.structure else None

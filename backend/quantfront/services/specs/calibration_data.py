@@ -62,6 +62,17 @@ class CalibrationMixer:
         scored, sources = _scored(target, artifacts), _sources(target.calibration, artifacts)
         return cls(inputs, artifacts, scored, sources)
 
+    @classmethod
+    def for_another_model(
+        cls, inputs: Inputs, target: Target, artifacts: Artifacts
+    ) -> "CalibrationMixer":
+        """Return the mixer for a new search that has an existing one's benchmarks."""
+        texts = {benchmark.name for benchmark in target.benchmarks if not benchmark.task}
+        sources = _sources(target.calibration, artifacts)
+        held_out = {name: each for name, each in sources.items() if name in texts}
+        # After an amendment there may be no held-out text. General text then fills the mix.
+        return cls(inputs, artifacts, _scored(target, artifacts), held_out, awaits_tasks=True)
+
     def pin(
         self, spec: CalibrationSpec, field: str, default: Calibration | None = None
     ) -> Calibration:

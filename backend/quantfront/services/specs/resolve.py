@@ -84,7 +84,13 @@ def pin(
             benchmarks.add(benchmark)
     if spec.mode == "track":
         return _pin_tracking(workspace, spec, inputs, benchmarks)
-    has_tasks = any(benchmark.task for benchmark in benchmarks.pinned)
+    with inputs.checking("benchmarks"):
+        if all(benchmark.imported for benchmark in spec.benchmarks):
+            raise FormatError(
+                "Every benchmark is imported, so nothing could guide the search. Add one that "
+                "workers score, such as python-code, or set `mode: track`."
+            )
+    has_tasks = any(benchmark.task for benchmark in benchmarks.own)
     mixer = CalibrationMixer(
         inputs, workspace.artifacts, benchmarks.scored, benchmarks.held_out, awaits_tasks=has_tasks
     )
@@ -189,7 +195,8 @@ def _target(spec: Spec, benchmarks: Benchmarks, calibration: Calibration) -> Tar
         reruns=spec.reruns,
         length_limit=spec.length_limit,
         budget=spec.budget,
-        benchmarks=tuple(benchmarks.pinned),
+        benchmarks=benchmarks.own,
+        imported_benchmarks=tuple(benchmarks.imported),
         calibration=calibration,
         calibrates_on_held_out=not spec.calibration.data,
     )
