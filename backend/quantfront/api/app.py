@@ -13,6 +13,7 @@ from quantfront.api.limits import BodyLimits, limit_concurrent_writes
 from quantfront.api.monitoring import add_monitoring
 from quantfront.api.routes import (
     accounts,
+    amendments,
     candidates,
     checkpoints,
     imports,
@@ -42,6 +43,7 @@ def create_app(workspace: Workspace) -> FastAPI:
     app.state.workspace = workspace
     for routes in (
         searches,
+        amendments,
         candidates,
         shipping,
         saved_recipes,

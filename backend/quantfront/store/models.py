@@ -87,7 +87,7 @@ class SearchRow(Row):
     unread_target: Mapped[Target | None] = mapped_column(TypedJson(Target), deferred=True)
     cloned_from: Mapped[int | None]  # a search's id; that search may be deleted since
     amendments: Mapped[int] = mapped_column(default=0)  # how many were applied
-    amended_at: Mapped[datetime | None]
+    amended_at: Mapped[datetime | None]  # when one last changed how candidates are judged
     source: Mapped[ModelSource] = mapped_column(TypedJson(ModelSource))
     target: Mapped[Target] = mapped_column(TypedJson(Target))
     structure: Mapped[Structure | None] = mapped_column(TypedJson(Structure), deferred=True)
@@ -185,6 +185,17 @@ class CandidateRow(Row):
         if errors_in(self.findings):
             return "recipe"
         return "deployment" if self.served and self.served.fault else fault_kind(self.gate_errors)
+
+    @property
+    def awaits_scoring(self) -> bool:
+        """True if an amendment left the verdict open, and more than a rerun is needed to settle it.
+
+        The candidate then lacks a first round, or its weights were pruned.
+        """
+        judged = self.assessment
+        if not judged or judged.verdict != "undecided":
+            return False
+        return bool(getattr(judged, "unscored", ())) or (self.pruned and judged.is_open)
 
     @property
     def has_fp8_cache(self) -> bool:

@@ -6,9 +6,10 @@ from typing import Literal
 from pydantic import Field
 
 from quantfront.core.base import Frozen, digest
-from quantfront.core.evaluation.benchmark import Benchmark
+from quantfront.core.evaluation.benchmark import Benchmark, BenchmarkSpec
 from quantfront.core.evaluation.verdict import Verdict
 from quantfront.core.search.spec import Budget, Target
+from quantfront.core.units import counted
 
 AmendmentState = Literal["pending", "applied", "refused"]
 
@@ -84,7 +85,7 @@ def items_digest(benchmark: Benchmark) -> str:
     )
 
 
-def shelf_names(target: Target) -> dict[str, str]:
+def _shelf_names(target: Target) -> dict[str, str]:
     """For each benchmark, the name under which its scores are kept once it leaves the search.
 
     Scores are stored by benchmark name. Under this one, only the same benchmark finds them again.
@@ -92,25 +93,39 @@ def shelf_names(target: Target) -> dict[str, str]:
     return {each.name: f"{each.name}@{items_digest(each)[:16]}" for each in target.all_benchmarks}
 
 
-def score_renames(before: Target, after: Target) -> dict[str, str]:
-    """Map the names of stored scores to the names that they must have after an amendment."""
-    old, new = shelf_names(before), shelf_names(after)
+def score_renames(before: Target, after: Target) -> tuple[dict[str, str], dict[str, str]]:
+    """The new names of the scores of benchmarks that leave a search, and of those that enter it."""
+    old, new = _shelf_names(before), _shelf_names(after)
     leaving = {name: shelf for name, shelf in old.items() if new.get(name) != shelf}
-    return leaving | {shelf: name for name, shelf in new.items() if old.get(name) != shelf}
+    return leaving, {shelf: name for name, shelf in new.items() if old.get(name) != shelf}
 
 
-def changes_between(before: Target, after: Target) -> tuple[Change, ...]:
-    """List the differences between a search's settings before and after an amendment."""
-    changes = list(_benchmark_changes(before, after))
+def judges_alike(before: Target, after: Target) -> bool:
+    """True if only the budget differs, and the verdicts do not depend on it."""
+    if before.rule == "certified" and before.verdict_policy != after.verdict_policy:
+        return False
+    return before.model_copy(update={"budget": after.budget}) == after
+
+
+def changes_between(
+    before: Target, after: Target, overlapping: Mapping[str, int]
+) -> tuple[Change, ...]:
+    """List the differences between a search's settings before and after an amendment.
+
+    `overlapping` is how many passages each added text lost, as they overlap the calibration text.
+    """
+    changes = list(_benchmark_changes(before, after, overlapping))
     if before.length_limit != after.length_limit:
         limits = before.length_limit, after.length_limit
         changes.append(_limit_change("length_limit", "The length limit", *limits, "%"))
     return (*changes, *_budget_changes(before, after))
 
 
-def _benchmark_changes(before: Target, after: Target) -> Iterator[Change]:
+def _benchmark_changes(
+    before: Target, after: Target, overlapping: Mapping[str, int]
+) -> Iterator[Change]:
     old, new = ({each.name: each for each in side.all_benchmarks} for side in (before, after))
-    renames = score_renames(before, after)
+    renames, _ = score_renames(before, after)
     for name in old | new:
         was, now = old.get(name), new.get(name)
         if was and now and name not in renames and was.published == now.published:
@@ -124,6 +139,10 @@ def _benchmark_changes(before: Target, after: Target) -> Iterator[Change]:
             text = f"The benchmark {name} is added, with a limit of {now.limit:g} pp."
         else:
             text = f"The benchmark {name} is removed."
+        if count := overlapping.get(name):
+            text += (
+                f" It leaves out {counted(count, 'passage')} that the calibration text overlaps."
+            )
         yield Change(
             field=f"benchmarks.{name}",
             before=was.limit if was else None,
@@ -134,23 +153,23 @@ def _benchmark_changes(before: Target, after: Target) -> Iterator[Change]:
 
 
 def _differences(was: Benchmark, now: Benchmark) -> str:
-    """Name the settings in which two benchmarks differ, with their values if those are numbers."""
+    """Name the spec's keys in which two benchmarks differ, with the values of numbers."""
     before, after = _settings(was), _settings(now)
     parts = []
     for key in before | after:
         old, new = before.get(key), after.get(key)
-        if old == new:
+        if old == new or (key == "items" and not new):  # a task that is not read yet has no count
             continue
-        if isinstance(old, int | float) and isinstance(new, int | float):
-            parts.append(f"{key} from {old} to {new}")
-        else:
-            parts.append(key)
-    return ", ".join(parts)
+        is_number = isinstance(old, int | float) and isinstance(new, int | float)
+        parts.append(f"{key} from {old} to {new}" if is_number else key)
+    return ", ".join(parts) or "its content"
 
 
-def _settings(benchmark: Benchmark) -> Mapping[str, object]:
-    own = benchmark.model_dump(exclude={"task", "rows"})
-    return (benchmark.task.model_dump() if benchmark.task else {}) | own
+def _settings(benchmark: Benchmark) -> dict[str, object]:
+    task = (
+        benchmark.task.model_dump(include=set(BenchmarkSpec.model_fields)) if benchmark.task else {}
+    )
+    return benchmark.model_dump(include={"limit", "items", "published"}) | task
 
 
 def _limit_change(field: str, subject: str, before: float, after: float, unit: str) -> Change:

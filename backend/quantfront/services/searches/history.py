@@ -12,6 +12,8 @@ from quantfront.schemas.amendments import Amendment
 from quantfront.store.amendments import AmendmentRow
 from quantfront.store.models import JobRow
 
+LOOSENED = "loosened-after-results"  # the code of a finding
+
 
 def of_search(session: Session, search_id: int) -> list[Amendment]:
     """Return a search's amendments, oldest first."""
@@ -73,7 +75,7 @@ def _loosened(amendment: Amendment) -> Finding:
     if amendment.reason:
         sentences.append(f"Reason: {amendment.reason}")
     return warning(
-        "loosened-after-results",
+        LOOSENED,
         " ".join(sentences),
         "Settings that were chosen with the results in view are weaker evidence. Check that they "
         "are what the deployment needs.",

@@ -29,18 +29,28 @@ def update(portfolio: Portfolio) -> None:
     )
 
 
+def doubtful_promotions(portfolio: Portfolio) -> dict[int, str]:
+    """Return a sentence on each promoted candidate that needs another look, by its id."""
+    found = {}
+    for promotion in portfolio.promotions:
+        row, accepted = portfolio.candidates[promotion.candidate_id], promotion.acknowledged
+        is_accepted = "accuracy" in accepted and "accuracy" in row.unverified
+        if row.awaits_scoring and not promotion.override:
+            found[row.id] = f"#{row.id} is promoted, and lacks scores since an amendment."
+        elif row.verdict != "pass" and not (promotion.override or is_accepted):
+            found[row.id] = f"#{row.id} is promoted, and no longer passes."
+        elif row.fault == "deployment" and "deployment" not in accepted:
+            found[row.id] = f"#{row.id} is promoted, and its deployment is faulty."
+    return found
+
+
 def _awaits(portfolio: Portfolio) -> str | None:
     """Return a sentence on what a person must do next in this search, or None."""
     search, rows = portfolio.search, portfolio.candidates
-    promoted, best = rows.get(portfolio.promoted_id or 0), rows.get(search.recommended_id or 0)
-    last = portfolio.last_promotion
-    if promoted and last:
-        is_accepted = "accuracy" in last.acknowledged and "accuracy" in promoted.unverified
-        if promoted.verdict != "pass" and not (last.override or is_accepted):
-            return f"#{promoted.id} is promoted, and no longer passes."
-        if promoted.fault == "deployment" and "deployment" not in last.acknowledged:
-            return f"#{promoted.id} is promoted, and its deployment is faulty."
-    if best and not _was_weighed(portfolio, best):
+    best = rows.get(search.recommended_id or 0)
+    if doubts := doubtful_promotions(portfolio):
+        return next(iter(doubts.values()))
+    if best and not was_weighed(portfolio, best):
         return f"Promote or reject #{best.id}."
     if search.state == "cancelled":
         return None
@@ -54,13 +64,14 @@ def _awaits(portfolio: Portfolio) -> str | None:
     return None
 
 
-def _was_weighed(portfolio: Portfolio, best: CandidateRow) -> bool:
+def was_weighed(portfolio: Portfolio, best: CandidateRow) -> bool:
     """True if a person has already considered the recommended candidate.
 
-    That is so if they promoted it, or promoted another after it was scored.
+    That is so if they promoted it, or promoted another after it got its verdict.
     """
     if not (last := portfolio.last_promotion) or portfolio.is_rejected(last.candidate_id):
         return False
     job = portfolio.last_job(best.id)
     scored = job.finished_at if job else best.created_at
-    return best.id == last.candidate_id or bool(scored and scored < last.created_at)
+    judged = max(filter(None, (scored, portfolio.search.amended_at))) if scored else None
+    return best.id == last.candidate_id or bool(judged and judged < last.created_at)

@@ -12,7 +12,7 @@ from quantfront.services.jobs import slots
 from quantfront.services.searches import queries as search_queries
 from quantfront.services.workspace import Workspace, find
 from quantfront.store.models import CandidateRow, DecisionRow, EventRow, JobRow, SearchRow
-from quantfront.store.portfolio import latest_promotion
+from quantfront.store.portfolio import IS_LATEST_PROMOTION, latest_promotion
 
 # Events of different searches may commit out of order, so the last id alone could miss one.
 _LATEST_EVENTS = 200
@@ -49,8 +49,7 @@ def of_activity(workspace: Workspace) -> str:
 
 def of_promotions(workspace: Workspace) -> str:
     """Return a string that changes with any new event, or when a promoted checkpoint is damaged."""
-    promotions = select(func.max(DecisionRow.id)).join(SearchRow)
-    latest = promotions.where(DecisionRow.action == "promote").group_by(SearchRow.model)
+    latest = select(DecisionRow.id).where(IS_LATEST_PROMOTION)
     query = select(CandidateRow).join(DecisionRow).where(DecisionRow.id.in_(latest))
     with workspace.db.read() as session:
         events = _latest_events(session)

@@ -8,7 +8,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from quantfront import schemas
-from quantfront.core.base import Finding, digest
+from quantfront.core.base import Finding, digest, warning
 from quantfront.core.deployment.preflight_runtime import NO_GPU
 from quantfront.core.evaluation.sample_size import too_small
 from quantfront.core.search.overview import Overview
@@ -18,7 +18,7 @@ from quantfront.services.candidates.views import show
 from quantfront.services.jobs import time_left
 from quantfront.services.jobs.queries import job_views
 from quantfront.services.paging import page_of
-from quantfront.services.searches import history
+from quantfront.services.searches import history, overviews
 from quantfront.services.searches.candidate_states import best_so_far_of
 from quantfront.services.workspace import Workspace, find
 from quantfront.store.models import CandidateRow, EventRow, JobRow, SearchRow, TagRow
@@ -128,6 +128,10 @@ def _findings(portfolio: Portfolio) -> Iterator[Finding]:
     """Yield the warnings that apply to a whole search, such as a benchmark that is too small."""
     target = portfolio.search.target
     yield from filter(None, (too_small(each, target.verdict_policy) for each in target.benchmarks))
+    if portfolio.search.amended_at:
+        for doubt in overviews.doubtful_promotions(portfolio).values():
+            fix = "The promotion stands until you reject the candidate, or promote another."
+            yield warning("promoted-in-doubt", doubt, fix)
     if portfolio.search.mode == "track":
         return
     for baseline in islice(portfolio.candidates.values(), 1):
