@@ -1,6 +1,7 @@
 """Escape users' text so that Markdown shows it literally."""
 
 import re
+from collections.abc import Iterable, Sequence
 
 # What CommonMark, or GitHub's extensions to it, would read as markup.
 _MARKUP = re.compile(
@@ -33,3 +34,15 @@ def escape(text: str) -> str:
 def escape_cell(text: str) -> str:
     """Escape `text` for a cell of a Markdown table."""
     return escape(text).replace("|", "\\|")
+
+
+def table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Return a table with every cell escaped, or "None." if it has no rows."""
+    lines = [" | ".join(escape_cell(str(cell or "–")) for cell in row) for row in (head, *rows)]
+    lines.insert(1, " | ".join(["---"] * len(head)))
+    return "\n".join(f"| {line} |" for line in lines) if lines[2:] else "None."
+
+
+def bullets(lines: Iterable[str]) -> str:
+    """Return a list with every line escaped."""
+    return "\n".join(f"- {escape(line)}" for line in lines)

@@ -191,6 +191,11 @@ class Candidate(View):
     scored_on: tuple[str, ...] = Field(
         description="Each device and dtype, or server, that the scores were computed on."
     )
+    awaits_imports: tuple[str, ...] = Field(
+        default=(),
+        description="The imported benchmarks whose results the candidate lacks, if it passes "
+        "all the others.",
+    )
     limiting_benchmark: str | None = Field(
         description="The benchmark whose drop is the largest share of its limit."
     )

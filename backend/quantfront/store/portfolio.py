@@ -61,7 +61,8 @@ class Portfolio:
         self.jobs: list[JobRow] = rows_of(JobRow)
         self.jobs_of: dict[int | None, list[JobRow]] = defaultdict(list)
         for job in self.jobs:
-            self.jobs_of[job.candidate_id].append(job)
+            if not job.for_amendment:  # which only reads tasks, and holds nothing else up
+                self.jobs_of[job.candidate_id].append(job)
         self.decisions_of: dict[int, list[DecisionRow]] = defaultdict(list)
         # Each candidate's latest promotion or rejection. A rerun changes neither.
         self.standing: dict[int, DecisionRow] = {}
@@ -107,12 +108,16 @@ class Portfolio:
         return default_target(self.search.target)
 
     @cached_property
+    def _planners_passes(self) -> list[CandidateRow]:
+        """The candidates with files that pass, or lack only imported results, unless rejected."""
+        judged = (row for row in self.candidates.values() if row.verdict and row.kind != "imported")
+        passes = (row for row in judged if row.assessment and row.assessment.may_pass)
+        return [row for row in passes if not self.is_rejected(row.id)]
+
+    @cached_property
     def _skip_threshold(self) -> float:
         """The cost above which a candidate is skipped, because a cheaper one has passed."""
-        rows = self.candidates.values()
-        passes = (row for row in rows if row.verdict == "pass" and row.kind != "imported")
-        costs = (self.cost(row) for row in passes if not self.is_rejected(row.id))
-        return skip_threshold(self.search.target, costs)
+        return skip_threshold(self.search.target, map(self.cost, self._planners_passes))
 
     @cached_property
     def ranking(self) -> Ranking | None:
@@ -122,8 +127,7 @@ class Portfolio:
         passes = {
             # A speed from before a deployment fault is not one that the candidate can be served at.
             row.id: {} if row.served and row.served.fault else row.speeds or {}
-            for row in self.candidates.values()
-            if row.verdict == "pass" and row.kind != "imported" and not self.is_rejected(row.id)
+            for row in self._planners_passes
         }
         return rank(passes, self.search.target)
 

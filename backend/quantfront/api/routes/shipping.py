@@ -1,26 +1,41 @@
 """Routes for promotions, and for downloading and publishing checkpoints."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
 from itertools import chain
 from pathlib import PurePosixPath
 from typing import Annotated, Any
 from urllib.parse import quote
 
-from fastapi import APIRouter, Header, HTTPException, Query
-from fastapi.responses import StreamingResponse
+from fastapi import APIRouter, FastAPI, Header, HTTPException, Query
+from fastapi.responses import PlainTextResponse, StreamingResponse
 
 from quantfront import schemas
 from quantfront.api.routing import JSON_ERRORS, CurrentUser, CurrentWorkspace
 from quantfront.core.base import Name
 from quantfront.core.deployment.promotion_target import TargetName
 from quantfront.schemas.promotions import PromotionPreview, Restoration
-from quantfront.schemas.shipping import CheckpointFiles
+from quantfront.schemas.shipping import (
+    CheckpointFiles,
+    NewPublication,
+    Publication,
+    PublicationFilter,
+    PublishDestinations,
+)
 from quantfront.services.candidates import promotions, pruning
 from quantfront.services.errors import Conflict
-from quantfront.services.shipping import files
+from quantfront.services.shipping import files, model_card, publications, publisher
 
-router = APIRouter(tags=["shipping"])
+
+@asynccontextmanager
+async def _publishing(app: FastAPI) -> AsyncIterator[None]:
+    """Publications run in the server, since the folders and the hub's token are its operator's."""
+    with publisher.publishing(app.state.workspace):
+        yield
+
+
+router = APIRouter(tags=["shipping"], lifespan=_publishing)
 
 _BINARY = "application/octet-stream"
 _DOWNLOAD: dict[int | str, dict[str, Any]] = {200: {"content": {_BINARY: {}}}, **JSON_ERRORS}
@@ -136,6 +151,55 @@ def download_checkpoint(workspace: CurrentWorkspace, candidate_id: int) -> Strea
     top = f"candidate-{candidate_id}"
     size, content = files.stored_checkpoint(workspace, candidate_id).archive(top)
     return _attachment(content, f"{top}.tar", size, {})
+
+
+@router.get(
+    "/candidates/{candidate_id}/model-card", response_class=PlainTextResponse, responses=JSON_ERRORS
+)
+def preview_model_card(workspace: CurrentWorkspace, candidate_id: int) -> str:
+    """Return the README.md that publishing the checkpoint would write."""
+    return model_card.preview(workspace, candidate_id)
+
+
+@router.get("/publish-destinations")
+def get_publish_destinations(workspace: CurrentWorkspace) -> PublishDestinations:
+    """List the owners on the hub and the folders that this server may publish to."""
+    return publications.destinations(workspace)
+
+
+@router.post("/candidates/{candidate_id}/publications", status_code=202)
+def publish(
+    workspace: CurrentWorkspace, actor: CurrentUser, candidate_id: int, body: NewPublication
+) -> Publication:
+    """Publish a promoted checkpoint with its licence and a model card, in the background.
+
+    Poll the publication until it ends. Repeating the request meanwhile returns the same one.
+    """
+    publication_id = publications.create(workspace, actor, candidate_id, body)
+    return publications.get_publication(workspace, publication_id)
+
+
+@router.get("/publications")
+def list_publications(
+    workspace: CurrentWorkspace, filters: Annotated[PublicationFilter, Query()]
+) -> schemas.Page[Publication]:
+    """List publications, newest first."""
+    return publications.list_publications(workspace, filters)
+
+
+@router.get("/publications/{publication_id}")
+def get_publication(workspace: CurrentWorkspace, publication_id: int) -> Publication:
+    """Return a publication, with its progress or its outcome."""
+    return publications.get_publication(workspace, publication_id)
+
+
+@router.post("/publications/{publication_id}/cancel")
+def cancel_publication(
+    workspace: CurrentWorkspace, actor: CurrentUser, publication_id: int
+) -> Publication:
+    """Stop a publication. Publishing again later sends only what has not arrived."""
+    publications.cancel(workspace, actor, publication_id)
+    return publications.get_publication(workspace, publication_id)
 
 
 def _attachment(

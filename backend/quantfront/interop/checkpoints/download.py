@@ -102,9 +102,11 @@ def download(
     """
     try:
         _check_folder(files, folder)
+        copy = _Download(files, read, folder, progress)
+        missing = copy.missing_files(overwrite)
         (folder / UNFINISHED).mkdir(parents=True, exist_ok=True)
         with FileLock(folder / UNFINISHED / "lock", blocking=False):
-            fetched = _Download(files, read, folder, progress).run(overwrite)
+            fetched = copy.fetch_all(missing)
     except Timeout:
         raise DownloadError(f"Another download is writing to {folder}.") from None
     except OSError as error:
@@ -123,8 +125,11 @@ class _Download:
         self._done = 0  # the size of the files that are verified and in place
         self._fetched = 0
 
-    def run(self, overwrite: bool) -> int:
-        missing = [name for name in self._files if not self._is_in_place(name, overwrite)]
+    def missing_files(self, overwrite: bool) -> list[str]:
+        """Verify the files that the folder has, and return the names of those to fetch."""
+        return [name for name in self._files if not self._is_in_place(name, overwrite)]
+
+    def fetch_all(self, missing: list[str]) -> int:
         self._check_space(missing)
         # No runtime loads a folder without its config, so an unfinished one has none.
         if missing and "config.json" in self._files and "config.json" not in missing:

@@ -220,6 +220,8 @@ def why_unverified(candidate: CandidateRow) -> str:
         causes.append(candidate.served.fault.message)
     if candidate.kind == "imported":
         causes.append("The candidate's results are imported.")
+    elif candidate.assessment and candidate.assessment.unverified:
+        causes.append("Some of the candidate's results are imported.")
     return " ".join(causes)
 
 

@@ -237,6 +237,8 @@ def _why_out(portfolio: Portfolio, row: CandidateRow) -> str | None:
     """Return why a candidate can no longer be recommended, or None if it still can."""
     if portfolio.is_rejected(row.id):
         return "The candidate was rejected."
+    if row.stage == "waiting":  # an amendment has put it back, to be scored again
+        return None
     if row.gate_errors:
         return "The candidate is blocked by a gate."
     if not row.assessment and row.screen and row.screen.stops:

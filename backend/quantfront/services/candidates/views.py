@@ -102,6 +102,7 @@ def _candidate(
         unverified=row.unverified,
         unverified_reason=why_unverified(row),
         scored_on=row.assessment.scored_on if row.assessment else (),
+        awaits_imports=judged.awaits if judged else (),
         limiting_benchmark=limiting.name if limiting else None,
         on_frontier=on_frontier,
         decision=standing(portfolio, row.id),

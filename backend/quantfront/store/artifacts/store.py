@@ -38,7 +38,7 @@ from quantfront.store.artifacts.inventory import (
     digests_key,
 )
 from quantfront.store.artifacts.local import LocalBlobs
-from quantfront.store.artifacts.workdir import ANSWER, LOG, WorkDir, attempt_key
+from quantfront.store.artifacts.workdir import ANSWER, LOG, WorkDir, attempt_key, job_key
 from quantfront.store.checkpoint_files import describe_files
 
 _UPLOAD_DIGEST_CHARS = 16
@@ -87,6 +87,11 @@ class Artifacts:
         for name in (LOG, ANSWER):
             if (path := self.work.attempt_folder(job_id, attempt) / name).exists():
                 self._blobs.put(f"{attempt_key(job_id, attempt)}/{name}", path)
+
+    def remove_job(self, job_id: int) -> None:
+        """Delete a job's logs, answers and scratch folders."""
+        self._blobs.delete(job_key(job_id))
+        shutil.rmtree(self.work.root / job_key(job_id), ignore_errors=True)
 
     def log_size(self, job_id: int, attempt: int) -> int:
         logs = self._blobs.list_blobs(f"{attempt_key(job_id, attempt)}/{LOG}")

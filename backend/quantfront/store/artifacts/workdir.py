@@ -17,9 +17,13 @@ LOG = "log.txt"
 ANSWER = "answer.json"
 
 
+def job_key(job_id: int) -> str:
+    return f"jobs/{job_id}"
+
+
 def attempt_key(job_id: int, attempt: int) -> str:
     """Return the folder of one attempt at a job, in both the work folder and the store."""
-    return f"jobs/{job_id}/{attempt}"
+    return f"{job_key(job_id)}/{attempt}"
 
 
 @dataclass(frozen=True)
