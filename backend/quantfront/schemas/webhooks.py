@@ -15,13 +15,14 @@ MessageType = Literal[
     "search.finished", "decision.waiting", "job.failed", "candidate.promoted", "webhook.test"
 ]
 DeliveryState = Literal["pending", "delivered", "failed"]
-WaitingFor = Literal["approval", "promotion", "review", "figures"]
+WaitingFor = Literal["approval", "promotion", "review", "results"]
 
 
 class WebhookSearch(View):
     """The search that a webhook is about."""
 
     id: int = Field(description="The search's id.")
+    name: str | None = Field(description="The search's name, if it has one.")
     model: str = Field(description="The model's name or folder.")
     owner: str = Field(description="The user who started the search.")
     state: SearchState = Field(description="The search's state when the message was queued.")
@@ -41,6 +42,7 @@ class WebhookPromotion(View):
     """A promotion, as it was decided."""
 
     candidate_id: int = Field(description="The promoted candidate's id.")
+    target: str | None = Field(description="What it is promoted for, such as `vllm-h100`.")
     author: str = Field(description="The user who promoted it.")
     reason: str = Field(description="The reason that the user gave.")
     verdict: Verdict | None = Field(description="The candidate's verdict at the time.")
@@ -60,7 +62,7 @@ class WebhookData(View):
     waiting_for: WaitingFor | None = Field(
         default=None,
         description="`approval` of proposals, `promotion` of the recommended candidate, `review` "
-        "of a promoted one that no longer holds, or cost `figures` that must be reported.",
+        "of a promoted one that no longer holds, or `results` from elsewhere: scores or cost figures.",
     )
     job: WebhookJob | None = Field(default=None, description="The job of `job.failed`.")
     promotion: WebhookPromotion | None = Field(

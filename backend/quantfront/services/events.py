@@ -1,6 +1,6 @@
 """The event log: what happened in each search, and changes to accounts."""
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from quantfront import schemas
@@ -52,8 +52,10 @@ def list_events(
     workspace: Workspace, wanted: schemas.EventFilter, reader: Actor | None = None
 ) -> schemas.Page[schemas.Event]:
     """Return a page of events, newest first. Only admins see the changes to accounts."""
-    equal_to = wanted.model_dump(include={"search_id", "kind", "author"}, exclude_none=True)
+    equal_to = wanted.model_dump(include={"search_id", "kind"}, exclude_none=True)
     query = select(EventRow).filter_by(**equal_to).order_by(EventRow.id.desc())
+    if wanted.author:
+        query = query.where(func.lower(EventRow.author) == func.lower(wanted.author.lower()))
     if wanted.by_people:
         query = query.where(EventRow.author.is_not(None))
     if reader is None or reader.role != "admin":

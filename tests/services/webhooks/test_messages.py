@@ -1,13 +1,19 @@
 """Which events become webhooks, and what they say."""
 
+import json
+import re
+from pathlib import Path
+
 import pytest
 
 from quantfront.core.jobs.messages import StepFailure
+from quantfront.schemas.webhooks import WebhookMessage
 from quantfront.services.jobs import claims
 from quantfront.services.webhooks import sender
 from tests.support.decisions import candidate, decide
 from tests.support.runs import outcomes, write_run
 from tests.support.scripted import Scripted
+from tests.support.webhook_receiver import SECRET
 from tests.support.workers import SLOT, drain
 
 API = "/api/v1"
@@ -26,11 +32,15 @@ def news(workspace, receiver):
     return read
 
 
-@pytest.mark.both_databases
+@pytest.mark.parametrize(
+    "database_url", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)], indirect=True
+)
 def test_a_search_is_announced_from_its_end_to_a_promotion_that_stops_passing(
-    news, client, workspace, started
+    news, client, workspace, spec
 ):
-    drain(workspace, Scripted())
+    spec |= {"budget": {"candidates": 1}}
+    started = client.post(f"{API}/searches", json=spec).headers["Location"]
+    drain(workspace, Scripted(lambda bits, index: (0, 0)))
     best, search = candidate(client, started, "best"), client.get(started).json()
     (first, ended), (second, waiting) = news()
     assert (first, second) == ("search.finished", "decision.waiting")
@@ -49,11 +59,29 @@ def test_a_search_is_announced_from_its_end_to_a_promotion_that_stops_passing(
     promotion = data["promotion"]
     assert (kind, promotion["candidate_id"]) == ("candidate.promoted", best["id"])
     assert (promotion["reason"], promotion["verdict"]) == ('Größe "ok"', "pass")
+    assert promotion["target"] == "vllm"
     assert promotion["checkpoint_digest"] == best["checkpoint_digest"]
 
     decide(client, candidate(client, started, "best"), "rerun").raise_for_status()
     drain(workspace, Scripted(lambda bits, index: (2000, 0)))
     assert [data["waiting_for"] for kind, data in news() if kind != "search.finished"] == ["review"]
+
+
+def test_the_manual_shows_a_real_message_and_code_that_reads_it(
+    receiver, client, workspace, spec, monkeypatch
+):
+    manual = (Path(__file__).parents[3] / "docs/webhooks.md").read_text()
+    examples = dict(re.findall(r"```(json|python)\n(.*?)```", manual, re.DOTALL))
+    shown = json.loads(examples["json"])
+    assert WebhookMessage.model_validate(shown).model_dump(mode="json") == shown
+    client.post(f"{API}/searches", json=spec | {"budget": {"candidates": 1}}).raise_for_status()
+    drain(workspace, Scripted(lambda bits, index: (0, 0)))
+    decide(client, candidate(client, f"{API}/searches/1", "best"), "promote").raise_for_status()
+    sender.flush(workspace)
+    monkeypatch.setenv("QUANTFRONT_WEBHOOK_SECRET", SECRET)
+    exec(examples["python"], names := {})
+    read = [names["promoted_candidate"](body, headers) for headers, body in receiver.requests]
+    assert read == [None, None, 2]
 
 
 def test_proposals_are_announced_once(news, client, workspace, spec):
@@ -94,4 +122,4 @@ def test_an_import_that_is_rolled_back_sends_nothing(news, client, tmp_path):
     client.post(f"{API}/searches/1/imports", files=files, data={"preview": True}).raise_for_status()
     assert news() == []
     client.post(f"{API}/searches/1/imports", files=files).raise_for_status()
-    assert [data["waiting_for"] for _, data in news()] == ["figures"]
+    assert [data["waiting_for"] for _, data in news()] == ["results"]

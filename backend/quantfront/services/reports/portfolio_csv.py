@@ -30,7 +30,10 @@ _FORMULA = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=[\s"]*[=+@-])""")
 
 def write_csv(search: schemas.Search) -> str:
     """Return the CSV text. It starts with a byte-order mark, or Excel would misread UTF-8."""
-    rows = [_row(search, candidate) for candidate in search.candidates]
+    # Imported results on a benchmark that workers score too have a name of their own.
+    results = (result for candidate in search.candidates for result in candidate.benchmarks)
+    names = list(dict.fromkeys(each.name for each in (*search.target.all_benchmarks, *results)))
+    rows = [_row(search, candidate, names) for candidate in search.candidates]
     columns = list(dict.fromkeys(key for row in rows for key in row)) or _OF_CANDIDATES
     cells = [[row.get(column) for column in columns] for row in rows]
     text = io.StringIO()
@@ -40,7 +43,9 @@ def write_csv(search: schemas.Search) -> str:
     return f"\ufeff{text.getvalue()}"
 
 
-def _row(search: schemas.Search, candidate: schemas.Candidate) -> dict[str, object]:
+def _row(
+    search: schemas.Search, candidate: schemas.Candidate, names: list[str]
+) -> dict[str, object]:
     estimates, setup = candidate.estimates, candidate.setup
     row = {key: getattr(candidate, key) for key in _OF_CANDIDATES} | {
         "checkpoint_bytes": estimates.checkpoint_bytes if estimates else None,
@@ -50,7 +55,7 @@ def _row(search: schemas.Search, candidate: schemas.Candidate) -> dict[str, obje
         "override": any(each.override for each in candidate.decisions),
     }
     results = {result.name: result for result in candidate.benchmarks}
-    for name in (benchmark.name for benchmark in search.target.benchmarks):
+    for name in names:
         result = results.get(name)
         row |= {f"{name} {key}": getattr(result, key, None) for key in _OF_RESULTS}
         low, high = result.interval_pp if result and result.interval_pp else (None, None)

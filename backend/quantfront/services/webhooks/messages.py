@@ -85,6 +85,7 @@ def _promotion(session: Session, search: SearchRow, candidate_id: int | None) ->
     candidate = session.get_one(CandidateRow, decision.candidate_id)
     promotion = WebhookPromotion(
         candidate_id=candidate.id,
+        target=decision.target,
         author=decision.author,
         reason=decision.reason,
         verdict=decision.assessment.verdict if decision.assessment else None,
@@ -92,7 +93,7 @@ def _promotion(session: Session, search: SearchRow, candidate_id: int | None) ->
         acknowledged=decision.acknowledged,
         checkpoint_digest=decision.checkpoint,
     )
-    text = f"{decision.author} promoted #{candidate.id}, {candidate.name}."
+    text = f"{decision.author} promoted #{candidate.id}, {candidate.name}, for {decision.target}."
     data = _data(search, text, f"/candidates/{candidate.id}", promotion=promotion)
     yield _Message("candidate.promoted", (decision.id, decision.created_at), data)
 
@@ -114,7 +115,7 @@ def _waiting_decision(portfolio: Portfolio) -> Iterator[_Message]:
         return  # the recommendation may still change
     promoted, best = rows.get(portfolio.promoted_id or 0), rows.get(search.recommended_id or 0)
     if search.state == "waiting" and not proposals and len(rows) > 1:
-        yield waiting("figures", search.stop_reason or search.headline, max(rows))
+        yield waiting("results", search.stop_reason or search.headline, max(rows))
     if not search.awaits:
         return
     if promoted and (promoted.verdict != "pass" or promoted.fault == "deployment"):
@@ -130,6 +131,7 @@ def _data(search: SearchRow | None, text: str, url: str = "", **parts: Any) -> W
         url = url or f"/searches/{search.id}"
         about = WebhookSearch(
             id=search.id,
+            name=search.name,
             model=search.source.name,
             owner=search.owner,
             state=search.state,
