@@ -62,7 +62,8 @@ class WebhookData(View):
     waiting_for: WaitingFor | None = Field(
         default=None,
         description="`approval` of proposals, `promotion` of the recommended candidate, `review` "
-        "of a promoted one that no longer holds, or `results` from elsewhere: scores or cost figures.",
+        "of a promoted one that no longer holds, or `results` from elsewhere: scores or cost "
+        "figures.",
     )
     job: WebhookJob | None = Field(default=None, description="The job of `job.failed`.")
     promotion: WebhookPromotion | None = Field(
