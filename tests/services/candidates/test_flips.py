@@ -81,8 +81,10 @@ def test_excerpts_of_what_lm_eval_logs(requests, target, shown):
 def test_a_flip_names_its_row_in_the_users_file(workspace, pinned_model, tmp_path):
     draw = random.Random(0).choices
     rows = [["Our quiz"], [], ["Question", "A", "B", "C", "Answer"]]
-    for number in range(150):
+    for number in range(240):
         choices = ["".join(draw(string.ascii_lowercase, k=6)) for _ in "ABC"]
+        if number % 3 == 0:  # easy ones keep the baseline above chance, and close calls flip
+            choices[1] = "the"
         rows += [[f"Word {number}\nof the list?", *choices, "B"], *[[]] * (number % 2)]
 
     def start():
