@@ -81,7 +81,7 @@ def test_excerpts_of_what_lm_eval_logs(requests, target, shown):
 def test_a_flip_names_its_row_in_the_users_file(workspace, pinned_model, tmp_path):
     draw = random.Random(0).choices
     rows = [["Our quiz"], [], ["Question", "A", "B", "C", "Answer"]]
-    for number in range(240):
+    for number in range(120):
         choices = ["".join(draw(string.ascii_lowercase, k=6)) for _ in "ABC"]
         if number % 3 == 0:  # easy ones keep the baseline above chance, and close calls flip
             choices[1] = "the"
@@ -91,7 +91,8 @@ def test_a_flip_names_its_row_in_the_users_file(workspace, pinned_model, tmp_pat
         with (tmp_path / "quiz.csv").open("w", newline="") as stream:
             csv.writer(stream).writerows(rows)
         spec = {"model": str(pinned_model), "objective": "memory", "family": "w4a16-nvfp4"}
-        spec |= {"limit": 20, "budget": {"candidates": 1}, "benchmarks": ["quiz.csv"]}
+        spec |= {"limit": 20, "budget": {"candidates": 0}, "benchmarks": ["quiz.csv"]}
+        spec["recipes"] = [{"format": "w4a16-nvfp4", "algorithm": "max"}]
         return lifecycle.create_or_resume(workspace, local_user(), parse_spec(spec), tmp_path)
 
     search_id = start()

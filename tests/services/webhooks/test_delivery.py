@@ -2,6 +2,8 @@
 
 import base64
 import logging
+import ssl
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -105,6 +107,28 @@ def test_no_url_or_secret_is_logged_stored_or_shown(list_receivers, workspace, c
     pages = [client.get(path).text for path in (HOOKS, f"{HOOKS}/deliveries")]
     seen = repr([caplog.text, pages, everything_stored(workspace), workspace.settings])
     assert not [each for each in (TOKEN, SECRET[6:], f":{up.server_port}/") if each in seen]
+
+
+def test_a_receiver_with_an_untrusted_certificate_gets_nothing(
+    list_receivers, workspace, client, tmp_path, monkeypatch
+):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    command = "openssl req -x509 -nodes -newkey ed25519 -subj /CN=test"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    subprocess.run([*command.split(), *names], check=True, capture_output=True)
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(certificate, key)
+    receiver = Receiver()
+    receiver.socket = context.wrap_socket(receiver.socket, server_side=True)
+    with receiver:
+        list_receivers(ci=receiver.url.replace("http:", "https:"))
+        queue(workspace)
+        sender.flush(workspace)
+        assert (receiver.requests, "TLS certificate" in latest(client)["error"]) == ([], True)
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        client.post(f"{HOOKS}/deliveries/1/retry").raise_for_status()
+        sender.flush(workspace)
+    assert len(receiver.messages()) == 1
 
 
 def test_secrets_can_be_rotated_and_kept_for_one_receiver(list_receivers, workspace):

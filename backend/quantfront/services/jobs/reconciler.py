@@ -16,7 +16,7 @@ from sqlalchemy import func, select
 from quantfront.core.jobs.scheduling import Slot, eligible_slots
 from quantfront.services.artifacts import upkeep
 from quantfront.services.jobs import claims, slots
-from quantfront.services.searches import loop
+from quantfront.services.searches import amendments, loop
 from quantfront.services.webhooks import sender
 from quantfront.services.workspace import Workspace
 from quantfront.store.columns import DatabaseClock
@@ -105,11 +105,12 @@ def _sending_webhooks(workspace: Workspace) -> Iterator[None]:
 
 
 def _plan_for_dead_processes(workspace: Workspace, stop: threading.Event) -> None:
-    """Until `stop` is set, run the planner for searches whose process died before planning."""
+    """Until `stop` is set, finish the amendments and the planning of processes that died."""
     while True:
         try:
             with suppress(*OUTAGE):  # the reconciler's tick reports an outage
                 loop.catch_up(workspace.db)
+                amendments.catch_up(workspace.db, workspace.artifacts)
         except Exception as error:
             log.warning("A search could not be planned, and will be tried again: %r", error)
         if stop.wait(workspace.settings.patience_seconds / 6):

@@ -18,6 +18,7 @@ from quantfront.schemas.webhooks import (
     WebhookPromotion,
     WebhookSearch,
 )
+from quantfront.services.searches import overviews
 from quantfront.services.webhooks import outbox
 from quantfront.store.models import CandidateRow, DecisionRow, EventRow, JobRow, SearchRow
 from quantfront.store.portfolio import Portfolio
@@ -113,15 +114,15 @@ def _waiting_decision(portfolio: Portfolio) -> Iterator[_Message]:
         )
     if search.state == "running" or search.plan_due_at is not None:
         return  # the recommendation may still change
-    promoted, best = rows.get(portfolio.promoted_id or 0), rows.get(search.recommended_id or 0)
     if search.state == "waiting" and not proposals and len(rows) > 1:
         yield waiting("results", search.stop_reason or search.headline, max(rows))
-    if not search.awaits:
-        return
-    if promoted and (promoted.verdict != "pass" or promoted.fault == "deployment"):
-        yield waiting("review", search.awaits, (promoted.id, promoted.evidence_version))
-    elif best and best is not promoted:
-        yield waiting("promotion", search.awaits, (best.id, best.evidence_version))
+    for candidate_id, doubt in overviews.doubtful_promotions(portfolio).items():
+        yield waiting("review", doubt, (candidate_id, rows[candidate_id].evidence_version))
+    best = rows.get(search.recommended_id or 0)
+    if best and not overviews.was_weighed(portfolio, best):
+        yield waiting(
+            "promotion", f"Promote or reject #{best.id}.", (best.id, best.evidence_version)
+        )
 
 
 def _data(search: SearchRow | None, text: str, url: str = "", **parts: Any) -> WebhookData:
