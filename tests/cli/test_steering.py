@@ -100,7 +100,7 @@ def test_pruning_shows_what_it_would_delete(run, invoke, searched, monkeypatch):
     assert "would delete 1 checkpoint" in declined.stderr
     assert not run("candidate", failing.id)["pruned"]
     assert "Deleted 1 checkpoint" in invoke("prune", 1).stdout
-    assert "nothing to prune" in invoke("prune", 1, "--dry-run").stdout
+    assert "nothing to delete" in invoke("prune", 1, "--dry-run").stdout
     invoke("rebuild", failing.id)
     assert not run("wait", 1)["candidates"][2]["pruned"]
 

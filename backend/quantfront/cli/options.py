@@ -49,7 +49,22 @@ Host = Annotated[
 
 CandidateId = Annotated[int, typer.Argument(help="A candidate's id.")]
 SearchId = Annotated[int, typer.Argument(help="A search's id.")]
+Target = Annotated[
+    str | None,
+    typer.Option(
+        callback=not_blank,
+        help="What a checkpoint is promoted for: its runtime and GPU, as in vllm-h100, or a name "
+        "that was given instead.",
+    ),
+]
 Reason = Annotated[str, typer.Option(help="Why you decided so, for the record.")]
+Acknowledge = Annotated[
+    bool, typer.Option("--acknowledge", help="Accept what could not be verified about the scores.")
+]
+Override = Annotated[
+    bool, typer.Option("--override", help="Promote without a pass. It needs an admin and --reason.")
+]
+SearchName = Annotated[str | None, typer.Option(help="A name for the new search.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the effect, and change nothing.")]
 

@@ -10,8 +10,9 @@ from quantfront.client.operations import OperationCalls
 from quantfront.client.searches import SearchCalls
 from quantfront.client.shipping import ShippingCalls
 from quantfront.client.specs import SpecCalls
+from quantfront.interop.checkpoints.download import DownloadError
 
-__all__ = ["ApiError", "Client"]
+__all__ = ["ApiError", "Client", "DownloadError"]
 
 
 class Client(

@@ -1,15 +1,15 @@
 """The client's calls that read candidates, add evidence to them and decide on them."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from quantfront import schemas
-from quantfront.client.connection import Connection
+from quantfront.client.connection import Connection, given
 from quantfront.core.evaluation.verdict import Verdict
 from quantfront.core.quantization.formats import FormatName
-from quantfront.core.states import Action, Selection, Stage, Standing
+from quantfront.core.states import Action, Mode, Selection, Stage, Standing
 
 
 class CandidateCalls(Connection):
@@ -32,6 +32,11 @@ class CandidateCalls(Connection):
     def candidate(self, candidate_id: int) -> schemas.Candidate:
         return self._call(schemas.Candidate, "GET", f"/candidates/{candidate_id}")
 
+    def compare_candidates(self, ids: Sequence[int]) -> schemas.CandidateComparison:
+        """Return 2 to 8 candidates of one model side by side, from any of its searches."""
+        path, params = "/candidate-comparison", {"ids": list(ids)}
+        return self._call(schemas.CandidateComparison, "GET", path, params=params)
+
     def formats(self, candidate_id: int) -> dict[str, FormatName]:
         """Return the format of each of a candidate's modules."""
         return dict(json.loads(self._send("GET", f"/candidates/{candidate_id}/formats").text))
@@ -39,6 +44,28 @@ class CandidateCalls(Connection):
     def modelopt_recipe(self, candidate_id: int) -> str:
         """Return a candidate's recipe as YAML for upstream ModelOpt."""
         return self._send("GET", f"/candidates/{candidate_id}/modelopt-recipe").text
+
+    def saved_recipe(self, candidate_id: int) -> schemas.SavedRecipe:
+        """Return a candidate's exact recipe, in the form that a spec's `recipes` takes."""
+        return self._call(schemas.SavedRecipe, "GET", f"/candidates/{candidate_id}/saved-recipe")
+
+    def apply(
+        self,
+        candidate_id: int,
+        model: str,
+        *,
+        revision: str | None = None,
+        name: str | None = None,
+        mode: Mode | None = None,
+        candidates: int | None = None,
+        key: str | None = None,
+    ) -> schemas.Search:
+        """Start a search of another model that builds only this candidate's recipe at first.
+
+        If the recipe fails, the planner may propose as many more as `candidates` says.
+        """
+        body = given(model=model, revision=revision, name=name, mode=mode, candidates=candidates)
+        return self._create(schemas.Search, f"/candidates/{candidate_id}/applications", body, key)
 
     def flips(self, candidate_id: int, benchmark: str) -> Iterator[schemas.Flip]:
         """List the items on which a candidate and the baseline score differently."""
@@ -80,15 +107,17 @@ class CandidateCalls(Connection):
         *,
         override: bool = False,
         acknowledge: bool = False,
+        target: str | None = None,
         key: str | None = None,
     ) -> schemas.Candidate:
         """Promote, rerun or reject a candidate.
 
-        Raises ApiError with status 409 if its scores have changed since you fetched `candidate`.
+        A promotion is for `target`, by default the search's runtime and GPU. Raises ApiError with
+        status 409 if the scores have changed since you fetched `candidate`.
         """
         body = {"action": action, "evidence": candidate.evidence, "reason": reason}
         path = f"/candidates/{candidate.id}/decisions"
-        flags = {"override": override, "acknowledge": acknowledge}
+        flags = given(override=override, acknowledge=acknowledge, target=target)
         return self._create(schemas.Candidate, path, body | flags, key)
 
     def rebuild(self, candidate_id: int) -> schemas.Candidate:

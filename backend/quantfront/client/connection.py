@@ -1,5 +1,7 @@
 """How the client talks to a server: requests, errors, pages, uploads and safe retries."""
 
+import math
+import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -15,7 +17,10 @@ from quantfront.schemas import ErrorResponse, Problem
 
 SchemaT = TypeVar("SchemaT", bound=BaseModel)
 
+POLL_SECONDS = 2
 _PAGE_SIZE = 1000
+_RESTART_SECONDS = 120
+_LEAST_READ_SECONDS = 10
 
 
 class ApiError(Exception):
@@ -72,14 +77,29 @@ class Connection:
                 raise
             return self._call(model, "POST", path, json=body, headers=headers)
 
+    def _read_despite_restarts(
+        self, model: type[SchemaT], path: str, deadline: float = math.inf
+    ) -> SchemaT:
+        """GET, and retry while the server is down, for two minutes or until `deadline`."""
+        deadline = min(deadline, time.monotonic() + _RESTART_SECONDS)
+        while True:
+            timeout = max(deadline - time.monotonic(), _LEAST_READ_SECONDS)
+            try:
+                return self._call(model, "GET", path, timeout=timeout)
+            except ApiError as error:
+                is_outage = error.status is None or error.status >= 500
+                if not is_outage or time.monotonic() > deadline:
+                    raise
+            time.sleep(POLL_SECONDS)
+
     def _pages(
         self, model: type[schemas.Page[SchemaT]], path: str, filters: Mapping[str, object]
     ) -> Iterator[SchemaT]:
-        given = {name: value for name, value in filters.items() if value is not None}
+        wanted = given(**filters)
         offset, total = 0, 1
         while offset < total:
             page = self._call(
-                model, "GET", path, params=given | {"offset": offset, "limit": _PAGE_SIZE}
+                model, "GET", path, params=wanted | {"offset": offset, "limit": _PAGE_SIZE}
             )
             yield from page.items
             offset, total = offset + _PAGE_SIZE, page.total
@@ -115,6 +135,11 @@ class Connection:
             message = f"{self._url} answered with status {response.status_code}."
             raise ApiError(response.status_code, "unreadable", message) from None
         raise ApiError(response.status_code, error.code, error.message, error.problems)
+
+
+def given(**values: object) -> dict[str, Any]:
+    """Return the values that are not None, for a query or a body."""
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def _fits_a_header(text: str) -> bool:

@@ -9,15 +9,11 @@ from typing import Any, Literal
 import httpx2
 
 from quantfront import schemas
-from quantfront.client.connection import ApiError, Connection
+from quantfront.client.connection import POLL_SECONDS, Connection, given
 from quantfront.core.quantization.formats import FormatName
 from quantfront.core.search.sensitivity import Sensitivity
 from quantfront.core.states import Mode, SearchState
 from quantfront.interop.results.discovery import result_files
-
-_POLL_SECONDS = 2
-_RESTART_SECONDS = 120
-_LEAST_READ_SECONDS = 10
 
 
 class SearchCalls(Connection):
@@ -35,16 +31,7 @@ class SearchCalls(Connection):
 
         `deadline`, a time of `time.monotonic`, ends the attempts sooner.
         """
-        deadline = min(deadline, time.monotonic() + _RESTART_SECONDS)
-        while True:
-            timeout = max(deadline - time.monotonic(), _LEAST_READ_SECONDS)
-            try:
-                return self._call(schemas.Search, "GET", f"/searches/{search_id}", timeout=timeout)
-            except ApiError as error:
-                is_outage = error.status is None or error.status >= 500
-                if not is_outage or time.monotonic() > deadline:
-                    raise
-            time.sleep(_POLL_SECONDS)
+        return self._read_despite_restarts(schemas.Search, f"/searches/{search_id}", deadline)
 
     def wait(self, search_id: int, timeout: float | None = None) -> schemas.Search:
         """Return a search once it stops running, or raise TimeoutError after `timeout` seconds."""
@@ -53,7 +40,7 @@ class SearchCalls(Connection):
         while search.state == "running":
             if (left := deadline - time.monotonic()) <= 0:
                 raise TimeoutError(f"Search {search_id} is still running after {timeout:g} s.")
-            time.sleep(min(_POLL_SECONDS, left))
+            time.sleep(min(POLL_SECONDS, left))
             search = self.poll(search_id, deadline)
         return search
 
@@ -72,10 +59,10 @@ class SearchCalls(Connection):
         flags = {"awaiting": awaiting, "archived": archived}
         return self._pages(schemas.Page[schemas.SearchSummary], "/searches", filters | flags)
 
-    def page_of_searches(self, wanted: schemas.SearchFilter) -> schemas.Page[schemas.SearchSummary]:
+    def page_of_searches(self, wanted: schemas.SearchFilter) -> schemas.SearchPage:
         """Return one page of the list of searches, with how many match in all."""
         params = wanted.model_dump(exclude_defaults=True)
-        return self._call(schemas.Page[schemas.SearchSummary], "GET", "/searches", params=params)
+        return self._call(schemas.SearchPage, "GET", "/searches", params=params)
 
     def events(self, search_id: int, *, after: int = 0) -> Iterator[schemas.Event]:
         """Yield each event after the id `after` as it happens, until the search stops running."""
@@ -142,6 +129,50 @@ class SearchCalls(Connection):
         """Delete weights that are no longer needed, or only those of the given `candidates`."""
         path = f"/searches/{search_id}/prune"
         return self._call(schemas.Pruning, "POST", path, json={"candidates": candidates})
+
+    def rename(self, search_id: int, name: str | None) -> str | None:
+        """Give a search a name, or remove it. Returns the name as it is stored."""
+        path = f"/searches/{search_id}/name"
+        return self._call(schemas.SearchName, "PUT", path, json={"name": name}).name
+
+    def amend(
+        self, search_id: int, changes: Mapping[str, Any], *, key: str | None = None
+    ) -> schemas.Amendment:
+        """Change a search's limits, benchmarks or budget, as in `{"limit": 2, "reason": "..."}`."""
+        path = f"/searches/{search_id}/amendments"
+        return self._create(schemas.Amendment, path, dict(changes), key)
+
+    def preview_amendment(self, search_id: int, changes: Mapping[str, Any]) -> schemas.Amendment:
+        """Say what `amend` would change, and which verdicts, without changing anything."""
+        path = f"/searches/{search_id}/amendments/preview"
+        return self._call(schemas.Amendment, "POST", path, json=dict(changes))
+
+    def amendments(self, search_id: int) -> Iterator[schemas.Amendment]:
+        """List a search's amendments, newest first."""
+        return self._pages(schemas.Page[schemas.Amendment], f"/searches/{search_id}/amendments", {})
+
+    def clone(
+        self,
+        search_id: int,
+        changes: Mapping[str, Any] | None = None,
+        *,
+        name: str | None = None,
+        mode: Mode | None = None,
+        recipes: bool = True,
+        key: str | None = None,
+    ) -> schemas.Search:
+        """Start a search like another. `changes` holds keys of a spec, such as `gpu`."""
+        body = given(changes=dict(changes or {}), name=name, mode=mode, recipes=recipes)
+        return self._create(schemas.Search, f"/searches/{search_id}/clones", body, key)
+
+    def preview_deletion(self, search_id: int) -> schemas.Deletion:
+        """Say what `delete` would remove, and why it would be refused."""
+        return self._call(schemas.Deletion, "GET", f"/searches/{search_id}/deletion")
+
+    def delete(self, search_id: int, version: str | None = None) -> schemas.Deletion:
+        """Delete a search. With the preview's `version`, only if it has not changed since."""
+        path = f"/searches/{search_id}"
+        return self._call(schemas.Deletion, "DELETE", path, params=given(version=version))
 
     def set_tags(self, search_id: int, tags: list[str]) -> list[str]:
         return self._call(

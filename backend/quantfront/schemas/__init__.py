@@ -1,6 +1,7 @@
 """The bodies of requests and responses, shared by the API, the pages, the client and the CLI."""
 
 from quantfront.schemas.accounts import (
+    LockedAddress,
     NewPassword,
     NewToken,
     NewUser,
@@ -9,12 +10,14 @@ from quantfront.schemas.accounts import (
     User,
     UserChange,
 )
+from quantfront.schemas.amendments import Amendment, NewAmendment, NewClone
 from quantfront.schemas.candidates import (
     Admission,
     AdmissionOutcome,
     AnswerCost,
     Candidate,
     Decision,
+    DecisionOptions,
     EvidenceKind,
     FigureChanges,
     NewCandidate,
@@ -34,6 +37,7 @@ from quantfront.schemas.checkpoints import (
     ServerCheck,
 )
 from quantfront.schemas.common import MAX_ID, Id
+from quantfront.schemas.comparisons import CandidateComparison, ComparedBenchmark, ComparedCandidate
 from quantfront.schemas.errors import Error, ErrorResponse, Problem
 from quantfront.schemas.filters import (
     CandidateFilter,
@@ -54,31 +58,45 @@ from quantfront.schemas.imports import (
 )
 from quantfront.schemas.jobs import Event, Job, Worker
 from quantfront.schemas.paging import Page, PageParams
-from quantfront.schemas.promotions import PastPromotion, Promotion
+from quantfront.schemas.promotions import PastPromotion, Promotion, PromotionPreview, Restoration
 from quantfront.schemas.recipes import (
     CalibrationAxis,
     FamilyBytes,
+    FirstGuess,
     Fork,
     FusedGroupFormat,
     ModuleBreakdown,
+    NewApplication,
     NewFork,
     RecipeAxis,
     RecipeChange,
+    SavedRecipe,
 )
 from quantfront.schemas.searches import (
     MAX_TAGS,
     Archiving,
+    Deletion,
     NewMode,
     NewNote,
     Note,
     Pruning,
     PruningChoice,
     Search,
+    SearchName,
+    SearchPage,
     SearchSummary,
     StoredWeights,
     TagChanges,
     Tags,
     TimeLeft,
+)
+from quantfront.schemas.shipping import (
+    CheckpointFiles,
+    NewPublication,
+    Publication,
+    PublicationFilter,
+    PublishDestinations,
+    Pull,
 )
 from quantfront.schemas.specs import (
     NewSurvey,
@@ -93,20 +111,30 @@ from quantfront.schemas.specs import (
     Upload,
     WorkNeeds,
 )
+from quantfront.schemas.webhooks import Delivery, DeliveryFilter, Receiver
 
 __all__ = [
     "MAX_ID",
     "MAX_TAGS",
     "Admission",
     "AdmissionOutcome",
+    "Amendment",
     "Answer",
     "AnswerCost",
     "Archiving",
     "CalibrationAxis",
     "Candidate",
+    "CandidateComparison",
     "CandidateFilter",
+    "CheckpointFiles",
     "CompareOptions",
+    "ComparedBenchmark",
+    "ComparedCandidate",
     "Decision",
+    "DecisionOptions",
+    "Deletion",
+    "Delivery",
+    "DeliveryFilter",
     "Error",
     "ErrorResponse",
     "Event",
@@ -114,6 +142,7 @@ __all__ = [
     "EvidenceKind",
     "FamilyBytes",
     "FigureChanges",
+    "FirstGuess",
     "Flip",
     "FlipFilter",
     "Fork",
@@ -127,11 +156,15 @@ __all__ = [
     "IntegrationNote",
     "Job",
     "JobFilter",
+    "LockedAddress",
     "ModuleBreakdown",
+    "NewAmendment",
+    "NewApplication",
     "NewCandidate",
     "NewCheck",
     "NewCheckpoint",
     "NewChoice",
+    "NewClone",
     "NewDecision",
     "NewFork",
     "NewInspection",
@@ -139,6 +172,7 @@ __all__ = [
     "NewMode",
     "NewNote",
     "NewPassword",
+    "NewPublication",
     "NewSurvey",
     "NewToken",
     "NewUser",
@@ -153,15 +187,25 @@ __all__ = [
     "Problem",
     "Promotion",
     "PromotionFilter",
+    "PromotionPreview",
     "Pruning",
     "PruningChoice",
+    "Publication",
+    "PublicationFilter",
+    "PublishDestinations",
+    "Pull",
+    "Receiver",
     "RecipeAxis",
     "RecipeChange",
     "ReportedFigures",
+    "Restoration",
     "ResultOptions",
     "RunComparison",
+    "SavedRecipe",
     "Search",
     "SearchFilter",
+    "SearchName",
+    "SearchPage",
     "SearchSummary",
     "Secret",
     "ServerCheck",

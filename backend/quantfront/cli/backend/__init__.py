@@ -6,8 +6,8 @@ neither until a command runs.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     from quantfront import schemas
     from quantfront.cli.backend.local_api import LocalApi
     from quantfront.client import Client
+    from quantfront.core.evaluation.benchmark import BenchmarkSpec
     from quantfront.core.evaluation.speed import SpeedSide
     from quantfront.core.search.spec import PlanSpec, Spec
+    from quantfront.interop.checkpoints.download import Progress
 
 
 class Backend(Protocol):
@@ -29,6 +31,9 @@ class Backend(Protocol):
     @property
     def api(self) -> Client | LocalApi:
         """The calls that need nothing else of a backend, under the Python client's names."""
+
+    def must_run_jobs_here(self) -> None:
+        """Refuse `--memory-gb` if workers run the jobs, and not this process."""
 
     def start_search(
         self,
@@ -67,6 +72,14 @@ class Backend(Protocol):
 
     def how_to_review(self, search_id: int) -> str:
         """Return a sentence that says how to open the search in the dashboard."""
+
+    def readable_benchmarks(self, benchmarks: Sequence[BenchmarkSpec]) -> tuple[BenchmarkSpec, ...]:
+        """Put the benchmarks' files where the backend can read them, and name them so."""
+
+    def publish(
+        self, candidate_id: int, request: schemas.NewPublication, progress: Progress
+    ) -> schemas.Publication:
+        """Publish a promoted checkpoint. A server only queues it, and returns at once."""
 
     def plan(self, spec: PlanSpec) -> schemas.Plan:
         """Estimate a recipe's cost, after waiting for a worker to read the model's structure."""
@@ -128,4 +141,5 @@ def open_backend(server: str | None, token: str | None) -> Iterator[Backend]:
     else:
         from quantfront.cli.backend.local import LocalBackend
 
-        yield LocalBackend()
+        with closing(LocalBackend()) as local:
+            yield local

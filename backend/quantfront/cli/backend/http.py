@@ -1,6 +1,6 @@
 """The backend for `--server`, which calls that server's API through the Python client."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,10 @@ from quantfront.cli.options import CAP_BELONGS_TO_WORKERS
 from quantfront.cli.output import progress
 from quantfront.cli.output.terminal import say
 from quantfront.client import Client
+from quantfront.core.evaluation.benchmark import BenchmarkSpec
 from quantfront.core.evaluation.speed import SpeedSide
 from quantfront.core.search.spec import PlanSpec, Spec
+from quantfront.interop.checkpoints.download import Progress
 from quantfront.interop.model_source import read_config_file
 from quantfront.services.errors import InvalidInput
 from quantfront.services.specs.recipe_drafts import is_recipe_file, read_recipe_file
@@ -25,6 +27,9 @@ class HttpBackend:
         self.api = client
         self._url = url.rstrip("/")
 
+    def must_run_jobs_here(self) -> None:
+        raise InvalidInput(CAP_BELONGS_TO_WORKERS)
+
     def start_search(
         self,
         spec: Spec,
@@ -33,7 +38,6 @@ class HttpBackend:
         key: str | None = None,
         memory_gb: float | None = None,
     ) -> int:
-        _refuse_cap(memory_gb)
         search_id = spec_uploads.create_search(self.api, spec, spec_folder, key).id
         say(f"Search {search_id} is at {self._url}/searches/{search_id}")
         return search_id
@@ -46,7 +50,6 @@ class HttpBackend:
         timeout: float | None = None,
         memory_gb: float | None = None,
     ) -> schemas.Search:
-        _refuse_cap(memory_gb)
         deadline = progress.deadline_after(timeout)
         # Only a server that has answered once is waited for, so that a wrong URL fails at once.
         if (search := self.api.search(search_id)).state != "running":
@@ -62,6 +65,14 @@ class HttpBackend:
 
     def how_to_review(self, search_id: int) -> str:
         return f"To review the search in a browser, open {self._url}/searches/{search_id}"
+
+    def readable_benchmarks(self, benchmarks: Sequence[BenchmarkSpec]) -> tuple[BenchmarkSpec, ...]:
+        return spec_uploads.LocalFiles(self.api, Path.cwd()).benchmarks(benchmarks)
+
+    def publish(
+        self, candidate_id: int, request: schemas.NewPublication, progress: Progress
+    ) -> schemas.Publication:
+        return self.api.publish(candidate_id, **request.model_dump())
 
     def plan(self, spec: PlanSpec) -> schemas.Plan:
         return self.api.plan(_with_local_files_inlined(spec))
@@ -130,11 +141,6 @@ def connect(url: str, token: str | None) -> Iterator[HttpBackend]:
         raise InvalidInput("--server must start with http:// or https://.")
     with Client(url, token) as client:
         yield HttpBackend(client, url)
-
-
-def _refuse_cap(memory_gb: float | None) -> None:
-    if memory_gb is not None:
-        raise InvalidInput(CAP_BELONGS_TO_WORKERS)
 
 
 def _with_local_files_inlined(spec: PlanSpec) -> dict[str, Any]:

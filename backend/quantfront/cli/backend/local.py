@@ -1,7 +1,7 @@
 """The backend without `--server`, which calls the services in this process."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
@@ -15,9 +15,11 @@ from quantfront.cli.output import progress
 from quantfront.cli.output.terminal import say
 from quantfront.cli.workspace import background_work, has_workspace, open_workspace
 from quantfront.core.checkpoints.inspection import group_tensors
+from quantfront.core.evaluation.benchmark import BenchmarkSpec
 from quantfront.core.evaluation.speed import SpeedSide
 from quantfront.core.jobs.needs import least_gigabytes
 from quantfront.core.search.spec import PlanSpec, Spec
+from quantfront.interop.checkpoints.download import Progress
 from quantfront.interop.checkpoints.reader import read_checkpoint
 from quantfront.interop.results.discovery import result_files
 from quantfront.services.actors import local_user
@@ -31,8 +33,10 @@ from quantfront.services.jobs import queries as job_queries
 from quantfront.services.jobs import state as job_state
 from quantfront.services.jobs.reconciler import reconciling
 from quantfront.services.searches import lifecycle
+from quantfront.services.shipping import publisher
 from quantfront.services.specs import earlier_work, previews
 from quantfront.services.specs.estimates import PlanRequest
+from quantfront.services.webhooks import sender
 from quantfront.services.workspace import Workspace
 from quantfront.settings import has_vllm
 from quantfront_worker.jobs.local import profiler, this_machine
@@ -51,6 +55,11 @@ class LocalBackend:
         """The workspace is opened on first use, because opening it creates its database."""
         return open_workspace()
 
+    def close(self) -> None:
+        """Send the webhooks that the command caused, since no server may be running to do it."""
+        if "workspace" in vars(self):  # only if it was opened
+            sender.flush(self.workspace)
+
     @property
     def _caller(self) -> LocalCaller:
         return LocalCaller(Path.cwd())
@@ -58,6 +67,10 @@ class LocalBackend:
     @cached_property
     def api(self) -> LocalApi:
         return LocalApi(self.workspace, self._user)
+
+    def must_run_jobs_here(self) -> None:
+        if self.workspace.is_team:
+            raise InvalidInput(CAP_BELONGS_TO_WORKERS)
 
     def start_search(
         self,
@@ -67,7 +80,6 @@ class LocalBackend:
         key: str | None = None,
         memory_gb: float | None = None,
     ) -> int:
-        self._refuse_cap_in_a_team(memory_gb)
         if spec.mode != "track":
             self._require_worker()
             if memory_gb is not None:
@@ -84,7 +96,6 @@ class LocalBackend:
         timeout: float | None = None,
         memory_gb: float | None = None,
     ) -> schemas.Search:
-        self._refuse_cap_in_a_team(memory_gb)
         deadline = progress.deadline_after(timeout)
         with self._cancelling(own_job_id):
             if (search := self.api.search(search_id)).state != "running" or timeout == 0:
@@ -113,6 +124,16 @@ class LocalBackend:
 
     def how_to_review(self, search_id: int) -> str:
         return "To review the search in a browser, run: quantfront serve"
+
+    def readable_benchmarks(self, benchmarks: Sequence[BenchmarkSpec]) -> tuple[BenchmarkSpec, ...]:
+        return tuple(benchmarks)
+
+    def publish(
+        self, candidate_id: int, request: schemas.NewPublication, progress: Progress
+    ) -> schemas.Publication:
+        return publisher.publish_here(
+            self.workspace, self._user, candidate_id, request, self._caller, progress
+        )
 
     def plan(self, spec: PlanSpec) -> schemas.Plan:
         request = PlanRequest(self.workspace, spec, self._caller)
@@ -195,10 +216,6 @@ class LocalBackend:
     def choose(self, integration_id: int, choice: schemas.NewChoice) -> schemas.Integration:
         integrations.choose(self.workspace, self._user, integration_id, choice)
         return self.integration(integration_id)
-
-    def _refuse_cap_in_a_team(self, memory_gb: float | None) -> None:
-        if memory_gb is not None and self.workspace.is_team:
-            raise InvalidInput(CAP_BELONGS_TO_WORKERS)
 
     def _check_cap(self, spec: Spec, spec_folder: Path, memory_gb: float) -> None:
         """Refuse a cap that the search's first jobs cannot keep to, and warn of any later ones."""

@@ -1,21 +1,37 @@
 """The Python client's calls, answered by the services in this process instead of by a server."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from quantfront import schemas
 from quantfront.core.states import Action, Mode
+from quantfront.interop.checkpoints.download import Progress
+from quantfront.services.accounts import locks, users
 from quantfront.services.actors import Actor
-from quantfront.services.candidates import decisions, pruning, recipe_details
+from quantfront.services.caller import LocalCaller
+from quantfront.services.candidates import decisions, promotions, pruning, recipe_details
 from quantfront.services.candidates import queries as candidate_queries
 from quantfront.services.jobs import queries as job_queries
 from quantfront.services.jobs import state as job_state
+from quantfront.services.recipes import applying, saving
 from quantfront.services.reports import decision_report, portfolio_csv
-from quantfront.services.searches import controls, lifecycle
+from quantfront.services.searches import (
+    amendments,
+    cloning,
+    comparisons,
+    controls,
+    deletion,
+    lifecycle,
+)
 from quantfront.services.searches import notes as search_notes
 from quantfront.services.searches import queries as search_queries
+from quantfront.services.shipping import files, publications
 from quantfront.services.validation import parse
+from quantfront.services.webhooks import deliveries
 from quantfront.services.workspace import Workspace
 from quantfront.store.columns import now
+
+_MOST_ITEMS = 10_000  # on one page of a list
 
 
 class LocalApi:
@@ -24,11 +40,12 @@ class LocalApi:
     def __init__(self, workspace: Workspace, user: Actor) -> None:
         self._workspace = workspace
         self._user = user
+        self._caller = LocalCaller(Path.cwd())
 
     def search(self, search_id: int) -> schemas.Search:
         return search_queries.get_search(self._workspace, search_id)
 
-    def page_of_searches(self, wanted: schemas.SearchFilter) -> schemas.Page[schemas.SearchSummary]:
+    def page_of_searches(self, wanted: schemas.SearchFilter) -> schemas.SearchPage:
         return search_queries.list_searches(self._workspace, wanted)
 
     def set_mode(self, search_id: int, mode: Mode) -> schemas.Search:
@@ -53,12 +70,43 @@ class LocalApi:
     def prune(self, search_id: int, candidates: list[int] | None = None) -> schemas.Pruning:
         return pruning.prune(self._workspace, self._user, search_id, candidates)
 
+    def rename(self, search_id: int, name: str) -> str | None:
+        new = parse(schemas.SearchName, {"name": name}, "name")
+        return search_notes.rename(self._workspace, self._user, search_id, new.name)
+
+    def amend(
+        self, search_id: int, changes: Mapping[str, object], *, key: str | None = None
+    ) -> schemas.Amendment:
+        new = parse(schemas.NewAmendment, changes, "amendment")
+        return amendments.amend(self._workspace, self._user, search_id, new, key, self._caller)
+
+    def preview_amendment(self, search_id: int, changes: Mapping[str, object]) -> schemas.Amendment:
+        new = parse(schemas.NewAmendment, changes, "amendment")
+        return amendments.preview(self._workspace, self._user, search_id, new, self._caller)
+
+    def clone(
+        self,
+        search_id: int,
+        changes: Mapping[str, object],
+        *,
+        key: str | None = None,
+        **options: object,
+    ) -> schemas.Search:
+        new = parse(schemas.NewClone, {"changes": changes, **options}, "request")
+        return self.search(cloning.clone(self._workspace, self._user, search_id, new, key))
+
+    def preview_deletion(self, search_id: int) -> schemas.Deletion:
+        return deletion.preview(self._workspace, self._user, search_id)
+
+    def delete(self, search_id: int, version: str | None = None) -> schemas.Deletion:
+        return deletion.delete(self._workspace, self._user, search_id, version)
+
     def export(self, search_id: int, name: str) -> str:
         search = self.search(search_id)
         if name == "portfolio.csv":
             return portfolio_csv.write_csv(search)
         notes = search_notes.list_notes(
-            self._workspace, search_id, schemas.PageParams(limit=10_000)
+            self._workspace, search_id, schemas.PageParams(limit=_MOST_ITEMS)
         )
         write = (
             decision_report.write_html if name == "report.html" else decision_report.write_markdown
@@ -68,8 +116,22 @@ class LocalApi:
     def candidate(self, candidate_id: int) -> schemas.Candidate:
         return candidate_queries.get_candidate(self._workspace, candidate_id)
 
+    def compare_candidates(self, ids: Sequence[int]) -> schemas.CandidateComparison:
+        return comparisons.compare(self._workspace, ids)
+
     def modelopt_recipe(self, candidate_id: int) -> str:
         return recipe_details.get_modelopt_recipe(self._workspace, candidate_id)
+
+    def saved_recipe(self, candidate_id: int) -> schemas.SavedRecipe:
+        return saving.save(self._workspace, candidate_id)
+
+    def apply(
+        self, candidate_id: int, model: str, *, key: str | None = None, **options: object
+    ) -> schemas.Search:
+        new = parse(schemas.NewApplication, {"model": model, **options}, "request")
+        return self.search(
+            applying.apply(self._workspace, self._user, candidate_id, new, key, self._caller)
+        )
 
     def approve(self, candidate_id: int) -> schemas.Candidate:
         controls.approve(self._workspace, self._user, candidate_id)
@@ -98,8 +160,71 @@ class LocalApi:
         pruning.rebuild(self._workspace, candidate_id)
         return self.candidate(candidate_id)
 
+    def promoted(self, model: str, target: str | None = None) -> schemas.Promotion:
+        wanted = parse(schemas.PromotionFilter, {"model": model, "target": target}, "request")
+        return promotions.get_promotion(self._workspace, model, wanted.target)
+
+    def promotions(
+        self, model: str | None = None, target: str | None = None, *, current: bool = False
+    ) -> list[schemas.PastPromotion]:
+        given = {"model": model, "target": target, "current": current, "limit": _MOST_ITEMS}
+        wanted = parse(schemas.PromotionFilter, given, "filter")
+        return promotions.list_promotions(self._workspace, wanted).items
+
+    def restore(
+        self, promotion_id: int, reason: str = "", **options: object
+    ) -> schemas.PastPromotion:
+        request = parse(schemas.Restoration, {"reason": reason, **options}, "request")
+        return promotions.restore(self._workspace, self._user, promotion_id, request)
+
+    def preview_release(self, candidate_id: int) -> schemas.Pruning:
+        return pruning.preview_release(self._workspace, candidate_id)
+
+    def release(self, candidate_id: int) -> schemas.Pruning:
+        return pruning.release(self._workspace, self._user, candidate_id)
+
+    def pull(
+        self, candidate_id: int, folder: Path, *, overwrite: bool, progress: Progress
+    ) -> schemas.Pull:
+        return files.pull(
+            self._workspace, candidate_id, folder, overwrite=overwrite, progress=progress
+        )
+
+    def publication(self, publication_id: int) -> schemas.Publication:
+        return publications.get_publication(self._workspace, publication_id)
+
     def job(self, job_id: int) -> schemas.Job:
         return job_queries.get_job(self._workspace, job_id)
 
     def log(self, job_id: int) -> str:
         return job_state.read_log(self._workspace, job_id)
+
+    def users(self) -> list[schemas.User]:
+        return users.list_users(self._workspace)
+
+    def tokens(self, user: str) -> list[schemas.Token]:
+        return users.tokens_of(self._workspace, user)
+
+    def revoke_token(self, token_id: int, user: str) -> None:
+        users.revoke_token(self._workspace, user, token_id, by=self._user)
+
+    def unlock(self, user: str) -> None:
+        users.unlock(self._workspace, user, by=self._user)
+
+    def locked_addresses(self) -> list[schemas.LockedAddress]:
+        return locks.locked_addresses(self._workspace)
+
+    def unlock_address(self, address: str) -> None:
+        locks.unlock_address(self._workspace, address, by=self._user)
+
+    def webhook_receivers(self) -> list[schemas.Receiver]:
+        return deliveries.list_receivers(self._workspace, self._user)
+
+    def page_of_deliveries(self, wanted: schemas.DeliveryFilter) -> schemas.Page[schemas.Delivery]:
+        return deliveries.list_deliveries(self._workspace, self._user, wanted)
+
+    def test_webhook(self, receiver: str) -> schemas.Delivery:
+        return deliveries.send_test(self._workspace, self._user, receiver)
+
+    def retry_delivery(self, delivery_id: int) -> None:
+        deliveries.retry(self._workspace, self._user, delivery_id)

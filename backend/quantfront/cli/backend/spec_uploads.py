@@ -4,13 +4,13 @@ Questions and text are uploaded, and recipe files are put into the request. A se
 upload under its content's digest, so the same files give the same request, which a key recognizes.
 """
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 
 from quantfront import schemas
 from quantfront.cli.output.terminal import say
+from quantfront.cli.paths import absolute, model_name
 from quantfront.client import Client
 from quantfront.core.base import Section
 from quantfront.core.evaluation.benchmark import BenchmarkSpec
@@ -21,6 +21,7 @@ from quantfront.interop.data.text import read_bytes
 from quantfront.interop.errors import FormatError
 from quantfront.services.specs.previews import UPLOAD_SUFFIXES
 from quantfront.services.specs.recipe_drafts import (
+    applied_to_file,
     is_recipe_file,
     read_recipe_file,
 )
@@ -60,22 +61,16 @@ class LocalFiles:
         return _changed(
             spec,
             **changes,
-            model=self.model(spec.model),
-            benchmarks=self.sources(spec.benchmarks),
+            model=model_name(spec.model, self._folder),
+            benchmarks=self.benchmarks(spec.benchmarks),
             calibration=self._calibration(spec.calibration),
             recipes=tuple(map(self._recipe, spec.recipes)),
             sweep=spec.sweep and self._sweep(spec.sweep),
         )
 
-    def model(self, entry: str) -> str:
-        """Return a hub id as it is, and a folder's absolute path, for a server that shares it."""
-        may_be_hub_id = entry.count("/") == 1 and not entry.startswith((".", "~", "/"))
-        if entry.startswith((".", "~")) or (not may_be_hub_id and (self._folder / entry).exists()):
-            return self._absolute(entry)
-        return entry
-
-    def sources(self, sources: Iterable[SourceT]) -> tuple[SourceT, ...]:
-        return tuple(_changed(each, name=self._source_name(each.name)) for each in sources)
+    def benchmarks(self, benchmarks: Iterable[BenchmarkSpec]) -> tuple[BenchmarkSpec, ...]:
+        """Upload the benchmarks' files. An imported benchmark has only a name."""
+        return tuple(each if each.imported else self._source(each) for each in benchmarks)
 
     def local_path(self, entry: str) -> Path | None:
         """Return the path that `entry` names here, or None if only the server can have it."""
@@ -87,6 +82,9 @@ class LocalFiles:
                 return None
             raise FormatError(f"{path} cannot be read: {error.strerror}.") from error
         return path
+
+    def _source(self, source: SourceT) -> SourceT:
+        return _changed(source, name=self._source_name(source.name))
 
     def _source_name(self, name: str) -> str:
         if name.lower().endswith((".yaml", ".yml")):  # a task can run code, so it is never uploaded
@@ -101,7 +99,12 @@ class LocalFiles:
         return self._uploaded[path]
 
     def _calibration(self, calibration: CalibrationSpec) -> CalibrationSpec:
-        return _changed(calibration, data=self.sources(calibration.data))
+        """Upload the files of text, apart from those of a saved recipe, which the server holds."""
+        stored = calibration.stored.sources if calibration.stored else ()
+        data = tuple(
+            each if each.name in stored else self._source(each) for each in calibration.data
+        )
+        return _changed(calibration, data=data)
 
     def _recipe(self, recipe: RecipeSpec) -> RecipeSpec:
         if recipe.base and is_recipe_file(recipe.base) and (path := self.local_path(recipe.base)):
@@ -116,10 +119,7 @@ class LocalFiles:
         return _changed(sweep, recipe=recipe, grid=_changed(sweep.grid, calibration=mixes))
 
     def _absolute(self, entry: str) -> str:
-        if Path(entry).is_absolute():
-            return entry
-        given = Path(entry).expanduser() if entry.startswith("~/") else Path(entry)
-        return os.path.normpath(self._folder / given)
+        return entry if Path(entry).is_absolute() else str(absolute(entry, self._folder))
 
 
 def _changed(section: SectionT, **values: object) -> SectionT:
@@ -127,16 +127,3 @@ def _changed(section: SectionT, **values: object) -> SectionT:
     return section.model_copy(
         update={key: value for key, value in values.items() if value != getattr(section, key)}
     )
-
-
-def applied_to_file(spec: RecipeSpec, inner: RecipeSpec) -> RecipeSpec:
-    """Return `inner`, the recipe in the file that `spec.base` names, with the spec's other keys."""
-    given = {key: getattr(spec, key) for key in spec.model_fields_set - {"base"}}
-    if given.keys() & {"bits", "protect"}:
-        given = {"bits": None, "protect": None} | given
-    merged = {
-        "families": inner.families | spec.families,
-        "modules": {p: name for p, name in inner.modules.items() if p not in spec.modules}
-        | spec.modules,
-    }
-    return inner.model_copy(update=given | merged)

@@ -1,4 +1,8 @@
-"""`user` and `token`: manage accounts. These commands work on the database directly."""
+"""`user` and `token`: manage accounts.
+
+These commands work on this machine's database, whatever QUANTFRONT_SERVER says. An admin can give
+--server to those that list, revoke and unlock.
+"""
 
 import sys
 from enum import StrEnum
@@ -6,10 +10,12 @@ from typing import Annotated
 
 import typer
 
+from quantfront.cli.backend import open_backend
 from quantfront.cli.command import OPERATIONS_PANEL, command
+from quantfront.cli.options import Json, Token
 
 app = typer.Typer()
-user_app = typer.Typer(help="Add, change and list users.", no_args_is_help=True)
+user_app = typer.Typer(help="Add, change, list and unlock users.", no_args_is_help=True)
 app.add_typer(user_app, name="user", rich_help_panel=OPERATIONS_PANEL)
 
 
@@ -20,6 +26,9 @@ class RoleChoice(StrEnum):
 
 
 UserName = Annotated[str, typer.Argument(help="The user's login name.")]
+NamedServer = Annotated[
+    str | None, typer.Option(help="Act as an admin of the Quantfront server at this URL.")
+]
 PasswordStdin = Annotated[
     bool, typer.Option("--password-stdin", help="Read the password from standard input.")
 ]
@@ -67,18 +76,43 @@ def change(
 
 
 @command(user_app, "list")
-def list_users() -> None:
-    """Print each user's name and role."""
-    from quantfront.cli.workspace import open_workspace
-    from quantfront.services.accounts import users
+def list_users(as_json: Json = False, server: NamedServer = None, token: Token = None) -> None:
+    """Print each user's name and role, and any lock after failed logins."""
+    from quantfront import schemas
+    from quantfront.cli.output.accounts import print_users
+    from quantfront.cli.output.terminal import report, say
+    from quantfront.core.units import moment
 
-    for user in users.list_users(open_workspace()):
-        state = "\tdisabled" if user.disabled else ""
-        typer.echo(f"{user.name}\t{user.role}{state}")
+    with open_backend(server, token) as backend:
+        users = backend.api.users()
+        report(schemas.Page(items=users, total=len(users)), as_json, print_users)
+        for lock in backend.api.locked_addresses():
+            say(f"Logins from {lock.address} are locked until {moment(lock.locked_until)}.")
 
 
-@command(app, panel=OPERATIONS_PANEL)
-def token(
+@command(user_app)
+def unlock(
+    name: Annotated[str | None, typer.Argument(help="The user's login name.")] = None,
+    address: Annotated[
+        str | None, typer.Option(metavar="IP", help="Lift the lock on this address.")
+    ] = None,
+    server: NamedServer = None,
+    token: Token = None,
+) -> None:
+    """Lift the lock that failed logins put on a user, or on an address."""
+    if not (name or address):
+        raise typer.BadParameter("Give a user's name, or --address.")
+    with open_backend(server, token) as backend:
+        if name:
+            backend.api.unlock(name)
+            typer.echo(f"{name} is not locked now.", err=True)
+        if address:
+            backend.api.unlock_address(address)
+            typer.echo(f"{address} is not locked now.", err=True)
+
+
+@command(app, "token", panel=OPERATIONS_PANEL)
+def manage_tokens(
     name: UserName,
     label: Annotated[str, typer.Option(help="What the new token is for.")] = "",
     listing: Annotated[
@@ -87,21 +121,30 @@ def token(
     revoke: Annotated[
         int | None, typer.Option(metavar="ID", help="Revoke this token instead.")
     ] = None,
+    as_json: Json = False,
+    server: NamedServer = None,
+    token: Token = None,
 ) -> None:
     """Create a bearer token for a user and print it. The token is shown only this once."""
+    from quantfront import schemas
+    from quantfront.cli.output.accounts import print_tokens
+    from quantfront.cli.output.terminal import report
     from quantfront.cli.workspace import open_workspace
     from quantfront.services.accounts import users
 
-    workspace = open_workspace()
     if revoke is not None:
-        users.revoke_token(workspace, name, revoke)
+        with open_backend(server, token) as backend:
+            backend.api.revoke_token(revoke, name)
         typer.echo(f"Revoked token {revoke}.", err=True)
     elif listing:
-        for each in users.list_tokens(workspace, name):
-            state = "revoked" if each.revoked else "active"
-            typer.echo(f"{each.id}\t{each.created_at:%Y-%m-%d}\t{state}\t{each.label}")
+        with open_backend(server, token) as backend:
+            tokens = backend.api.tokens(name)
+        report(schemas.Page(items=tokens, total=len(tokens)), as_json, print_tokens)
+    elif server:
+        raise typer.BadParameter("With --server, give --list or --revoke.")
     else:
-        typer.echo(users.create_token(workspace, name, label))
+        created = schemas.Secret(secret=users.create_token(open_workspace(), name, label))
+        report(created, as_json, lambda _: typer.echo(created.secret))
 
 
 def _read_password(from_stdin: bool) -> str:

@@ -6,7 +6,15 @@ import typer
 
 from quantfront.cli.backend import Backend
 from quantfront.cli.command import CANDIDATES_PANEL, command
-from quantfront.cli.options import CandidateId, Json, Reason, not_blank
+from quantfront.cli.options import (
+    Acknowledge,
+    CandidateId,
+    Json,
+    Override,
+    Reason,
+    Target,
+    not_blank,
+)
 
 if TYPE_CHECKING:
     from quantfront import schemas
@@ -34,6 +42,19 @@ def show_candidate(backend: Backend, candidate: CandidateId, as_json: Json = Fal
 
 
 @command(app, panel=CANDIDATES_PANEL)
+def diff(
+    backend: Backend,
+    candidates: Annotated[list[int], typer.Argument(metavar="ID ID...", help="2 to 8 ids.")],
+    as_json: Json = False,
+) -> None:
+    """Show candidates of one model side by side, from any of its searches."""
+    from quantfront.cli.output.comparison import print_candidate_comparison
+    from quantfront.cli.output.terminal import report
+
+    report(backend.api.compare_candidates(candidates), as_json, print_candidate_comparison)
+
+
+@command(app, panel=CANDIDATES_PANEL)
 def approve(backend: Backend, candidate: CandidateId, as_json: Json = False) -> None:
     """Have a proposed, skipped or dismissed candidate built."""
     _report(backend, backend.api.approve(candidate), "Approved", as_json)
@@ -50,16 +71,9 @@ def promote(
     backend: Backend,
     candidate: CandidateId,
     reason: Reason = "",
-    acknowledge: Annotated[
-        bool,
-        typer.Option("--acknowledge", help="Accept what could not be verified about its scores."),
-    ] = False,
-    override: Annotated[
-        bool,
-        typer.Option(
-            "--override", help="Promote without a pass. This needs an admin and --reason."
-        ),
-    ] = False,
+    target: Target = None,
+    acknowledge: Acknowledge = False,
+    override: Override = False,
     evidence: Evidence = None,
     as_json: Json = False,
 ) -> None:
@@ -70,14 +84,14 @@ def promote(
     seen = _as_reviewed(backend, candidate, evidence)
     try:
         promoted = backend.api.decide(
-            seen, "promote", reason, acknowledge=acknowledge, override=override
+            seen, "promote", reason, acknowledge=acknowledge, override=override, target=target
         )
     except (ApiError, ServiceError) as error:
         is_unverified = seen.unverified and (override or not seen.obstacles.get("promote"))
         if error.status == 409 and is_unverified and not acknowledge:
             error.add_note("To accept what is unverified, add --acknowledge.")
         raise
-    _report(backend, promoted, "Promoted", as_json)
+    _report(backend, promoted, "Promoted", as_json, f", for {', '.join(promoted.promoted_for)}")
 
 
 @command(app, panel=CANDIDATES_PANEL)
@@ -135,10 +149,14 @@ def _as_reviewed(backend: Backend, candidate_id: int, evidence: str | None) -> "
     return candidate.model_copy(update={"evidence": evidence}) if evidence else candidate
 
 
-def _report(backend: Backend, candidate: "schemas.Candidate", done: str, as_json: bool) -> None:
+def _report(
+    backend: Backend, candidate: "schemas.Candidate", done: str, as_json: bool, detail: str = ""
+) -> None:
     """Print what was done to a candidate, and what its search needs next."""
     from quantfront.cli.output.next_steps import say_next_steps
     from quantfront.cli.output.terminal import report, write
 
-    report(candidate, as_json, lambda _: write(f"{done} #{candidate.id}, {candidate.name}."))
+    report(
+        candidate, as_json, lambda _: write(f"{done} #{candidate.id}, {candidate.name}{detail}.")
+    )
     say_next_steps(backend, backend.api.search(candidate.search_id))

@@ -1,7 +1,6 @@
 """`launcher`: write the files that score a candidate on a team's own cluster."""
 
 import shlex
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -41,6 +40,7 @@ def launcher(
     ] = None,
 ) -> None:
     """Write NeMo Evaluator Launcher configs that score a candidate and its baseline alike."""
+    from quantfront.cli.output.files import write_new_files
     from quantfront.core.deployment.destination import Destination
     from quantfront.core.deployment.runtime_rules import MARLIN_FLAGS
     from quantfront.interop.nemo_launcher import Launch, LaunchedCheckpoint, write_configs
@@ -78,7 +78,8 @@ def launcher(
         marlin=any(flag in serve_flags for flag, _ in MARLIN_FLAGS.values()),
     )
     configs = write_configs(launch, checkpoint)
-    _write_yaml_files(folder, configs | {"track": write_spec(_tracking_spec(search, launch))})
+    texts = configs | {"track": write_spec(_tracking_spec(search, launch))}
+    write_new_files({folder / f"{name}.yaml": text for name, text in texts.items()}, "--out")
     _print_next_steps(folder, launch, chosen)
 
 
@@ -95,22 +96,6 @@ def _tracking_spec(search: "schemas.Search", launch: "Launch") -> dict[str, Any]
         "rule": target.rule,
         "mode": "track",
     }
-
-
-def _write_yaml_files(folder: Path, texts: Mapping[str, str]) -> None:
-    """Write each text to NAME.yaml in `folder`, unless that would overwrite different content."""
-    from quantfront.services.errors import InvalidInput
-
-    files = {folder / f"{name}.yaml": text for name, text in texts.items()}
-    for path, text in files.items():
-        if path.exists() and path.read_bytes() != text.encode():
-            raise InvalidInput(f"{path} exists, with other content. Choose another --out.")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for path, text in files.items():
-            path.write_text(text, "utf-8")
-    except OSError as error:
-        raise InvalidInput(f"{folder} cannot be written: {error.strerror}.") from error
 
 
 def _print_next_steps(folder: Path, launch: "Launch", candidate: "schemas.Candidate") -> None:

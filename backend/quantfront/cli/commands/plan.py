@@ -1,5 +1,6 @@
 """`plan` and `recipe`: estimate what a recipe costs, and print a candidate's recipe."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -60,6 +61,31 @@ def plan(
 
 
 @command(app, panel=CANDIDATES_PANEL)
-def recipe(backend: Backend, candidate: CandidateId) -> None:
-    """Print a candidate's recipe as YAML for ModelOpt, noting any settings that it cannot hold."""
-    typer.echo(backend.api.modelopt_recipe(candidate), nl=False)
+def recipe(
+    backend: Backend,
+    candidate: CandidateId,
+    exact: Annotated[
+        bool,
+        typer.Option(
+            "--exact", help="Print it for a spec's `recipes`, with its allocation and calibration."
+        ),
+    ] = False,
+    output: Annotated[
+        Path | None, typer.Option(dir_okay=False, help="Write it to this file instead.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Print a candidate's recipe as YAML for ModelOpt, or exactly as it was built."""
+    from quantfront.cli.output.files import write_new_files
+
+    if exact:
+        saved = backend.api.saved_recipe(candidate)
+        text = f"{saved.model_dump_json(indent=2)}\n" if as_json else saved.yaml
+    elif as_json:
+        raise typer.BadParameter("ModelOpt's recipe is YAML. --json needs --exact.")
+    else:
+        text = backend.api.modelopt_recipe(candidate)
+    if output:
+        write_new_files({output: text}, "--output")
+    else:
+        typer.echo(text, nl=False)

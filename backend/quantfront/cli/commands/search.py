@@ -1,4 +1,4 @@
-"""`demo`, `search` and `wait`: run a search and print its result."""
+"""`demo`, `search`, `wait` and `apply`: run a search and print its result."""
 
 from pathlib import Path
 from typing import Annotated
@@ -11,14 +11,18 @@ from quantfront.cli.command import SEARCHES_PANEL, command
 from quantfront.cli.following import Following
 from quantfront.cli.options import (
     DEFAULT_PORT,
+    CandidateId,
     Detach,
     Host,
     Json,
     MemoryCap,
     RequestKey,
+    Revision,
     SearchId,
+    SearchName,
     Timeout,
 )
+from quantfront.cli.paths import model_name
 
 app = typer.Typer()
 
@@ -53,6 +57,8 @@ def demo(
     from quantfront.services.validation import parse_spec
 
     backend = LocalBackend()
+    if memory_gb is not None:
+        backend.must_run_jobs_here()
     ports = [DEFAULT_PORT, 0] if port is None else [port]
     with serving(backend.workspace, host, ports) as address:
         say(f"Quantfront is at {address}")
@@ -84,10 +90,10 @@ def search(
     from quantfront.interop.spec_file import read_spec_file
     from quantfront.services.validation import parse_spec
 
-    following = Following(detach, timeout, memory_gb)
+    following = Following(backend, detach, timeout, memory_gb)
     parsed, folder = parse_spec(read_spec_file(spec)), spec.absolute().parent
     search_id = backend.start_search(parsed, folder, key=key, memory_gb=memory_gb)
-    following.finish(backend, search_id, as_json)
+    following.finish(search_id, as_json)
 
 
 @command(app, panel=SEARCHES_PANEL)
@@ -104,4 +110,34 @@ def wait(
     is undecided or waits for you, 4 if the evidence is incomparable, 5 if a job failed, and 124
     after --timeout.
     """
-    Following(False, timeout, memory_gb).finish(backend, search, as_json)
+    Following(backend, False, timeout, memory_gb).finish(search, as_json)
+
+
+@command(app, panel=SEARCHES_PANEL)
+def apply(
+    backend: Backend,
+    candidate: CandidateId,
+    model: Annotated[str, typer.Argument(help="The other model's hub id or folder.")],
+    revision: Revision = None,
+    name: SearchName = None,
+    candidates: Annotated[
+        int | None,
+        typer.Option(help="How many more to try if the recipe fails. By default, as before."),
+    ] = None,
+    detach: Detach = False,
+    key: RequestKey = None,
+    timeout: Timeout = None,
+    as_json: Json = False,
+    memory_gb: MemoryCap = None,
+) -> None:
+    """Try a candidate's recipe on another model, such as a fine-tune.
+
+    This starts a search with the same benchmarks and limits, which goes on if the recipe fails. The
+    exit codes are those of `wait`.
+    """
+    following = Following(backend, detach, timeout, memory_gb)
+    started = backend.api.apply(
+        candidate, model_name(model), revision=revision, name=name, candidates=candidates, key=key
+    )
+    following.announce(started)
+    following.finish(started.id, as_json)

@@ -62,7 +62,7 @@ def list_searches(
 
     given = {
         "text": text,
-        "state": state and state.lower(),
+        "state": state,
         "model": model,
         "owner": owner,
         "tag": tag,

@@ -44,10 +44,15 @@ def print_candidate_in_full(candidate: schemas.Candidate) -> None:
     details = {"Search": str(candidate.search_id), "Why it was chosen": candidate.reason}
     details |= wording.recipe_of(candidate)
     details |= {name: f"{value:g}" for name, value in candidate.reported.items()}
-    details["Unverified"] = ", ".join(candidate.unverified)
+    details["Unverified"] = (
+        f"{', '.join(candidate.unverified)}. {candidate.unverified_reason}"
+        if candidate.unverified
+        else ""
+    )
     details["Checkpoint"] = "pruned" if candidate.pruned else candidate.checkpoint_path or ""
     details["Error"] = candidate.files_problem or ""
     details["Standing"] = candidate.decision or ""
+    details["Promoted for"] = ", ".join(candidate.promoted_for)
     for label, value in details.items():
         if value:
             write(f"{label}: {value}")
@@ -55,7 +60,7 @@ def print_candidate_in_full(candidate: schemas.Candidate) -> None:
         ("Decision", "By", "When", "Reason"),
         [
             (
-                f"{each.action}, as an override" if each.override else each.action,
+                _action(each),
                 each.author,
                 moment(each.created_at),
                 each.reason,
@@ -63,6 +68,11 @@ def print_candidate_in_full(candidate: schemas.Candidate) -> None:
             for each in candidate.decisions
         ],
     )
+
+
+def _action(decision: schemas.Decision) -> str:
+    target = f" for {decision.target}" if decision.target else ""
+    return f"{decision.action}{target}{', as an override' if decision.override else ''}"
 
 
 def _print_speed(report: SpeedReport) -> None:

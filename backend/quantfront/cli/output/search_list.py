@@ -1,27 +1,24 @@
 """Print a list of searches."""
 
 from quantfront import schemas
-from quantfront.cli.output.terminal import say, write_table
+from quantfront.cli.output.terminal import say, write_page
 
 
-def print_searches(page: schemas.Page[schemas.SearchSummary]) -> None:
-    write_table(
-        ("#", "Search", "State", "Result", "Started"),
-        [
-            (
-                str(search.id),
-                search.model,
-                search.state,
-                _result(search),
-                f"{search.created_at:%Y-%m-%d}\n{search.owner}",
-            )
-            for search in page.items
-        ],
-    )
-    if not page.items:
-        say("No search matches. To start one, run: quantfront search SPEC.yaml")
-    elif page.total > len(page.items):
-        say(f"These are the newest {len(page.items):,} of {page.total:,}. --limit shows more.")
+def print_searches(page: schemas.SearchPage) -> None:
+    rows = [
+        (
+            str(search.id),
+            "\n".join(filter(None, (search.name, search.model))),
+            search.state,
+            _result(search),
+            f"{search.created_at:%Y-%m-%d}\n{search.owner}",
+        )
+        for search in page.items
+    ]
+    if_empty = "No search matches. To start one, run: quantfront search SPEC.yaml"
+    write_page(("#", "Search", "State", "Result", "Started"), rows, page.total, if_empty)
+    if page.archived_matches:
+        say(f"Archived searches that match: {page.archived_matches:,}. --archived lists them.")
 
 
 def _result(search: schemas.SearchSummary) -> str:

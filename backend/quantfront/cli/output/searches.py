@@ -20,13 +20,16 @@ def report_search(search: schemas.Search, as_json: bool) -> None:
 
 
 def print_heading(search: schemas.Search) -> None:
-    write(f"Search {search.id} is {search.state}, in {search.mode} mode.")
+    name = f", {search.name}," if search.name else ""
+    write(f"Search {search.id}{name} is {search.state}, in {search.mode} mode.")
 
 
 def print_heading_and_search(search: schemas.Search) -> None:
     print_heading(search)
     write(f"Model: {search.model}")
     write(f"Started by {search.owner} on {moment(search.created_at)}.")
+    if search.cloned_from:
+        write(f"It is a clone of search {search.cloned_from}.")
     print_search(search)
     for job in search.jobs:
         if job.state in ACTIVE:
@@ -46,6 +49,8 @@ def print_search(search: schemas.Search) -> None:
         write(f"Calibration: {search.target.calibration.describe()}.")
     if search.ranking and search.candidates:
         write(search.ranking.reason)
+    for amendment in search.history:
+        write(amendment.summary)
     write(search.headline)
     if search.state == "finished":
         write(search.stop_reason or "")

@@ -74,6 +74,17 @@ def write_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         standard_output().print(table)
 
 
+def write_page(
+    headings: Sequence[str], rows: Sequence[Sequence[str]], total: int, if_empty: str
+) -> None:
+    """Print the first rows of a list as a table, and say so if there are none, or more."""
+    write_table(headings, rows)
+    if not rows:
+        say(if_empty)
+    elif total > len(rows):
+        say(f"These are the first {len(rows):,} of {total:,}. --limit shows more.")
+
+
 def write_findings(findings: Iterable[Finding]) -> None:
     for finding in findings:
         label = "Error" if finding.severity == "error" else "Note"

@@ -1,0 +1,17 @@
+"""Print users and tokens, one on each line with tabs between its fields."""
+
+import typer
+
+from quantfront import schemas
+
+
+def print_users(page: schemas.Page[schemas.User]) -> None:
+    for user in page.items:
+        states = ("disabled" if user.disabled else "", "locked" if user.locked_until else "")
+        typer.echo("\t".join(filter(None, (user.name, user.role, *states))))
+
+
+def print_tokens(page: schemas.Page[schemas.Token]) -> None:
+    for each in page.items:
+        state = "revoked" if each.revoked else "active"
+        typer.echo(f"{each.id}\t{each.created_at:%Y-%m-%d}\t{state}\t{each.label}")
