@@ -81,6 +81,7 @@ class PromotionPreview(View):
 
     target: str = Field(description="The target's name.")
     obstacles: list[str] = Field(description="The reasons why the promotion would be refused.")
+    can_override: bool = Field(description="True if an admin's `override` lifts any of those.")
     latest: PastPromotion | None = Field(
         description="The model's latest promotion for this target, which it would replace."
     )

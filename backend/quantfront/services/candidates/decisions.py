@@ -203,7 +203,7 @@ def rerun_items(portfolio: Portfolio, candidate: CandidateRow) -> dict[str, int]
     items = {}
     for benchmark in benchmarks:
         if (name := benchmark.name) in due:
-            items[name] = len(benchmark.span(due[name]))
+            items[name] = benchmark.size(due[name])
             if name in left:  # a first round that was stopped early has scored some of its items
                 items[name] -= benchmark.items_left(0) - left[name]
     return items

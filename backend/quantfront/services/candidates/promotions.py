@@ -95,9 +95,11 @@ def preview(workspace: Workspace, candidate_id: int, target: str | None = None) 
         target = target or portfolio.default_target
         latest = latest_promotion(session, portfolio.search.model, target)
         targets = _targets(session, portfolio.search.model)
+    found = obstacles(portfolio, row, "promote", target=target)
     return PromotionPreview(
         target=target,
-        obstacles=obstacles(portfolio, row, "promote", target=target),
+        obstacles=found,
+        can_override=found != obstacles(portfolio, row, "promote", target=target, override=True),
         latest=_history(workspace, [latest])[0] if latest else None,
         targets=targets,
     )

@@ -149,7 +149,9 @@ def show_decision(decision: DecisionRow, row: CandidateRow) -> schemas.Decision:
 def _evidence_kind(row: CandidateRow) -> schemas.EvidenceKind:
     if row.kind == "imported":
         return "imported"
-    return "served" if row.assessment and row.assessment.check_id else "simulated"
+    judged = row.assessment
+    is_served = judged and (judged.check_id or any(result.served for result in judged.benchmarks))
+    return "served" if is_served else "simulated"
 
 
 def serve_command(portfolio: Portfolio, row: CandidateRow, path: str) -> str | None:

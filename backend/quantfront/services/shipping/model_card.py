@@ -1,7 +1,7 @@
 """Write the model card that a published checkpoint carries, and gather its licence."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -9,14 +9,17 @@ import yaml
 
 from quantfront import schemas
 from quantfront.core.evaluation.comparison import describe_drop
-from quantfront.core.search.spec import ModelSource
+from quantfront.core.evaluation.verdict import BenchmarkResult
+from quantfront.core.search.spec import ModelSource, Target
 from quantfront.core.units import format_bytes
 from quantfront.interop.checkpoints.carried_files import is_notice
 from quantfront.interop.checkpoints.export_metadata import RECIPE_FILE
 from quantfront.interop.checkpoints.licence import MODEL_CARD, Licence, read_licence
 from quantfront.interop.markdown import bullets, escape, table
+from quantfront.schemas.amendments import Amendment
 from quantfront.services.candidates.views import serve_command, show
 from quantfront.services.reports import wording
+from quantfront.services.searches import history
 from quantfront.services.shipping.files import StoredCheckpoint, stored_checkpoint
 from quantfront.services.workspace import Workspace, find
 from quantfront.store.models import SearchRow
@@ -42,6 +45,7 @@ def documents(workspace: Workspace, stored: StoredCheckpoint, destination: str) 
     """Return the card and licence for a checkpoint. This may ask the hub about its source."""
     with workspace.db.read() as session:
         portfolio = Portfolio(session, find(session, SearchRow, stored.candidate.search_id))
+        amendments = history.of_search(session, portfolio.search.id)
     source, row = portfolio.search.source, portfolio.candidates[stored.candidate.id]
     (candidate,) = show(portfolio, [row], workspace.artifacts)
     licence = read_licence(source)
@@ -57,6 +61,7 @@ def documents(workspace: Workspace, stored: StoredCheckpoint, destination: str) 
         if RECIPE_FILE in stored.checkpoint.files
         else "",
         *_accuracy(portfolio, candidate),
+        *_loosened_limits(amendments),
         *_serving(portfolio, serve_command(portfolio, row, destination)),
         *_licence(licence, notices),
         *_digests(stored),
@@ -100,13 +105,13 @@ def _accuracy(portfolio: Portfolio, candidate: schemas.Candidate) -> Iterator[st
         ("Benchmark", "Metric", "Baseline", "This checkpoint", "Drop", "Limit", "Items", "Verdict"),
         (
             (
-                f"{result.name} (imported)" if result.imported else result.name,
+                result.name,
                 result.metric,
                 result.shown(result.baseline),
                 result.shown(result.score),
                 describe_drop(result),
                 result.amount(result.limit_pp),
-                f"{result.n:,}" if result.n else None,
+                _items(result),
                 result.verdict,
             )
             for result in candidate.benchmarks
@@ -117,17 +122,44 @@ def _accuracy(portfolio: Portfolio, candidate: schemas.Candidate) -> Iterator[st
         "percentage points (pp), or in percent of the baseline's score. For a text, the items are "
         "tokens."
     )
-    facts = [wording.scored(candidate)]
+    facts = [_protocol(each, portfolio.search.target) for each in candidate.benchmarks]
     if candidate.scored_on:
         facts.append(f"Scored on: {', '.join(candidate.scored_on)}.")
-    if any(result.imported for result in candidate.benchmarks):
-        facts.append("Imported scores come from a run elsewhere, whose files were not verified.")
     if candidate.per_answer:
         ratio, benchmark = candidate.per_answer.length_ratio, candidate.per_answer.benchmark
         facts.append(f"On {benchmark}, its answers are {ratio:.2f} times the baseline's length.")
     if candidate.unverified:
         facts.append(f"Unverified: {', '.join(candidate.unverified)}.")
     yield bullets(facts)
+
+
+def _items(result: BenchmarkResult) -> str | None:
+    if result.n and result.questions:
+        return f"{result.questions:,}, avg@{result.n / result.questions:.3g}"
+    return f"{result.n:,}" if result.n else None
+
+
+def _protocol(result: BenchmarkResult, target: Target) -> str:
+    """Say where a benchmark was scored, and with which settings its answers were generated."""
+    if result.imported:
+        return f"{result.name}: imported from a run elsewhere, whose files were not verified."
+    where = "an inference server" if result.served else "Quantfront's simulation of the runtime"
+    sentences = [f"{result.name}: scored from these files in {where}."]
+    if task := next((each.task for each in target.benchmarks if each.name == result.name), None):
+        groups = {"Sampling": task.sampling, "Chat template": task.chat_template_kwargs}
+        for title, settings in groups.items():
+            if settings:
+                listed = ", ".join(f"{name}={value}" for name, value in settings.items())
+                sentences.append(f"{title}: {listed}.")
+    return " ".join(sentences)
+
+
+def _loosened_limits(amendments: Sequence[Amendment]) -> Iterator[str]:
+    """Warn of loosened settings. Who did it, and why, stays within the team."""
+    late = (each for each in amendments if each.state == "applied" and each.loosened)
+    if changes := [change.text for each in late for change in each.changes if change.loosens]:
+        yield "**These settings were loosened after results had come, which weakens the evidence:**"
+        yield bullets(changes)
 
 
 def _serving(portfolio: Portfolio, command: str | None) -> Iterator[str]:

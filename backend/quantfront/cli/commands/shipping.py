@@ -1,0 +1,98 @@
+"""`pull` and `publish`: get a checkpoint to where it is served."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from quantfront.cli import exit_codes
+from quantfront.cli.backend import Backend
+from quantfront.cli.command import SHIPPING_PANEL, command
+from quantfront.cli.options import Json
+
+app = typer.Typer()
+
+CandidateOrModel = Annotated[
+    str,
+    typer.Argument(
+        metavar="ID", help="A candidate's id, or a model's name for its promoted checkpoint."
+    ),
+]
+PromotedFor = Annotated[
+    str | None,
+    typer.Option(help="With a model's name, the promotion's target. By default the latest."),
+]
+
+
+@command(app, panel=SHIPPING_PANEL)
+def pull(
+    backend: Backend,
+    candidate: CandidateOrModel,
+    folder: Annotated[Path, typer.Argument(help="The folder to fill, on this machine.")],
+    target: PromotedFor = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace files that differ from the checkpoint's.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Download a checkpoint and verify every file. If it stops, the same command resumes it."""
+    from quantfront.cli.output import shipping
+    from quantfront.cli.output.terminal import report
+
+    candidate_id = _candidate_id(backend, candidate, target)
+    with shipping.transfer_bar("Pulling") as progress:
+        pulled = backend.api.pull(candidate_id, folder, overwrite=overwrite, progress=progress)
+    report(pulled, as_json, shipping.print_pull)
+
+
+@command(app, panel=SHIPPING_PANEL)
+def publish(
+    backend: Backend,
+    candidate: CandidateOrModel,
+    hub: Annotated[
+        str | None,
+        typer.Option(metavar="OWNER/NAME", help="A repository on the Hugging Face Hub."),
+    ] = None,
+    folder: Annotated[
+        str | None, typer.Option(help="A folder. With --server, one on the server.")
+    ] = None,
+    target: PromotedFor = None,
+    public: Annotated[
+        bool, typer.Option("--public", help="Publish to a public repository, not a private one.")
+    ] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Replace another model's files at the destination.")
+    ] = False,
+    detach: Annotated[
+        bool, typer.Option("--detach", help="With --server, do not wait for it to end.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Publish a promoted checkpoint with its licence and a model card. Exits with 5 if it fails."""
+    from quantfront.cli.output import shipping
+    from quantfront.cli.output.terminal import report
+    from quantfront.core.states import HALTED
+    from quantfront.schemas.shipping import NewPublication
+    from quantfront.services.validation import parse
+
+    options = {"hub": hub, "folder": folder, "public": public, "replace": replace}
+    request = parse(NewPublication, options, "request")
+    candidate_id = _candidate_id(backend, candidate, target)
+    with shipping.transfer_bar("Publishing") as progress:
+        publication = backend.publish(candidate_id, request, progress)
+        if not detach:
+            publication = shipping.follow(publication, backend.api.publication, progress)
+    report(publication, as_json, shipping.print_publication)
+    if publication.state in HALTED:
+        raise typer.Exit(exit_codes.JOB_FAILED)
+
+
+def _candidate_id(backend: Backend, given: str, target: str | None) -> int:
+    from quantfront.cli.paths import model_name
+    from quantfront.services.errors import InvalidInput
+
+    if not given.isdecimal():
+        return backend.api.promoted(model_name(given), target).candidate.id
+    if target:
+        raise InvalidInput("--target chooses among a model's promotions. Give a model, not an id.")
+    return int(given)

@@ -1,0 +1,1 @@
+from tests.fixtures.shipping import build, hub, promoted, shelf  # noqa: F401
