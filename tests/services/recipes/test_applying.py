@@ -37,7 +37,7 @@ def test_only_the_recipe_is_built_on_text_that_the_fine_tune_writes(team, first)
     search = team.work(started)
     assert (search["state"], search["name"]) == ("finished", "Tuned")
     _, only = search["candidates"]
-    assert (only["name"], only["verdict"], search["recommended_id"]) == (
+    assert (only["name"], only["verdict"], search["recommended"]) == (
         "Winner",
         "pass",
         only["id"],
@@ -82,7 +82,7 @@ def test_the_search_goes_on_if_the_recipe_fails(team, first):
     assert (applied["name"], applied["verdict"]) == ("Winner", "fail")
     assert [each["selection"] for each in later] == ["reference", "preset"]
     assert team.worker.kinds[2:6] == ["evaluate", "quantize", "evaluate", "quantize"]
-    assert (search["state"], search["recommended_id"]) == ("finished", later[0]["id"])
+    assert (search["state"], search["recommended"]) == ("finished", later[0]["id"])
 
 
 def test_a_failed_job_is_no_failed_recipe(team, first):

@@ -10,7 +10,7 @@ SAFE = {"name": "Safe", "format": "fp8", "keep_last_blocks": 1}
 def passed(team):
     def run(recipe):
         search = team.search(recipes=[recipe], budget={"candidates": 0})
-        assert search["recommended_id"]
+        assert search["recommended"]
 
     return run
 

@@ -1,8 +1,9 @@
 """Resolve a recipe for a model and a target, and compute its identity, cost and findings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 
-from quantfront.core.base import Finding
+from quantfront.core.base import Finding, digest
 from quantfront.core.deployment.cost import Cost, cost_of
 from quantfront.core.deployment.preflight import check_resolved_recipe
 from quantfront.core.deployment.resolved_recipe import (
@@ -39,3 +40,38 @@ def cost_recipe(recipe: Recipe, structure: Structure, target: Target) -> CostedR
         coverage=decoder_shares(resolved, structure),
         families=family_shares(resolved, structure),
     )
+
+
+@dataclass(frozen=True)
+class _Question:
+    """The arguments of `cost_recipe`, compared by a key, since hashing a structure is slow."""
+
+    key: tuple[str, str]
+    recipe: Recipe = field(compare=False)
+    structure: Structure = field(compare=False)
+    target: Target = field(compare=False)
+
+
+@lru_cache(maxsize=512)
+def _answer(question: _Question) -> CostedRecipe:
+    return cost_recipe(question.recipe, question.structure, question.target)
+
+
+class Resolver:
+    """Resolves and prices recipes for one model and target, each recipe once.
+
+    Recent answers are shared within the process, as each step of a search weighs much the same
+    recipes as the step before.
+    """
+
+    def __init__(self, structure: Structure, target: Target) -> None:
+        self._structure, self._target = structure, target
+        self._key = digest(structure.model_dump_json(), target.model_dump_json())
+        self._answers: dict[str, CostedRecipe] = {}
+
+    def __call__(self, recipe: Recipe) -> CostedRecipe:
+        text = recipe.model_dump_json()
+        if text not in self._answers:
+            question = _Question((self._key, text), recipe, self._structure, self._target)
+            self._answers[text] = _answer(question)
+        return self._answers[text]

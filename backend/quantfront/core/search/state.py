@@ -18,7 +18,7 @@ from quantfront.core.search import kl_ceiling
 from quantfront.core.search.extras import Extras
 from quantfront.core.search.recipe_spec import Axis
 from quantfront.core.search.release_cap import capped
-from quantfront.core.search.resolution import CostedRecipe, cost_recipe
+from quantfront.core.search.resolution import CostedRecipe, Resolver
 from quantfront.core.search.sensitivity import Sensitivity
 from quantfront.core.search.spec import Target
 from quantfront.core.states import Selection, Stage
@@ -319,10 +319,7 @@ class PlannerInput:
 
     def resolve(self, recipe: Recipe) -> CostedRecipe:
         """Resolve and price a recipe. The result is cached, since the planner asks often."""
-        key = recipe.model_dump_json()
-        if key not in self._resolutions:
-            self._resolutions[key] = cost_recipe(recipe, self.structure, self.target)
-        return self._resolutions[key]
+        return self._resolver(recipe)
 
     def identity(self, recipe: Recipe) -> str:
         return self.resolve(recipe).identity
@@ -351,8 +348,8 @@ class PlannerInput:
         return is_waiting and entry.estimate > self.best_passing_cost
 
     @cached_property
-    def _resolutions(self) -> dict[str, CostedRecipe]:
-        return {}
+    def _resolver(self) -> Resolver:
+        return Resolver(self.structure, self.target)
 
     @cached_property
     def _by_identity(self) -> dict[str, RecipeCandidate]:
