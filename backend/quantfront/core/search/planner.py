@@ -23,6 +23,7 @@ from quantfront.core.search.proposals import (
     untried_initial_candidates,
 )
 from quantfront.core.search.release_cap import check_family_saves
+from quantfront.core.search.scoring_order import SCREENED_AHEAD, most_promising_first
 from quantfront.core.search.state import (
     CandidateState,
     PlannerInput,
@@ -64,6 +65,7 @@ class PlannerStep:
     needs_sensitivity: bool = False
     recommended: int | None = None
     stop: Stop | None = None
+    scores: list[int] = field(default_factory=list)  # ids of screened candidates to score
 
 
 def next_step(search: PlannerInput) -> PlannerStep:
@@ -85,7 +87,7 @@ def next_step(search: PlannerInput) -> PlannerStep:
     if baseline.verdict == "incomparable":
         return PlannerStep(stop=Stop("blocked", baseline.assessment.reason))
 
-    candidates, budget = search.candidates, search.target.budget
+    candidates = search.candidates
     reruns = [_close_call(entry) for entry in search.contenders if entry.awaits_rerun]
     unsettled = sum(entry.unsettled for entry in search.contenders)
     out_of_time = is_out_of_time(search.target, search.worker_seconds)
@@ -100,19 +102,38 @@ def next_step(search: PlannerInput) -> PlannerStep:
     waiting = sorted((e for e in live if e.stage == "waiting"), key=lambda entry: entry.estimate)
     # Start only as many as can run at once: if a cheap one passes, the rest need not be built.
     free_slots = 0 if out_of_time else max(search.slots - unsettled, 0)
-    builds = [entry.id for i, entry in enumerate(waiting) if i < free_slots or entry.exempt]
+    screened = [
+        e for e in search.contenders if e.awaits_scoring and (e.exempt or e.estimate <= threshold)
+    ]
+    unscreened = sum(e.busy and not (e.screen or e.assessment) for e in search.contenders)
+    may_build = free_slots
+    if search.target.screens_first and not out_of_time:
+        may_build = max(SCREENED_AHEAD, search.slots) - len(screened) - unscreened
+    builds = [entry.id for i, entry in enumerate(waiting) if i < may_build or entry.exempt]
     proposals = [] if out_of_time or search.rests_on_given_recipes else _opening(search)
     needs_sensitivity = search.drafts_wait and not search.sensitivity_halted
-    has_no_fallback = not best_so_far(search.passes)
-    if proposals or builds or unsettled or needs_sensitivity:
-        if has_no_fallback and len(waiting) > len(builds):  # a sweep may go on for long
+    scores = []
+    if not (proposals or builds or unscreened):  # any of those may be more promising
+        scores = [e.id for e in most_promising_first(screened, search.contenders)[:free_slots]]
+    if proposals or builds or scores or unsettled or needs_sensitivity:
+        # A sweep may go on for long.
+        if len(waiting) > len(builds) and not best_so_far(search.passes):
             reruns += _early_confirmation(search)
-        return PlannerStep(proposals, reruns, builds, needs_sensitivity)
+        return PlannerStep(proposals, reruns, builds, needs_sensitivity, scores=scores)
+    return _when_idle(search, live, out_of_time)
+
+
+def _when_idle(search: PlannerInput, live: list[RecipeCandidate], out_of_time: bool) -> PlannerStep:
+    """The step once no candidate is due to be built or scored: a move, or the search's end.
+
+    `live` holds the candidates that are neither rejected nor skipped.
+    """
+    candidates, budget = search.candidates, search.target.budget
     if out_of_time:
         spent = f"The budget of {budget.worker_minutes:g} minutes of worker time is spent."
         return _conclude(search, spent + _best_untried(search))
     if any(entry.stage == "proposed" for entry in live):
-        if has_no_fallback and (confirmation := _early_confirmation(search)):
+        if not best_so_far(search.passes) and (confirmation := _early_confirmation(search)):
             return PlannerStep(reruns=confirmation)
         return PlannerStep(stop=Stop("waiting", "Proposals wait to be approved or dismissed."))
     if not budget.candidates:
@@ -185,8 +206,11 @@ def _choose(search: PlannerInput, moves: list[Move]) -> tuple[PlannerStep, bool]
 
 
 def _early_confirmation(search: PlannerInput) -> list[Rerun]:
-    """The rerun that confirms the best pass while the search goes on, if it is due and can run."""
-    leader = finalist(search.passes)
+    """The rerun that confirms the best pass while the search goes on, if it is due and can run.
+
+    Generated answers cost too much to confirm a pass that may yet be beaten.
+    """
+    leader = None if search.target.screens_first else finalist(search.passes)
     if not (leader and leader.to_confirm) or leader.busy or leader.halted or leader.pruned:
         return []
     return [Rerun(leader.id, leader.to_confirm, "confirmation")]

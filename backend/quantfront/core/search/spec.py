@@ -267,6 +267,11 @@ class Target(Objective):
         )
 
     @property
+    def screens_first(self) -> bool:
+        """True if scoring is so costly that candidates are screened, then wait for their turn."""
+        return any(benchmark.generates for benchmark in self.benchmarks)
+
+    @property
     def preset(self) -> Recipe:
         """The search's standard recipe: the whole decoder in its main format, such as NVFP4."""
         return preset_of(self.family, self)

@@ -87,7 +87,7 @@ class CandidateState:
 
     @property
     def kl(self) -> float:
-        return math.inf if not self.screen or self.screen.kl is None else self.screen.kl
+        return self.screen.divergence if self.screen else math.inf
 
     @property
     def excess(self) -> float:
@@ -125,6 +125,14 @@ class CandidateState:
         return is_open and not (self.busy or self.halted or self.rejected)
 
     @property
+    def awaits_scoring(self) -> bool:
+        """True if the candidate has passed the KL screen, and no job scores it yet."""
+        is_screened = bool(self.screen and not (self.screen.stops or self.assessment))
+        is_idle = not (self.busy or self.halted or self.rejected or self.pruned)
+        # One that an amendment has set back to `waiting` takes its turn among the builds.
+        return is_screened and is_idle and self.stage == "started"
+
+    @property
     def unsettled(self) -> bool:
         """True while the candidate's verdict depends on a running job or a rerun that is due."""
         return self.awaits_rerun or (self.busy and self.verdict in (None, "undecided"))
@@ -132,7 +140,7 @@ class CandidateState:
     @property
     def is_open(self) -> bool:
         """True if the candidate may still pass, once its jobs have run or were retried."""
-        is_due = self.stage == "waiting" or self.unsettled
+        is_due = self.stage == "waiting" or self.unsettled or self.awaits_scoring
         return not self.rejected and (is_due or (self.halted and not self.is_too_lossy))
 
 

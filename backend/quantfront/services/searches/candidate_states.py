@@ -34,7 +34,7 @@ def state_fields(portfolio: Portfolio, row: CandidateRow) -> dict[str, Any]:
         "selection": row.selection,
         "by_hand": row.author is not None,
         "exempt": row.exempt,
-        "assessment": row.assessment,
+        "assessment": None if row.awaits_scoring else row.assessment,
         "busy": portfolio.is_busy(row.id),
         "halted": portfolio.is_halted(row.id),
         "rejected": portfolio.is_rejected(row.id),

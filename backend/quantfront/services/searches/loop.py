@@ -24,7 +24,7 @@ from quantfront.services.candidates import repricing
 from quantfront.services.imports import track_mode
 from quantfront.services.jobs.enqueue import JobQueue
 from quantfront.services.recipes.first_guesses import earlier_passes
-from quantfront.services.searches import overviews
+from quantfront.services.searches import overviews, rescoring
 from quantfront.services.searches.planner_input import planner_input_of
 from quantfront.services.workspace import lock_search
 from quantfront.store.columns import DatabaseClock
@@ -114,7 +114,8 @@ def _take_step(database: Database, search_id: int) -> bool:
         portfolio, queue = Portfolio(session, search), JobQueue(session, search)
         scores_sensitivity = step.needs_sensitivity and not portfolio.is_busy(None)
         samples = needs_text and not any(job.kind == "sample" for job in portfolio.jobs)
-        has_work = step.proposals or step.reruns or step.builds or scores_sensitivity or samples
+        for_candidates = step.proposals or step.reruns or step.builds or step.scores
+        has_work = for_candidates or scores_sensitivity or samples
         if search.state in HELD or not has_work:
             search.plan_due_at = None
             _conclude(session, portfolio, step)
@@ -135,8 +136,9 @@ def _take_step(database: Database, search_id: int) -> bool:
         for rerun in step.reruns:
             queue.rerun(portfolio.candidates[rerun.candidate], rerun.benchmarks, rerun.purpose)
         for candidate_id in step.builds[:MAX_SWEEP]:  # the next step queues the rest
-            portfolio.candidates[candidate_id].stage = "started"
-            queue.build(portfolio.candidates[candidate_id])
+            rescoring.start(queue, portfolio, portfolio.candidates[candidate_id])
+        for candidate_id in step.scores:
+            queue.first_look(portfolio.candidates[candidate_id])
         if scores_sensitivity:
             queue.sensitivity()
         if samples:
