@@ -70,6 +70,8 @@ class Search:
             for index in self.plan.builds:
                 self.change(index, stage="started")
                 self.score(index, "first")
+            for index in self.plan.scores:
+                self.score(index, "first")
             for rerun in self.plan.reruns:
                 self.score(rerun.candidate, rerun.purpose)
             if self.plan.needs_sensitivity:
@@ -483,6 +485,15 @@ def test_a_low_kl_grants_no_pass_and_a_screened_candidate_counts_as_a_failure():
     search.change(2, screen=Screen(kl=0.0, ceiling=0.05))
     search.finish()
     assert search.plan.recommended == 1
+
+
+def test_a_screened_candidate_is_scored_unless_a_gate_has_blocked_it():
+    search = Search(passing_from(8), run=False, candidates=2)
+    search.finish(steps=2)
+    search.change(2, assessment=None, screen=Screen(kl=0.01))
+    assert next_step(search.planner_input).scores == [2]
+    search.change(2, blocked=True)
+    assert next_step(search.planner_input).scores == []
 
 
 def test_a_preset_without_a_usable_score_does_not_end_the_search():

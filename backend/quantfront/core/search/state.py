@@ -45,6 +45,7 @@ class CandidateState:
     halted: bool = False  # its last job failed or was cancelled
     rejected: bool = False
     pruned: bool = False  # its checkpoint's files were deleted
+    blocked: bool = False  # its checkpoint failed a gate, such as the generation smoke test
     screen: Screen | None = None
 
     @property
@@ -127,7 +128,9 @@ class CandidateState:
     @property
     def awaits_scoring(self) -> bool:
         """True if the candidate has passed the KL screen, and no job scores it yet."""
-        is_screened = bool(self.screen and not (self.screen.stops or self.assessment))
+        is_screened = bool(
+            self.screen and not (self.screen.stops or self.assessment or self.blocked)
+        )
         is_idle = not (self.busy or self.halted or self.rejected or self.pruned)
         # One that an amendment has set back to `waiting` takes its turn among the builds.
         return is_screened and is_idle and self.stage == "started"

@@ -39,5 +39,6 @@ def state_fields(portfolio: Portfolio, row: CandidateRow) -> dict[str, Any]:
         "halted": portfolio.is_halted(row.id),
         "rejected": portfolio.is_rejected(row.id),
         "pruned": row.pruned,
+        "blocked": bool(row.gate_errors),
         "screen": row.screen,
     }
