@@ -4,6 +4,7 @@ Questions and text are uploaded, and recipe files are put into the request. A se
 upload under its content's digest, so the same files give the same request, which a key recognizes.
 """
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
@@ -28,6 +29,8 @@ from quantfront.services.specs.recipe_drafts import (
 
 SectionT = TypeVar("SectionT", bound=Section)
 SourceT = TypeVar("SourceT", BenchmarkSpec, DataSpec)
+
+_TASK_FILE = re.compile(r"\.(ya?ml|py([@:][\w.-]+)?)$", re.IGNORECASE)
 
 
 def create_search(client: Client, spec: Spec, spec_folder: Path, key: str | None) -> schemas.Search:
@@ -87,7 +90,7 @@ class LocalFiles:
         return _changed(source, name=self._source_name(source.name))
 
     def _source_name(self, name: str) -> str:
-        if name.lower().endswith((".yaml", ".yml")):  # a task can run code, so it is never uploaded
+        if _TASK_FILE.search(name):  # it can run code, so it is never uploaded
             return self._absolute(name)
         is_file = name.lower().endswith(UPLOAD_SUFFIXES) and not name.lower().startswith(HUB_PREFIX)
         if not is_file or not (path := self.local_path(name)):

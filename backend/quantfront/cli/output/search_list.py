@@ -9,14 +9,13 @@ def print_searches(page: schemas.SearchPage) -> None:
         (
             str(search.id),
             "\n".join(filter(None, (search.name, search.model))),
-            search.state,
+            f"{search.state}\n{search.created_at:%Y-%m-%d}\n{search.owner}",
             _result(search),
-            f"{search.created_at:%Y-%m-%d}\n{search.owner}",
         )
         for search in page.items
     ]
     if_empty = "No search matches. To start one, run: quantfront search SPEC.yaml"
-    write_page(("#", "Search", "State", "Result", "Started"), rows, page.total, if_empty)
+    write_page(("#", "Search", "State,\nstarted, by", "Result"), rows, page.total, if_empty)
     if page.archived_matches:
         say(f"Archived searches that match: {page.archived_matches:,}. --archived lists them.")
 
