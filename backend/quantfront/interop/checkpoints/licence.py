@@ -6,6 +6,7 @@ from pathlib import Path
 import httpx2
 import yaml
 from huggingface_hub import RepoCard, snapshot_download
+from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from quantfront.core.search.spec import ModelSource
 from quantfront.interop.checkpoints.carried_files import NOTICE_GLOBS, is_notice
@@ -42,6 +43,7 @@ def read_licence(source: ModelSource) -> Licence:
 
 
 def _download(source: ModelSource) -> str:
+    disable_progress_bars()
     patterns = [MODEL_CARD, *NOTICE_GLOBS]
     return snapshot_download(
         source.name, revision=source.revision, allow_patterns=patterns, ignore_patterns="*/*"
@@ -50,7 +52,7 @@ def _download(source: ModelSource) -> str:
 
 def _fields_in(card: Path) -> dict[str, str | list[str]]:
     try:
-        data = RepoCard(read_utf8(card, _MAX_BYTES)).data.to_dict()
+        data = RepoCard(read_utf8(card, _MAX_BYTES)).data
     except (OSError, ValueError, TypeError, yaml.YAMLError):
         return {}
 

@@ -1,7 +1,7 @@
 """Write the model card that a published checkpoint carries, and gather its licence."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -146,7 +146,10 @@ def _protocol(result: BenchmarkResult, target: Target) -> str:
     where = "an inference server" if result.served else "Quantfront's simulation of the runtime"
     sentences = [f"{result.name}: scored from these files in {where}."]
     if task := next((each.task for each in target.benchmarks if each.name == result.name), None):
-        groups = {"Sampling": task.sampling, "Chat template": task.chat_template_kwargs}
+        groups: dict[str, Mapping[str, object]] = {
+            "Sampling": task.sampling,
+            "Chat template": task.chat_template_kwargs,
+        }
         for title, settings in groups.items():
             if settings:
                 listed = ", ".join(f"{name}={value}" for name, value in settings.items())

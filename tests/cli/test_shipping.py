@@ -1,0 +1,61 @@
+"""`pull` and `publish`, and the commands of docs/shipping.md, locally and through a server."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from quantfront.cli.output import shipping
+from quantfront.services.shipping import publisher
+from tests.fixtures.shipping import build, hub, promoted, shelf  # noqa: F401
+from tests.support.shipping import SHARD, change_a_byte, contents
+
+GUIDE = Path(__file__).parents[2] / "docs" / "shipping.md"
+
+
+@pytest.fixture(autouse=True)
+def quick_polls(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    for module in (publisher, shipping):
+        monkeypatch.setattr(module, "_POLL_SECONDS", 0.02)
+
+
+def test_the_guide(build, hub, shelf, spec, invoke, run):  # noqa: F811
+    built = [build(recipe, gpu=gpu)[0] for recipe, gpu in (("fp8", "H100"), ("nvfp4", "B200"))]
+    built += build("w8a16", gpu="H100")
+    files = [contents(each["checkpoint_path"]) for each in built]
+    guide = GUIDE.read_text().replace("Qwen/Qwen3-8B ", f"{spec['model']} ")
+    guide = guide.replace("Qwen/Qwen3-8B\n", f"{spec['model']}\n").replace(
+        "/srv/models", str(shelf)
+    )
+    commands = re.findall(r"^quantfront (.+)", guide, re.MULTILINE)
+    printed = "".join(invoke(*shlex.split(each, comments=True)).stdout for each in commands)
+
+    assert [contents("qwen3-h100"), contents("qwen3-b200")] == files[:2]
+    assert hub.repositories["acme/Qwen3-8B-FP8"].files.items() > files[0].items()
+    assert contents(shelf / "qwen3-b200").items() > files[1].items()
+    assert "published to acme/Qwen3-8B-FP8 (private)" in printed
+    assert run("promoted", spec["model"], "--target", "vllm-h100")["candidate"]["id"] == 2
+    assert [Path(each["checkpoint_path"]).exists() for each in built] == [True, True, False]
+
+
+def test_failures_have_a_message_and_an_exit_code(promoted, shelf, invoke, run):  # noqa: F811
+    key = promoted["id"]
+    pulled = run("pull", key, "out")
+    assert pulled["fetched_bytes"] == pulled["checkpoint_bytes"]
+    assert "either a repository" in invoke("publish", key, exits=2).stderr
+    assert "Give a model" in invoke("pull", key, "out", "--target", "a", exits=2).stderr
+    change_a_byte(Path(promoted["checkpoint_path"], SHARD))
+    assert "digest differs" in invoke("pull", key, "again", exits=2).stderr
+    failed = run("publish", key, "--folder", shelf / "a", exits=5)
+    assert (failed["state"], SHARD in failed["message"]) == ("failed", True)
+
+
+@pytest.mark.slow
+def test_the_download_loads_no_server_side_library():
+    code = "import sys, quantfront.interop.checkpoints.download; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"sqlalchemy", "fastapi", "scipy", "huggingface_hub"} & set(loaded)
