@@ -46,6 +46,11 @@ class ImportedCandidate(View):
         description="The candidate's id. Null for a new candidate in a preview."
     )
     name: str = Field(description="The candidate's name.")
+    joined: bool = Field(
+        default=False,
+        description="True if the results are of one of the search's own checkpoints, and joined "
+        "that candidate's verdict.",
+    )
     repeat: bool = Field(description="True if the search already had all of these results.")
     verdict: Verdict = Field(description="The candidate's verdict after the import.")
     reason: str = Field(description="The evidence for the verdict.")
@@ -157,7 +162,15 @@ class CompareOptions(ResultOptions):
 class ImportOptions(ResultOptions):
     """How to import evaluation results into a search."""
 
-    checkpoint: Name | None = Field(default=None, description="Where the candidate's weights are.")
+    candidate_id: int | None = Field(
+        default=None,
+        ge=1,
+        description="The candidate of this search whose checkpoint was evaluated. The results "
+        "then join its verdict. By default it is recognised from the run's model name.",
+    )
+    checkpoint: Name | None = Field(
+        default=None, description="Where the candidate's weights are, or their digest."
+    )
     figures: Annotated[dict[FigureName, FigureValue], _Pairs] = Field(
         default={}, max_length=32, description="The candidate's cost figures, each as NAME=NUMBER."
     )

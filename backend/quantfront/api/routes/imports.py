@@ -58,7 +58,8 @@ def import_results(
 ) -> schemas.Import:
     """Add evaluation runs to a search as candidates. Either all are stored, or none.
 
-    The baseline's run is kept for later imports.
+    A run of one of the search's own checkpoints joins that candidate's verdict instead. The
+    baseline's run is kept for later imports.
     """
     with _on_disk(form) as files:
         result = import_store.add(workspace, actor, search_id, files, form)

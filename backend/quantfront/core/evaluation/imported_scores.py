@@ -1,8 +1,10 @@
 """Scores from evaluations that were run elsewhere, and the settings that they were run with."""
 
+import json
 import re
 from dataclasses import dataclass, field
 
+import numpy as np
 from pydantic import Field
 
 from quantfront.core.base import Finding, Frozen, absent
@@ -36,10 +38,21 @@ PROTOCOL_FIELDS = (
     "backend",
     "kv_cache_dtype",
 )
+# Where lm-eval, and the harnesses that NeMo Evaluator runs, state the answers for each question.
+_REPEATS = (("sampling", "repeats"), ("extra", "n_samples"), ("extra", "num_repeats"))
 DEFAULT_TOKEN_CAP = 256  # lm-eval's default for `max_gen_toks`
 SHARED_CACHE = "response_cache"
 # What a user may allow to differ between two runs.
 ALLOWABLE = (*PROTOCOL_FIELDS, "chat_template_kwargs", "repeats", "extra", "payload", SHARED_CACHE)
+
+
+def settings_in(stated: str) -> dict[str, str]:
+    """The single settings in a protocol field that holds several, such as `sampling`. Else {}."""
+    try:
+        found = json.loads(stated) if stated[:1] == "{" else {}
+    except (ValueError, RecursionError):
+        return {}
+    return {key: each if isinstance(each, str) else json.dumps(each) for key, each in found.items()}
 
 
 class ImportedScore(Frozen):
@@ -129,6 +142,18 @@ class Side:
     def scores(self) -> Scores | None:
         """The per-item scores of the metric that decides, if the run has usable samples."""
         return self.by_metric.get(self.reading.metric.label)
+
+    @property
+    def repeats(self) -> int:
+        """How many answers each question has, by the samples or by the run's settings."""
+        counts = [self.reading.repeats]
+        if self.scores and len(self.scores.ids):
+            counts.append(int(np.unique(self.scores.ids, return_counts=True)[1].min()))
+        for group, name in _REPEATS:
+            stated = settings_in(self.reading.protocol.get(group, "")).get(name, "")
+            if re.fullmatch(r"[0-9]{1,9}", stated):
+                counts.append(int(stated))
+        return max(counts)
 
     @property
     def reading(self) -> ImportedScore:

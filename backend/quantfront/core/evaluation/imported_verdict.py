@@ -5,8 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from pydantic import Field
 
-from quantfront.core.base import Finding, Frozen, errors_in, warning
+from quantfront.core.base import Finding, Frozen, absent, errors_in, warning
 from quantfront.core.evaluation import intervals
 from quantfront.core.evaluation.assessment import explain, judge_pairs
 from quantfront.core.evaluation.benchmark import (
@@ -21,6 +22,7 @@ from quantfront.core.evaluation.comparability import (
     differing,
     faults,
     share_a_cache,
+    unrecorded,
     unverified_fields,
 )
 from quantfront.core.evaluation.comparison import Comparison, describe_drop
@@ -68,6 +70,30 @@ class ImportedVerdict(Frozen):
     results: tuple[BenchmarkResult, ...] = ()
     findings: tuple[Finding, ...] = ()
     unverified: tuple[str, ...] = ()
+    # The settings that a stored verdict was reached by. Null in those from before revision 0006.
+    policy: ImportPolicy | None = Field(default=None, exclude_if=absent(None))
+
+    @property
+    def allowed(self) -> tuple[str, ...]:
+        """The settings that the importer allowed to differ between the two runs."""
+        if self.policy:
+            return self.policy.allowed
+        # A setting that differed is listed as unverified only if it was allowed. A shared cache is
+        # always listed, and leaves a pass standing only if it was allowed.
+        return tuple(f for f in self.unverified if f != SHARED_CACHE or self.verdict == "pass")
+
+    def is_outdated(self, limit: float, now: ImportPolicy) -> bool:
+        """Whether the limit, the rule or the share of the error rate has changed since."""
+        if any(result.limit_pp != limit for result in self.results):
+            return True
+        if then := self.policy:
+            is_wider = now.rule == "certified" and now.finalists > then.finalists
+            return is_wider or (then.rule, then.length_limit) != (now.rule, now.length_limit)
+        return any(
+            bool(result.certified_pp) != (now.rule == "certified")
+            or (result.verbosity and now.length_limit != DEFAULT_LENGTH_LIMIT)
+            for result in self.results
+        )
 
 
 def match(
@@ -78,6 +104,10 @@ def match(
     findings = [*baseline.report.findings, *candidate.report.findings]
     findings += faults(benchmark, baseline, candidate, policy.allowed)
     unverified = unverified_fields(before, after)
+    if not before.is_from_a_table:
+        unverified += unrecorded(benchmark, before)
+    if benchmark.repeats > 1 and (before.is_from_a_table or after.is_from_a_table):
+        unverified += ("repeats",)
     if errors := errors_in(tuple(findings)):
         return ImportedVerdict(
             verdict="incomparable", reason=errors[0].message, findings=tuple(findings)
@@ -89,12 +119,17 @@ def match(
     if verbosity and pairs and baseline.scores and candidate.scores:
         interval = growth(baseline.scores.lengths, candidate.scores.lengths, pairs.groups)
         verbosity = verbosity.judged(interval, policy.length_limit)
-    results = [_judge(benchmark, policy, before, after, pairs).with_verbosity(verbosity)]
+    judged = _judge(benchmark, policy, before, after, pairs).but(repeats=candidate.repeats)
+    results = [judged.with_verbosity(verbosity)]
     objections = []  # reasons why a pass cannot stand
     if message := _partial_run(benchmark, after) or _partial_run(benchmark, before):
         findings.append(
             warning("partial-run", message, "Score all items, or lower the benchmark's `items`.")
         )
+        objections.append(message)
+    elif message := _few_repeats(benchmark, candidate) or _few_repeats(benchmark, baseline):
+        fix = "Run all of them, or lower the benchmark's `repeats`."
+        findings.append(warning("partial-run", message, fix))
         objections.append(message)
     incomplete = _incomplete_answers(benchmark, policy, baseline, candidate)
     incomplete = replace(incomplete, is_imprecise=results[0].imprecise)
@@ -147,7 +182,7 @@ def match(
     return ImportedVerdict(
         verdict=worst.verdict,
         reason=explain(worst),
-        results=tuple(results),
+        results=tuple(result.but(imported=True) for result in results),
         findings=tuple(findings),
         unverified=unverified,
     )
@@ -205,7 +240,7 @@ def _judge(
 ) -> BenchmarkResult:
     """Judge one metric from a single round, since an imported run cannot be rerun."""
     from_the_run = {"metric": before.metric, "chance": before.chance, "available": 0, "task": None}
-    benchmark = benchmark.model_copy(update=from_the_run)
+    benchmark = benchmark.model_copy(update=from_the_run | {"stages": 1, "holds_out": False})
     one_round = VerdictPolicy(rule=policy.rule, reruns=0, finalists=policy.finalists)
     if pairs:
         result = judge_pairs(benchmark, one_round, ["first"], [pairs])
@@ -218,12 +253,14 @@ def _judge(
     # because `incomparable` would outrank a failure on another benchmark.
     if weak_baseline(benchmark, result):
         return result.withheld(result.reason)
-    is_tiny = result.n is not None and result.n < MIN_ITEMS
+    questions = result.questions or result.n
+    is_tiny = questions is not None and questions < MIN_ITEMS
     is_too_wide = result.imprecise and policy.rule == "measured"
     if result.verdict not in ("pass", "fail") and not is_too_wide:
         return result
-    if result.close and is_tiny:
-        remark = f"{result.n} items are too few to decide."
+    # Repeats narrow an interval, but say nothing of the questions that were not asked.
+    if is_tiny and (result.close or (result.questions and result.verdict == "pass")):
+        remark = f"{questions} items are too few to decide."
     elif not result.close or policy.decides_close_calls:
         return result
     elif result.interval_pp is None:
@@ -250,6 +287,13 @@ def _partial_run(benchmark: Benchmark, reading: ImportedScore) -> str | None:
         return None
     shown = f"{cap:,.0f}" if cap >= 1 else f"{100 * cap:g}% of the"
     return f"The run was limited to {shown} items of {name}, so it may be partial."
+
+
+def _few_repeats(benchmark: Benchmark, side: Side) -> str | None:
+    """Say that a tool's run has fewer answers to each question than the spec asks for."""
+    if side.repeats >= benchmark.repeats or side.reading.is_from_a_table:
+        return None
+    return f"Only {side.repeats} of the {benchmark.repeats} repeats of {benchmark.name} were run."
 
 
 def _uncounted_cut_offs(benchmark: Benchmark, baseline: Side) -> str | None:

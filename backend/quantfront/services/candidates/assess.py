@@ -1,4 +1,4 @@
-"""Give a candidate its verdict, from all the rounds that were scored on its current checkpoint."""
+"""Give a candidate its verdict, from all that was scored or imported for its current checkpoint."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -12,6 +12,7 @@ from quantfront.core.evaluation.assessment import NOT_FINITE, assess, prevailing
 from quantfront.core.evaluation.outcomes import Purpose, Round
 from quantfront.core.evaluation.serving import ScoredRound
 from quantfront.core.evaluation.verdict import Assessment
+from quantfront.services.imports import joined, rejudge, reports
 from quantfront.store.artifacts.store import Artifacts
 from quantfront.store.models import CandidateRow, RoundRow, SearchRow, ServingRow
 
@@ -45,7 +46,10 @@ def reassess(
             served.append((judged(_rounds_of(decisive)).model_copy(update=basis), True))
         if len(decisive) < len(check):
             served.append((judged(_rounds_of(check)).model_copy(update=basis), False))
-    candidate.assessment = None if candidate.gate_errors else prevailing(simulated, served)
+    own = None if candidate.gate_errors else prevailing(simulated, served)
+    held = reports.by_benchmark(session, candidate)
+    matches = rejudge.present_matches(artifacts, target, policy, held)
+    candidate.assessment = joined.with_imports(target, candidate, own, held, matches)
     candidate.evidence_version = digest(
         candidate.evidence_version, candidate.checkpoint, candidate.assessment
     )

@@ -2,17 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import PurePath
 
-from quantfront.core.base import Finding, warning
+from quantfront.core.base import Finding, digest, warning
 from quantfront.core.evaluation import baseline_rows, imported_verdict
 from quantfront.core.evaluation.benchmark import Benchmark
+from quantfront.core.evaluation.imported_checkpoints import OwnCheckpoint
 from quantfront.core.evaluation.imported_scores import ImportedReport, Side
 from quantfront.core.evaluation.imported_verdict import ImportedVerdict, ImportPolicy
 from quantfront.core.evaluation.outcomes import ChunkRef, Item
-from quantfront.core.evaluation.paired import Scores
 from quantfront.core.quantization.releases import ReleaseFormat
 from quantfront.core.search.spec import ModelSource, Target
 from quantfront.interop.errors import FormatError
@@ -23,6 +23,8 @@ from quantfront.redaction import redact
 from quantfront.schemas import ImportOptions
 from quantfront.services.errors import Conflict
 from quantfront.services.imports.comparisons import ResultFiles
+from quantfront.services.imports.own_checkpoints import checkpoint_of, must_not_be_ours
+from quantfront.services.imports.reports import load_side
 from quantfront.services.imports.table_baselines import NOT_COMPARABLE, TableCheck, check_table
 from quantfront.services.validation import printable
 from quantfront.store.artifacts.store import Artifacts
@@ -39,6 +41,12 @@ class PreparedCandidate:
     location: str | None
     figures: dict[str, float]
     reports: dict[str, tuple[ImportedReport, ImportedVerdict]]  # by benchmark
+    joins: OwnCheckpoint | None = None  # the search's own checkpoint that the results are of
+
+    @property
+    def identity(self) -> str:
+        """Equal for two imports of one candidate."""
+        return self.joins.digest if self.joins else digest("imported", self.name.casefold())
 
 
 @dataclass(frozen=True)
@@ -61,16 +69,20 @@ def prepare_import(
     candidates: int = 0,
     passes: Sequence[PreparedCandidate] = (),
     released: Sequence[ReleaseFormat] = (),
+    own: Sequence[OwnCheckpoint] = (),
 ) -> PreparedImport:
     """Read the files of an import, and judge each candidate in them against the baseline.
 
     `stored` holds the baseline's reports from earlier imports, and `candidates` is how many
     candidates the search has. `passes` are the imported candidates that pass so far. They are
     judged again if this import adds to the baseline, and may lose their pass. `released` are the
-    baseline's formats, if it is a quantized release.
+    baseline's formats, if it is a quantized release. A run of one of the search's `own` checkpoints
+    joins that candidate.
     """
     if not (files.baseline or files.candidate):
         raise FormatError("Give a candidate's results, the baseline's, or both.")
+    if options.candidate_id and not files.candidate:
+        raise FormatError("A candidate is named, but only the baseline's results are given.")
     runs = read_runs(files.candidate, options.scale) if files.candidate else []
     baseline = files.baseline_run(options) if files.baseline else None
     is_table = bool(runs) and runs[0].is_row
@@ -81,7 +93,9 @@ def prepare_import(
                 "give the baseline's result files instead."
             )
         baseline = choose_run(runs, options.baseline_name, "baseline")
-    reader = _Reader(artifacts, source, target, files, options, released)
+    if baseline:
+        must_not_be_ours(baseline, own)
+    reader = _Reader(artifacts, source, target, files, options, released, own)
     sides = reader.baseline_sides(baseline, stored)
     findings = [finding for run in [*runs, baseline] if run for finding in run.findings]
     figures = baseline.figures if baseline else {}
@@ -96,11 +110,13 @@ def prepare_import(
             raise _named_like(baseline)
     if len(runs) > _MOST_AT_ONCE:
         raise FormatError(f"An import holds {_MOST_AT_ONCE} candidates at most.")
-    if len(runs) > 1 and (options.checkpoint or options.figures):
+    if len(runs) > 1 and (options.checkpoint or options.figures or options.candidate_id):
         raise FormatError(
             "A checkpoint or a cost figure belongs to one of the table's candidates. Give its "
             "name, so that only that row is imported."
         )
+    if options.candidate_id and not runs:
+        raise FormatError("The table has only the baseline's row. Give the candidate's name.")
     policy = ImportPolicy(
         rule=target.rule,
         finalists=target.verdict_policy.among(candidates + len(runs)).finalists,
@@ -110,11 +126,11 @@ def prepare_import(
     )
     entries = [reader.entry(choose_run([run], None, "candidate"), sides, policy) for run in runs]
     renewed = {name: side for name, side in sides.items() if side.report != stored.get(name)}
-    names = {entry.name.casefold() for entry in entries}
-    others = (each for each in passes if each.name.casefold() not in names)
+    given = {entry.identity for entry in entries if not entry.joins}
+    others = (each for each in passes if each.identity not in given)
     entries += filter(None, (reader.withdrawn(each, renewed, policy) for each in others))
     for run in runs:
-        findings += unjudged(run, (benchmark.name for benchmark in target.benchmarks))
+        findings += unjudged(run, (benchmark.name for benchmark in target.all_benchmarks))
     if len(entries) == 1:
         findings += [each for _, match in entries[0].reports.values() for each in match.findings]
     if not runs:  # only the baseline is imported, so the figures that were given are its own
@@ -155,12 +171,13 @@ class _Reader:
     files: ResultFiles
     options: ImportOptions
     released: Sequence[ReleaseFormat]
+    own: Sequence[OwnCheckpoint]
 
     def baseline_sides(self, run: Run | None, stored: dict[str, ImportedReport]) -> dict[str, Side]:
         """The baseline's scores by benchmark: as stored, unless the imported run adds more."""
         sides = {}
         if run:
-            for benchmark in self.target.benchmarks:
+            for benchmark in self.target.all_benchmarks:
                 recorder = _ItemRecorder(self.artifacts)
                 if side := self.files.baseline_side(run, benchmark, recorder):
                     sides[benchmark.name] = recorder.attach(side)
@@ -168,7 +185,7 @@ class _Reader:
                 raise self._unrelated(run)
         for name, report in stored.items():
             if not (run and name in sides and _replaces(run.name, sides[name].report, report)):
-                sides[name] = self._side(report)
+                sides[name] = load_side(self.artifacts, report)
         return sides
 
     def check(self, rows: list[Run], given: Run | None, baseline: dict[str, Side]) -> TableCheck:
@@ -180,7 +197,7 @@ class _Reader:
             return TableCheck([given])
         leads = [
             (baseline[b.name].reading, b.limit)
-            for b in self.target.benchmarks
+            for b in self.target.all_benchmarks
             if b.name in baseline
         ]
         models = [self.source.name, *(reading.model for reading, _ in leads)]
@@ -195,11 +212,12 @@ class _Reader:
     def entry(self, run: Run, baseline: dict[str, Side], policy: ImportPolicy) -> PreparedCandidate:
         """Compare one candidate's imported scores with the baseline's, on each benchmark."""
         reports = {}
-        for benchmark in self.target.benchmarks:
+        joins = checkpoint_of(run, self.options, self.own)
+        for benchmark in self.target.all_benchmarks:
             recorder = _ItemRecorder(self.artifacts)
             if before := baseline.get(benchmark.name):
                 if after := self.files.candidate_side(run, before.reading, recorder):
-                    after = recorder.attach(after)
+                    after = recorder.attach(after, joins.digest if joins else "")
                     match = self._match(benchmark, policy, before, after)
                     reports[benchmark.name] = after.report, match
             elif self.files.baseline_side(run, benchmark):
@@ -209,12 +227,15 @@ class _Reader:
                 )
         if not reports:
             raise self._unrelated(run)
+        figures = run.figures | self.options.figures
+        if joins:
+            return PreparedCandidate(joins.name, None, figures, reports, joins)
         model = next((each.model for each in run.readings if each.model), None)
         location = self.options.checkpoint or model
         return PreparedCandidate(
             printable(redact(self.options.name or run.name)),
             printable(redact(location), 1000) if location else None,
-            run.figures | self.options.figures,
+            figures,
             reports,
         )
 
@@ -227,23 +248,23 @@ class _Reader:
         samples arrive and show empty answers.
         """
         reports = {}
-        for benchmark in self.target.benchmarks:
+        for benchmark in self.target.all_benchmarks:
             if benchmark.name in baseline and benchmark.name in earlier.reports:
-                report, _ = earlier.reports[benchmark.name]
-                match = self._match(benchmark, policy, baseline[benchmark.name], self._side(report))
+                report, was = earlier.reports[benchmark.name]
+                side = load_side(self.artifacts, report)
+                allowed = (*policy.allowed, *was.allowed)
+                lenient = policy.model_copy(update={"allowed": tuple(dict.fromkeys(allowed))})
+                match = self._match(benchmark, lenient, baseline[benchmark.name], side)
                 if match.verdict != "pass":
                     reports[benchmark.name] = report, match
-        return PreparedCandidate(earlier.name, None, {}, reports) if reports else None
-
-    def _side(self, report: ImportedReport) -> Side:
-        items = {label: self.artifacts.items(refs) for label, refs in report.chunks.items()}
-        return Side(report, {label: Scores.of(each).sorted() for label, each in items.items()})
+        return replace(earlier, reports=reports) if reports else None
 
     def _match(
         self, benchmark: Benchmark, policy: ImportPolicy, before: Side, after: Side
     ) -> ImportedVerdict:
         """Judge one benchmark, and refuse results that seem to be duplicated or swapped."""
         match = imported_verdict.match(benchmark, policy, before, after)
+        match = match.model_copy(update={"policy": policy})
         ours, old, new = (
             PurePath(name).name.casefold()
             for name in (self.source.name, before.reading.model, after.reading.model)
@@ -263,7 +284,7 @@ class _Reader:
         return match.model_copy(update={"unverified": (*match.unverified, "baseline's model")})
 
     def _unrelated(self, run: Run) -> FormatError:
-        wanted = ", ".join(benchmark.name for benchmark in self.target.benchmarks)
+        wanted = ", ".join(benchmark.name for benchmark in self.target.all_benchmarks)
         return FormatError(
             f"{run.name} is scored on none of this search's benchmarks ({wanted}), only on: "
             f"{', '.join(main_tasks(run)):.400}."
@@ -299,7 +320,8 @@ class _ItemRecorder:
             self._chunks[metric].append(self._artifacts.save_items(chunk))
             yield from chunk
 
-    def attach(self, side: Side) -> Side:
-        """Return one run's scores with references to its stored per-item scores."""
+    def attach(self, side: Side, checkpoint: str = "") -> Side:
+        """Return one run's scores with references to its stored items, and to its checkpoint."""
         chunks = {metric: tuple(self._chunks[metric]) for metric in side.by_metric}
-        return Side(side.report.model_copy(update={"chunks": chunks}), side.by_metric)
+        report = side.report.model_copy(update={"chunks": chunks, "checkpoint": checkpoint})
+        return Side(report, side.by_metric)

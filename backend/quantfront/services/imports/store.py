@@ -2,29 +2,34 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from quantfront import schemas
-from quantfront.core.base import digest, warning
-from quantfront.core.evaluation import baseline_rows, imported_verdict
+from quantfront.core.base import Finding, digest, warning
+from quantfront.core.evaluation import baseline_rows
 from quantfront.core.evaluation.comparability import differences
+from quantfront.core.evaluation.imported_join import JudgedRun, beside_ours
 from quantfront.core.evaluation.imported_scores import ImportedReport, ImportedScore
+from quantfront.core.evaluation.imported_verdict import ImportedVerdict
 from quantfront.core.evaluation.verdict import severity
 from quantfront.schemas import ImportOptions
 from quantfront.services import events
 from quantfront.services.actors import Actor
 from quantfront.services.errors import Conflict
-from quantfront.services.imports import track_mode
+from quantfront.services.imports import joined, rejudge, reports, track_mode
 from quantfront.services.imports.comparisons import ResultFiles
-from quantfront.services.imports.prepare import PreparedCandidate, PreparedImport, prepare_import
+from quantfront.services.imports.own_checkpoints import checkpoints_of
+from quantfront.services.imports.prepare import (
+    PreparedCandidate,
+    PreparedImport,
+    prepare_import,
+)
+from quantfront.services.imports.reports import latest_reports as latest_reports
 from quantfront.services.searches import controls, loop
 from quantfront.services.validation import printable
 from quantfront.services.workspace import Workspace, find, lock_search
 from quantfront.store.models import CandidateRow, ReportRow, SearchRow
 from quantfront.store.portfolio import Portfolio
-
-_NEVER_SEEN = "checkpoint"  # always unverified, since an import's weights are never inspected
 
 
 def add(
@@ -37,17 +42,36 @@ def add(
     with workspace.db.read() as session:
         search = find(session, SearchRow, search_id)
         baseline = _baseline_row(portfolio := Portfolio(session, search))
-        stored = {name: row.report for name, row in latest_reports(session, baseline).items()}
-        has_baseline = files.baseline or options.baseline_name
-        passes = list(_passes(session, portfolio)) if has_baseline else []
+        stored = {name: row.report for name, row in reports.by_benchmark(session, baseline).items()}
+        held = reports.of_search(session, search_id)
         released = search.structure.release_formats if search.structure else []
-    others = len(portfolio.candidates) - 1
+    others, own = len(portfolio.candidates) - 1, checkpoints_of(portfolio)
     artifacts = workspace.artifacts.for_preview() if options.preview else workspace.artifacts
+    source, target = search.source, search.target
+    policy = target.verdict_policy.among(others)
+    matches = {
+        key: rejudge.present_matches(artifacts, target, policy, rows) for key, rows in held.items()
+    }
+    has_baseline = files.baseline or options.baseline_name
+    passes = list(_passes(portfolio, held, matches)) if has_baseline else []
     prepared = prepare_import(
-        artifacts, search.source, search.target, files, options, stored, others, passes, released
+        artifacts, source, target, files, options, stored, others, passes, released, own
     )
     with workspace.db.write() as session:
-        done = store(session, actor, lock_search(session, search_id), prepared)
+        search = lock_search(session, search_id)
+        now = search.target
+        if (now.all_benchmarks, now.verdict_policy) != (
+            target.all_benchmarks,
+            target.verdict_policy,
+        ):
+            raise Conflict(
+                f"Search {search_id} was amended while the results were read. Import them again."
+            )
+        for key, found in matches.items():
+            for name, match in found.items():
+                if match is not held[key][name].match:
+                    session.get_one(ReportRow, held[key][name].id).match = match
+        done = store(session, actor, search, prepared)
         if not options.preview:
             return done
         session.rollback()
@@ -67,8 +91,9 @@ def store(
     portfolio = Portfolio(session, search)
     baseline = _baseline_row(portfolio)
     by_identity = {row.identity: row for row in portfolio.candidates.values()}
-    controls.must_hold(len(by_identity.keys() | set(map(_identity, prepared.entries))))
-    held = latest_reports(session, baseline)
+    separate = {entry.identity for entry in prepared.entries if not entry.joins}
+    controls.must_hold(len(by_identity.keys() | separate))
+    held = reports.by_benchmark(session, baseline)
     fresh = {n: r for n, r in prepared.baseline.items() if n not in held or held[n].report != r}
     for name in fresh.keys() & held.keys():
         if not fresh[name].has_readings_of(held[name].report):
@@ -83,18 +108,23 @@ def store(
         changes = _changes(baseline, prepared.baseline_figures, None)
         _record_changes(session, actor, baseline, changes)
         baseline.reported = baseline.reported | prepared.baseline_figures
-        reports = {name: row.report for name, row in held.items()} | fresh
-        baseline.assessment = track_mode.baseline_assessment(search.target, reports)
+    joined.refresh(session, search.target, baseline)
     if fresh:
         message = f"The baseline, on {', '.join(fresh)}."
         events.emit(session, search.id, "candidate.imported", message, author=actor.name)
-    outcomes = [
-        _store_entry(session, actor, search, by_identity, prepared, each)
-        for each in prepared.entries
-    ]
-    loop.advance(session, search)
-    promoted = next((each for each in outcomes if each.candidate_id == portfolio.promoted_id), None)
+    outcomes: dict[int | None, schemas.ImportedCandidate] = {}
     findings = prepared.findings
+    for entry in prepared.entries:
+        if entry.joins:
+            outcome, left_out = _join_entry(session, actor, portfolio, prepared, entry)
+            findings += left_out
+        else:
+            outcome = _store_entry(session, actor, portfolio, by_identity, prepared, entry)
+        # A checkpoint has a second entry if the baseline's new results withdraw an earlier pass.
+        outcome.repeat &= outcomes.get(outcome.candidate_id, outcome).repeat
+        outcomes[outcome.candidate_id] = outcome
+    loop.advance(session, search)
+    promoted = outcomes.get(portfolio.promoted_id)
     if promoted and promoted.changes:
         message = (
             f"{promoted.name} is promoted. Its promotion keeps the earlier figures and location."
@@ -104,29 +134,61 @@ def store(
         baseline=list(fresh),
         baseline_figures=baseline.reported,
         baseline_changes=changes,
-        candidates=outcomes,
+        candidates=list(outcomes.values()),
         findings=findings,
     )
 
 
-def _identity(entry: PreparedCandidate) -> str:
-    return digest("imported", entry.name.casefold())
+def _join_entry(
+    session: Session,
+    actor: Actor,
+    portfolio: Portfolio,
+    prepared: PreparedImport,
+    entry: PreparedCandidate,
+) -> tuple[schemas.ImportedCandidate, tuple[Finding, ...]]:
+    """Add results to one of the search's own candidates, and warn of any that were left out."""
+    assert entry.joins
+    row = portfolio.candidates[entry.joins.candidate_id]
+    if not row.assessment:
+        raise Conflict(
+            f"#{row.id}, {row.name}, has no verdict for these results to join. Import them once "
+            "it has passed its gates and has been scored here."
+        )
+    runs = {
+        name: JudgedRun(report, prepared.baseline[name], match)
+        for name, (report, match) in entry.reports.items()
+    }
+    taken, refused = joined.add_runs(session, portfolio, row, runs)
+    left_out: tuple[Finding, ...] = ()
+    if refused:
+        message = (
+            f"The checkpoint of #{row.id} has been judged on {', '.join(refused)} by another run. "
+            "That run stands, or runs could be imported until one passes."
+        )
+        if not taken:
+            raise Conflict(message)
+        left_out = (warning("judged-before", message, "Leave that benchmark out."),)
+    changes = _changes(row, entry.figures, None)
+    row.reported = row.reported | entry.figures
+    if taken:
+        row.evidence_version = digest(row.evidence_version, taken)
+    return _announce(session, actor, portfolio, row, bool(taken), changes), left_out
 
 
 def _store_entry(
     session: Session,
     actor: Actor,
-    search: SearchRow,
+    portfolio: Portfolio,
     by_identity: dict[str, CandidateRow],
     prepared: PreparedImport,
     entry: PreparedCandidate,
 ) -> schemas.ImportedCandidate:
     """Add or update one imported candidate, and recompute its verdict over all benchmarks."""
-    identity = _identity(entry)
+    search, identity = portfolio.search, entry.identity
     if not (row := by_identity.get(identity)):
         row = track_mode.add_row(session, search, identity, entry.name, "imported", actor.name)
         by_identity[identity] = row
-    history, evidence = _history(session, row), row.evidence_version
+    history, evidence = reports.history(session, row), row.evidence_version
     held = {each.benchmark: each for each in history}
     if row.location and entry.location not in (None, row.location):
         raise Conflict(
@@ -155,17 +217,26 @@ def _store_entry(
             session.add(new)
             held[name] = new
             row.evidence_version = digest(row.evidence_version, report, match)
-    matches = [
-        (held[b.name].match if b.name in held else None) or imported_verdict.unscored(b.name)
-        for b in search.target.benchmarks
-    ]
-    found = imported_verdict.combine(matches)
-    row.assessment = found.model_copy(update={"unverified": (_NEVER_SEEN, *found.unverified)})
-    if row.evidence_version != evidence:
+    joined.refresh(session, search.target, row)
+    return _announce(session, actor, portfolio, row, row.evidence_version != evidence, changes)
+
+
+def _announce(
+    session: Session,
+    actor: Actor,
+    portfolio: Portfolio,
+    row: CandidateRow,
+    has_new_scores: bool,
+    changes: tuple[str, ...],
+) -> schemas.ImportedCandidate:
+    """Log what an import did to a candidate, and describe that for the answer."""
+    found = row.assessment
+    assert found
+    if has_new_scores:
         message = printable(f"{row.name}: {found.verdict}. {found.reason}", 2000)
         events.emit(
             session,
-            search.id,
+            row.search_id,
             "candidate.imported",
             message,
             author=actor.name,
@@ -175,13 +246,14 @@ def _store_entry(
     return schemas.ImportedCandidate(
         candidate_id=row.id,
         name=row.name,
-        repeat=row.evidence_version == evidence,
+        joined=row.kind != "imported",
+        repeat=not (has_new_scores or changes),
         verdict=found.verdict,
         reason=found.reason,
         benchmarks=found.benchmarks,
-        unverified=row.assessment.unverified,
+        unverified=found.unverified,
         figures=row.reported,
-        cost=search.target.wholly_reported(row.reported),
+        cost=portfolio.cost(row),
         checkpoint_path=row.location,
         changes=changes,
     )
@@ -263,10 +335,9 @@ def _must_keep_verdicts(
     is_same = not old.model and new.agrees_with(old) and not differences(old.protocol, new.protocol)
     shift = -baseline_rows.drop(old, new)
     for row in portfolio.candidates.values():
-        results = (
-            row.assessment.benchmarks if row.selection == "imported" and row.assessment else ()
-        )
-        for result in (each for each in results if each.name == benchmark):
+        results = row.assessment.benchmarks if row.assessment and row.verdict else ()
+        imported = (each for each in results if each.imported or row.kind == "imported")
+        for result in (r for r in imported if r.name in (benchmark, beside_ours(benchmark))):
             was_under = result.drop_pp < result.limit_pp
             if not is_same or was_under != (result.drop_pp + shift < result.limit_pp):
                 raise Conflict(
@@ -275,20 +346,26 @@ def _must_keep_verdicts(
                 )
 
 
-def _passes(session: Session, portfolio: Portfolio) -> Iterator[PreparedCandidate]:
-    """Yield each imported candidate with the benchmarks that it passes."""
-    query = select(ReportRow).where(ReportRow.candidate_id.in_(portfolio.candidates))
-    latest: dict[int, dict[str, ReportRow]] = {}
-    for each in session.scalars(query.order_by(ReportRow.id)):
-        latest.setdefault(each.candidate_id, {})[each.benchmark] = each
-    for candidate_id, rows in latest.items():
-        reports = {
-            name: (row.report, row.match)
-            for name, row in rows.items()
-            if row.match and row.match.verdict == "pass"
+def _passes(
+    portfolio: Portfolio,
+    held: Mapping[int | str, Mapping[str, ReportRow]],
+    matches: Mapping[int | str, Mapping[str, ImportedVerdict]],
+) -> Iterator[PreparedCandidate]:
+    """Yield each candidate that has imported results, with the benchmarks that those pass."""
+    rows = portfolio.candidates
+    own = {
+        each.digest: each for each in checkpoints_of(portfolio) if rows[each.candidate_id].verdict
+    }
+    for key, found in matches.items():
+        passed = {
+            name: (held[key][name].report, match)
+            for name, match in found.items()
+            if match.verdict == "pass"
         }
-        if reports:
-            yield PreparedCandidate(portfolio.candidates[candidate_id].name, None, {}, reports)
+        if passed and isinstance(key, int):
+            yield PreparedCandidate(rows[key].name, None, {}, passed)
+        elif passed and (joins := own.get(str(key))):
+            yield PreparedCandidate(joins.name, None, {}, passed, joins)
 
 
 def _baseline_row(portfolio: Portfolio) -> CandidateRow:
@@ -299,13 +376,3 @@ def _baseline_row(portfolio: Portfolio) -> CandidateRow:
             "after its first job has finished."
         )
     return next(iter(portfolio.candidates.values()))
-
-
-def latest_reports(session: Session, row: CandidateRow) -> dict[str, ReportRow]:
-    """A candidate's most recent imported report on each benchmark."""
-    return {each.benchmark: each for each in _history(session, row)}
-
-
-def _history(session: Session, row: CandidateRow) -> Sequence[ReportRow]:
-    query = select(ReportRow).filter_by(candidate_id=row.id).order_by(ReportRow.id)
-    return session.scalars(query).all()

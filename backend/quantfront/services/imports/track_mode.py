@@ -50,7 +50,7 @@ def baseline_assessment(target: Target, reports: Mapping[str, ImportedReport]) -
     """Compare the imported baseline with itself, to get its scores in the form of a result."""
     policy = imported_verdict.ImportPolicy(rule="measured", decides_close_calls=True)
     results: list[BenchmarkResult] = []
-    for benchmark in target.benchmarks:
+    for benchmark in target.all_benchmarks:
         if report := reports.get(benchmark.name):
             side = Side(report.without_cache())
             results += imported_verdict.match(benchmark, policy, side, side).results
