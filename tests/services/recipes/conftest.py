@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from quantfront.core.jobs import messages
+from quantfront.interop.data.text import built_in_passages
+from quantfront.services import inputs
 from quantfront.services.jobs import claims, slots
 from quantfront.store.models import CandidateRow
 from tests.support import build
@@ -128,7 +130,14 @@ class Team:
 
 
 @pytest.fixture
-def team(client, workspace, spec):
+def team(client, workspace, spec, monkeypatch):
+    """Its `python-docs` is short, as every search compares its text with the benchmarks'."""
+    few = built_in_passages("python-docs")[:100]
+    monkeypatch.setattr(
+        inputs,
+        "built_in_passages",
+        lambda name: few if name == "python-docs" else built_in_passages(name),
+    )
     return Team(client, workspace, spec)
 
 

@@ -57,7 +57,7 @@ def test_only_the_recipe_is_built_on_text_that_the_fine_tune_writes(team, first)
     assert team.post(APPLY, body, headers={"Idempotency-Key": "k"})["id"] == search["id"]
 
 
-@pytest.mark.parametrize("kind", ["amount", "data", "task"])
+@pytest.mark.parametrize("kind", ["amount", "data", pytest.param("task", marks=pytest.mark.slow)])
 def test_on_its_own_model_it_is_the_same_recipe(team, first, chats, kind):
     changes = {
         "amount": {"calibration": {"samples": 40, "length": 64, "seed": 2}},

@@ -54,12 +54,13 @@ def test_the_guide_repeats_a_winner(
         run(*("2" if word == "5" else word for word in shlex.split(line)))
 
     assert yaml.safe_load(Path("winner.yaml").read_text())["groups"]
-    (won, formats), (applied, same), (from_file, _) = row(2), row(4), row(6)
+    (won, formats), (applied, same) = row(2), row(4)
     assert (applied.verdict, same) == ("pass", formats)
     assert applied.setup.calibration.seed == 1
     assert applied.setup.calibration.text != won.setup.calibration.text
-    assert from_file.checkpoint.digest == applied.checkpoint.digest != won.checkpoint.digest
+    assert applied.checkpoint.digest != won.checkpoint.digest
 
+    # The spec found the search that `apply` had started, and the file was its candidate again.
     again = json.loads(run("apply", 2, pinned_model, "--json"))
-    assert [each["id"] for each in again["candidates"]] == [7, 8]
-    assert row(8)[0].checkpoint.digest == won.checkpoint.digest
+    assert [each["id"] for each in again["candidates"]] == [5, 6]
+    assert row(6)[0].checkpoint.digest == won.checkpoint.digest

@@ -52,7 +52,11 @@ def test_formats_and_algorithms_are_saved_exactly(team):
     assert "sensitivity" not in team.worker.kinds
 
 
-@pytest.mark.parametrize("task", [[], [{"name": "arc_easy", "items": 2000}]], ids=["text", "task"])
+@pytest.mark.parametrize(
+    "task",
+    [[], pytest.param([{"name": "arc_easy", "items": 2000}], marks=pytest.mark.slow)],
+    ids=["text", "task"],
+)
 def test_calibration_is_saved_exactly(team, chats, task):
     benchmarks = [*team.spec["benchmarks"], *task]
     own = [
@@ -90,6 +94,7 @@ def test_a_searchs_own_data_goes_with_the_recipe(team, chats):
     assert_repeats(team, search, [given(search)[0]["id"]])
 
 
+@pytest.mark.slow
 def test_another_server_reads_the_data_by_name(team, chats):
     team.search(most=1, recipes=[GPTQ], calibration={"data": [chats, "python-code"]})
     recipe = team.saved(2)["recipe"]
@@ -103,6 +108,7 @@ def test_another_server_reads_the_data_by_name(team, chats):
     assert team.row(again["id"]).identity == team.row(2).identity
 
 
+@pytest.mark.slow
 def test_stored_text_that_a_new_benchmark_scores_is_left_out(team):
     team.search(most=1, recipes=[GPTQ | {"calibration": {"data": "python-code"}}])
     team.post("searches/1/cancel")
