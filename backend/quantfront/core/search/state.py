@@ -44,6 +44,7 @@ class CandidateState:
     busy: bool = False  # a job of its own is queued or running
     halted: bool = False  # its last job failed or was cancelled
     rejected: bool = False
+    built: bool = False  # it has, or had, a checkpoint
     pruned: bool = False  # its checkpoint's files were deleted
     blocked: bool = False  # its checkpoint failed a gate, such as the generation smoke test
     screen: Screen | None = None
@@ -354,8 +355,8 @@ class PlannerInput:
         return is_cheaper and not self.entry(recipe) and not self.errors(recipe)
 
     def _is_passed_over(self, entry: CandidateState) -> bool:
-        """True if a candidate waits for a turn that a cheaper pass has made needless."""
-        is_waiting = entry.stage == "waiting" and not entry.exempt
+        """True if a candidate waits for a build that a cheaper pass has made needless."""
+        is_waiting = entry.stage == "waiting" and not (entry.exempt or entry.built)
         return is_waiting and entry.estimate > self.best_passing_cost
 
     @cached_property

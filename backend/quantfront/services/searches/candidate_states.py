@@ -38,6 +38,7 @@ def state_fields(portfolio: Portfolio, row: CandidateRow) -> dict[str, Any]:
         "busy": portfolio.is_busy(row.id),
         "halted": portfolio.is_halted(row.id),
         "rejected": portfolio.is_rejected(row.id),
+        "built": row.checkpoint is not None,
         "pruned": row.pruned,
         "blocked": bool(row.gate_errors),
         "screen": row.screen,
