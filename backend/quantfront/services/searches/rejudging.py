@@ -101,9 +101,10 @@ def store(session: Session, actor: Actor, search: SearchRow, trial: Trial) -> No
     for jobs in portfolio.jobs_of.values():
         if jobs and jobs[-1].state != "succeeded" and not jobs[-1].for_amendment:
             _refit(session, actor, jobs[-1], before, trial.target)
-    rows = list(portfolio.candidates.values())
-    rescoring.renew_ceilings(portfolio, rows)
-    for row in rows:
+    loosens = any(change.loosens for change in trial.changes)
+    for row in portfolio.candidates.values():
+        if loosens:
+            rescoring.lift_ceiling(row)
         rescoring.schedule(JobQueue(session, search), portfolio, row)
     if search.state == "cancelled":  # resuming it queues these
         for job in Portfolio(session, search).jobs:

@@ -9,7 +9,6 @@ from sqlalchemy.orm import Session
 
 from quantfront.core.base import warning
 from quantfront.core.evaluation.verdict import Assessment
-from quantfront.core.search.kl_ceiling import kl_ceiling
 from quantfront.services.jobs.enqueue import JobQueue
 from quantfront.store.models import CandidateRow, JobRow, SearchRow
 from quantfront.store.portfolio import Portfolio
@@ -31,16 +30,10 @@ def as_unfinished(assessment: Assessment | None) -> Assessment | None:
     return assessment.model_copy(update=update)
 
 
-def renew_ceilings(portfolio: Portfolio, rows: list[CandidateRow]) -> None:
-    """Give candidates that the KL screen stopped the ceiling that the present verdicts imply."""
-    ceiling = kl_ceiling(
-        (row.screen.kl, row.assessment)
-        for row in portfolio.candidates.values()
-        if row.screen and row.screen.kl and row.assessment
-    )
-    for row in rows:
-        if row.screen and row.screen.ceiling and row.screen.stops and not row.assessment:
-            row.screen = row.screen.model_copy(update={"ceiling": ceiling})
+def lift_ceiling(row: CandidateRow) -> None:
+    """Forget the KL ceiling that stopped a candidate, so that the present limits screen it."""
+    if row.screen and row.screen.stops and not row.assessment:
+        row.screen = row.screen.model_copy(update={"ceiling": None})
 
 
 def schedule(queue: JobQueue, portfolio: Portfolio, row: CandidateRow) -> None:
@@ -54,7 +47,7 @@ def schedule(queue: JobQueue, portfolio: Portfolio, row: CandidateRow) -> None:
         row.stage = "started"
     elif portfolio.is_busy(row.id) or portfolio.is_halted(row.id) or portfolio.is_rejected(row.id):
         return
-    elif row.selection in ("baseline", "external") or _is_promoted(portfolio, row):
+    elif row.selection in ("baseline", "external") or portfolio.promotions_of(row.id):
         start(queue, portfolio, row)
     elif row.stage == "started":
         row.stage = "waiting"
@@ -84,7 +77,7 @@ def follow_up(session: Session, search: SearchRow, job: JobRow) -> None:
         return
     row.assessment = as_unfinished(row.assessment)
     if job not in since:
-        renew_ceilings(portfolio, [row])
+        lift_ceiling(row)
     schedule(JobQueue(session, search), portfolio, row)
 
 
@@ -92,7 +85,3 @@ def _lacks_scores(row: CandidateRow) -> bool:
     if row.assessment:
         return row.awaits_scoring
     return not (row.gate_errors or (row.screen and row.screen.stops))
-
-
-def _is_promoted(portfolio: Portfolio, row: CandidateRow) -> bool:
-    return any(each.candidate_id == row.id for each in portfolio.promotions)
