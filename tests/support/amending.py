@@ -18,6 +18,7 @@ class ByBenchmark(Scripted):
     def __init__(self, lost=lambda benchmark, bits: 0 if bits >= 6 else 120, kl_of=None):
         super().__init__()
         self.lost, self.kl_of, self.requests = lost, kl_of, []
+        self.reads_as = {"task": None}
         self.questions = [f"What is {n} times {n + 1}?" for n in range(40)]
 
     def __call__(self, request, artifacts):
@@ -34,7 +35,7 @@ class ByBenchmark(Scripted):
         read = {"text": artifacts.save_text(self.questions), "available": 4000, "items": 20}
         tasks = [
             messages.ReadTask(
-                asked=each.name, benchmark=each.model_copy(update=read | {"task": None})
+                asked=each.name, benchmark=each.model_copy(update=read | self.reads_as)
             )
             for each in request.tasks
         ]

@@ -98,7 +98,7 @@ def test_a_loosened_limit_finishes_what_was_stopped_early(client, workspace, fin
     warning = findings(client, finished)["loosened-after-results"]
     for part in (entry["author"], "loosened from 1 pp to 5 pp", "Product accepts it."):
         assert part in warning and part in entry["summary"]
-    assert "loosened from 1 pp to 5 pp" in client.get(f"{finished}/report").text
+    assert "loosened from 1 pp to 5 pp" in client.get(f"{finished}/report.md").text
 
 
 def test_a_tightened_limit_takes_back_a_pass_but_not_a_promotion(client, workspace, started, amend):
@@ -155,11 +155,10 @@ def test_a_pruned_candidate_is_built_again_before_it_is_scored(client, workspace
 def test_what_the_kl_ceiling_stopped_is_screened_again(client, workspace, spec):
     address = client.post("/api/v1/searches", json=spec).headers["Location"]
     script = {"lost": lambda _, bits: 120, "kl_of": lambda bits: 0.1 if bits >= 6 else 0.3}
-    drain(workspace, ByBenchmark(**script), most=3)  # FP8 fails before NVFP4's scoring is queued
-    held = claims.claim(workspace, SLOT, kind="quantize")
-    drain(workspace, worker := ByBenchmark(**script))
-    claims.complete(workspace, held, worker(held.request, workspace.artifacts))
-    run(workspace, **script)
+    drain(workspace, ByBenchmark(**script), most=2)
+    for build in [claims.claim(workspace, SLOT) for _ in ("FP8", "NVFP4")]:  # one after the other
+        claims.complete(workspace, build, ByBenchmark()(build.request, workspace.artifacts))
+        run(workspace, **script)
     assert "Screened out" in client.get(FP4).json()["verdict_reason"]
     client.post(f"{address}/amendments", json={"limit": 5}).raise_for_status()
     run(workspace, **script)
@@ -202,7 +201,7 @@ def test_a_verdict_from_a_server_is_completed_in_that_server(client, workspace, 
     assert client.get(FP8).json()["verdict"] == "undecided"
     run(workspace)
     checked = client.get(FP8).json()
-    assert checked["verdict"] == "pass"
+    assert checked["verdict"] == "pass", checked["verdict_reason"]
     assert [each["served"] for each in checked["benchmarks"]] == [True, True]
 
 
@@ -239,13 +238,13 @@ def test_a_task_that_cannot_be_used_changes_nothing(
     target = client.get(finished).json()["target"]
     amend(add=[quiz], limit=5)
     if overlaps:
-        (worker := ByBenchmark()).questions[0] = workspace.artifacts.text(
-            target["calibration"]["text"]
-        )[0]
+        worker = ByBenchmark()
+        worker.reads_as = {}
+        worker.questions[0] = workspace.artifacts.text(target["calibration"]["text"])[0]
         drain(workspace, worker)
     else:
         claims.fail(workspace, claims.claim(workspace, SLOT), StepFailure(message="No such task."))
-    cause = "1 of the 40 passages of quiz.jsonl overlap" if overlaps else "No such task."
+    cause = "1 of the 40 items of quiz.jsonl overlap" if overlaps else "No such task."
     assert client.get(finished).json()["target"] == target
     assert outcome(client, finished) == ("finished", 2, ["pass", "fail"])
     assert cause in findings(client, finished).pop("amendment-refused")
@@ -261,7 +260,7 @@ def test_an_added_text_leaves_out_what_calibration_has(
     (path := tmp_path / "mine.txt").write_text("\n\n".join(fresh + seen[:10]))
     (change,) = amend(add=[str(path)])["changes"]
     kept = workspace.artifacts.text(client.get(finished).json()["target"]["benchmarks"][1]["text"])
-    assert "leaves out" in change["text"] and set(kept) <= set(fresh)
+    assert "leaves out" in change["text"] and {each.strip() for each in kept} <= set(fresh)
     path.write_text("\n\n".join(seen[:60]))
     assert "overlap this search's calibration" in amend(422, add=[str(path)])["error"]["message"]
 

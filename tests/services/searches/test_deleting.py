@@ -41,6 +41,7 @@ def test_all_of_a_search_goes_and_nothing_else(client, workspace, started, spec)
     client.post(f"{address}/amendments", json={"limit": 2}).raise_for_status()
     drain(workspace, Scripted())
     decide(client, candidate(client, address, "best"), "reject").raise_for_status()
+    drain(workspace, Scripted())
     gone = client.get(address).json()
     log = workspace.artifacts.start_attempt(gone["jobs"][0]["id"], 1)
 

@@ -36,10 +36,13 @@ def lift_ceiling(row: CandidateRow) -> None:
         row.screen = row.screen.model_copy(update={"ceiling": None})
 
 
-def schedule(queue: JobQueue, portfolio: Portfolio, row: CandidateRow) -> None:
+def schedule(
+    queue: JobQueue, portfolio: Portfolio, row: CandidateRow, *, has_turn: bool = False
+) -> None:
     """See to it that a built candidate gets the scores it lacks. Call this with the search locked.
 
     A candidate with an unfinished job is left alone, as `follow_up` sees it when that job ends.
+    With `has_turn`, the planner or a person has chosen the candidate since the amendment.
     """
     if not (row.checkpoint or (row.selection == "baseline" and row.kind == "recipe")):
         return
@@ -47,10 +50,10 @@ def schedule(queue: JobQueue, portfolio: Portfolio, row: CandidateRow) -> None:
         row.stage = "started"
     elif portfolio.is_busy(row.id) or portfolio.is_halted(row.id) or portfolio.is_rejected(row.id):
         return
-    elif row.selection in ("baseline", "external") or portfolio.promotions_of(row.id):
+    elif has_turn or row.selection in ("baseline", "external") or portfolio.promotions_of(row.id):
         start(queue, portfolio, row)
     elif row.stage == "started":
-        row.stage = "waiting"
+        row.stage, row.exempt = "waiting", False
 
 
 def start(queue: JobQueue, portfolio: Portfolio, row: CandidateRow) -> None:
@@ -78,7 +81,7 @@ def follow_up(session: Session, search: SearchRow, job: JobRow) -> None:
     row.assessment = as_unfinished(row.assessment)
     if job not in since:
         lift_ceiling(row)
-    schedule(JobQueue(session, search), portfolio, row)
+    schedule(JobQueue(session, search), portfolio, row, has_turn=job in since)
 
 
 def _lacks_scores(row: CandidateRow) -> bool:
