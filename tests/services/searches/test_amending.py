@@ -152,17 +152,17 @@ def test_a_pruned_candidate_is_built_again_before_it_is_scored(client, workspace
     assert outcome(client, finished) == ("finished", 3, ["pass", "pass"])
 
 
-def test_what_the_kl_ceiling_stopped_is_screened_again(client, workspace, spec):
-    address = client.post("/api/v1/searches", json=spec).headers["Location"]
+def test_what_the_kl_ceiling_stopped_is_screened_again(client, workspace, started, amend):
     script = {"lost": lambda _, bits: 120, "kl_of": lambda bits: 0.1 if bits >= 6 else 0.3}
-    drain(workspace, ByBenchmark(**script), most=2)
-    for build in [claims.claim(workspace, SLOT) for _ in ("FP8", "NVFP4")]:  # one after the other
-        claims.complete(workspace, build, ByBenchmark()(build.request, workspace.artifacts))
-        run(workspace, **script)
-    assert "Screened out" in client.get(FP4).json()["verdict_reason"]
-    client.post(f"{address}/amendments", json={"limit": 5}).raise_for_status()
+    amend(budget={"candidates": 3})
     run(workspace, **script)
-    assert outcome(client, address)[:2] == ("finished", 3)
+    third = "/api/v1/candidates/4"
+    assert "Screened out" in client.get(third).json()["verdict_reason"]
+    amend(limit=5)
+    assert client.get(third).json()["stage"] == "waiting"
+    client.post(f"{third}/approve").raise_for_status()  # a cheaper pass would have it skipped
+    run(workspace, **script)
+    assert client.get(third).json()["verdict"] == "pass"
 
 
 def test_a_job_with_the_old_limit_is_followed_up(client, workspace, started, amend):
@@ -195,7 +195,9 @@ def test_a_job_on_a_replaced_benchmark_records_nothing(
 
 
 def test_a_verdict_from_a_server_is_completed_in_that_server(client, workspace, finished, amend):
-    client.post(f"{FP8}/checks", json={}).raise_for_status()
+    workspace.settings.endpoints["staging"] = "http://127.0.0.1:1/v1/"  # which is never called
+    listed = {"endpoint": "staging", "baseline_endpoint": "staging#bf16"}
+    client.post(f"{FP8}/checks", json=listed).raise_for_status()
     run(workspace)
     amend(add=[CODE])
     assert client.get(FP8).json()["verdict"] == "undecided"

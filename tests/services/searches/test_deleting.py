@@ -3,13 +3,18 @@
 from pathlib import Path
 
 import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
 from sqlalchemy import func, select
 
+from quantfront.schemas.amendments import NewAmendment, NewClone
+from quantfront.services.actors import local_user
 from quantfront.services.artifacts import ownership
 from quantfront.services.jobs import claims
-from quantfront.services.searches import deletion
+from quantfront.services.searches import amendments, cloning, deletion, lifecycle
 from quantfront.store.artifacts.store import Artifacts
 from quantfront.store.models import Row
+from tests.stored.homes import restored
 from tests.support.decisions import candidate, decide
 from tests.support.inspectable import Inspectable
 from tests.support.integrations import adapt, verify
@@ -36,7 +41,9 @@ def test_all_of_a_search_goes_and_nothing_else(client, workspace, started, spec)
     address = client.post("/api/v1/searches", **keyed).headers["Location"]
     drain(workspace, Scripted())
     best = candidate(client, address, "best")
-    client.post(f"/api/v1/candidates/{best['id']}/checks", json={}).raise_for_status()
+    workspace.settings.endpoints["staging"] = "http://127.0.0.1:1/v1/"  # which is never called
+    listed = {"endpoint": "staging", "baseline_endpoint": "staging#bf16"}
+    client.post(f"/api/v1/candidates/{best['id']}/checks", json=listed).raise_for_status()
     client.put(f"{address}/tags", json={"tags": ["old"]}).raise_for_status()
     client.post(f"{address}/amendments", json={"limit": 2}).raise_for_status()
     drain(workspace, Scripted())
@@ -69,6 +76,22 @@ def test_all_of_a_search_goes_and_nothing_else(client, workspace, started, spec)
     assert new["id"] == 3
     for part in ("jobs", "candidates"):
         assert new[part][0]["id"] > gone[part][-1]["id"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_a_released_home_can_be_amended_and_cloned_and_frees_no_id(request, database):
+    postgres = request.getfixturevalue("postgres") if database == "postgres" else None
+    with restored("0005", postgres) as home:
+        actor = local_user()
+        with home.db.engine.connect() as connection:
+            assert compare_metadata(MigrationContext.configure(connection), Row.metadata) == []
+        done = amendments.amend(home, actor, 1, NewAmendment(limit=20))
+        assert done.loosened and done.scored
+        first = cloning.clone(home, actor, 1, NewClone())
+        lifecycle.cancel(home, actor, first)
+        deletion.delete(home, actor, first)
+        assert cloning.clone(home, actor, 1, NewClone()) == first + 1
 
 
 def test_every_table_that_refers_to_a_search_is_deleted_from(app):
