@@ -154,15 +154,16 @@ def test_a_pruned_candidate_is_built_again_before_it_is_scored(client, workspace
 
 def test_what_the_kl_ceiling_stopped_is_screened_again(client, workspace, started, amend):
     script = {"lost": lambda _, bits: 120, "kl_of": lambda bits: 0.1 if bits >= 6 else 0.3}
-    amend(budget={"candidates": 3})
+    amend(budget={"candidates": 5})
     run(workspace, **script)
-    third = "/api/v1/candidates/4"
-    assert "Screened out" in client.get(third).json()["verdict_reason"]
+    rows = client.get(started).json()["candidates"]
+    key = next(each["id"] for each in rows if "Screened out" in each["verdict_reason"])
+    screened = f"/api/v1/candidates/{key}"
     amend(limit=5)
-    assert client.get(third).json()["stage"] == "waiting"
-    client.post(f"{third}/approve").raise_for_status()  # a cheaper pass would have it skipped
+    assert client.get(screened).json()["stage"] == "waiting"
+    client.post(f"{screened}/approve").raise_for_status()  # a cheaper pass would have it skipped
     run(workspace, **script)
-    assert client.get(third).json()["verdict"] == "pass"
+    assert client.get(screened).json()["verdict"] == "pass"
 
 
 def test_a_job_with_the_old_limit_is_followed_up(client, workspace, started, amend):

@@ -105,6 +105,7 @@ def test_a_bad_clone_names_its_fields(client, started):
         return [each["field"] for each in refusal["problems"]]
 
     assert fields(model="org/other") == ["changes.model"]
+    assert fields(limit=0.001) == ["changes.limit"]
     assert fields(limit=-1, budget={"candidates": "x"}) == [
         "changes.limit",
         "changes.budget.candidates",

@@ -184,9 +184,14 @@ def _budget_changes(before: Target, after: Target) -> Iterator[Change]:
     for key, old in before.budget:
         if old == (new := getattr(after.budget, key)):
             continue
-        shown = ["unlimited" if value is None else f"{value:g}" for value in (old, new)]
         subject = _BUDGET_NAMES.get(key, f"budget's `{key}`")
-        text = f"The {subject} goes from {shown[0]} to {shown[1]}."
+        text = f"The {subject} goes from {_amount(old)} to {_amount(new)}."
         if loosens := narrows and key == "candidates":
             text += " That narrows the intervals of the certified rule."
         yield Change(field=f"budget.{key}", before=old, after=new, loosens=loosens, text=text)
+
+
+def _amount(value: float | None) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "unlimited" if value is None else f"{value:,.10g}"

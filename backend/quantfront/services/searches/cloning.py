@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from quantfront.core.deployment.objective import Objective
+from quantfront.core.evaluation.sample_size import cannot_decide
 from quantfront.core.quantization.recipe import baseline_recipe
 from quantfront.core.search.amendment import Edit
 from quantfront.core.search.recipe_drafts import RecipeDraft
@@ -46,7 +47,10 @@ def clone(
     if original.mode == "track" and new.mode:
         raise Conflict(f"Search {search_id} only tracks imported results, so its clone does too.")
     target = _changed(Inputs(workspace, REMOTE), original, new.changes)
-    pinned = PinnedSpec(original.source, target, new.mode or original.mode, drafts)
+    errors = (cannot_decide(each, target.verdict_policy) for each in target.benchmarks)
+    undecidable = {"changes.limit": error for error in errors if error}
+    mode = new.mode or original.mode
+    pinned = PinnedSpec(original.source, target, mode, drafts, undecidable=undecidable)
     with workspace.db.write() as session:
         if not (clone_id := lifecycle.started_by(session, idempotency)):
             clone_id = lifecycle.start(session, actor, pinned, new.name, original)
@@ -54,7 +58,7 @@ def clone(
         return clone_id
 
 
-def spec_of(search: SearchRow, changes: Mapping[str, Any]) -> Spec:
+def _spec_of(search: SearchRow, changes: Mapping[str, Any]) -> Spec:
     """Return a spec with a search's present settings and some changes, or raise `InvalidInput`.
 
     Its one benchmark stands in for the search's, which are taken from their stored form.
@@ -79,7 +83,7 @@ def _changed(inputs: Inputs, original: SearchRow, changes: Mapping[str, Any]) ->
             )
     inputs.finish("clone")
     with inputs.checking("changes"):
-        spec = spec_of(original, changes)
+        spec = _spec_of(original, changes)
     inputs.finish("clone")
     target = original.target.model_copy(update={key: getattr(spec, key) for key in _SETTINGS})
     if "limit" not in spec.model_fields_set:
