@@ -6,6 +6,7 @@ import yaml
 
 from quantfront.cli import questions
 from quantfront.interop.data.text import BUILT_IN
+from tests.support.runs import outcomes, write_run
 
 ONE = {"candidates": 1}
 
@@ -97,3 +98,19 @@ def test_a_search_is_amended(run, invoke, searched, monkeypatch, tmp_path):
     assert (amended["target"]["budget"]["worker_minutes"], budget["worker_minutes"]) == (90, None)
     assert "limits.absent" in invoke("amend", 1, "--limit", "absent=1", exits=2).stderr
     invoke("amend", 1, "--limit", 1, "--limit", 2, exits=2)
+
+
+def test_results_from_elsewhere_join_a_built_candidate(run, invoke, spec, spec_file, tmp_path):
+    benchmarks = [*spec["benchmarks"], {"name": "quiz", "imported": True}]
+    waiting = invoke("search", spec_file(benchmarks=benchmarks, budget=ONE), exits=3)
+    assert "quantfront import 1 RESULTS --candidate 2" in waiting.stderr
+    launch = invoke("launcher", 2, "--task", "tool.quiz", "--out", tmp_path / "launch").stdout
+    assert ("--candidate 2" in launch, "track" in launch) == (True, False)
+
+    baseline = write_run(tmp_path / "bf16", outcomes(), model=spec["model"])
+    results = write_run(tmp_path / "fp8", outcomes(6, 5))
+    imported = invoke("import", 1, results, "--baseline", baseline, "--candidate", 2)
+    assert "The results joined #2" in imported.stdout
+    assert ", imported" in invoke("wait", 1).stdout
+    assert "add --acknowledge" in invoke("promote", 2, exits=2).stderr
+    assert run("promote", 2, "--acknowledge")["decision"] == "promoted"

@@ -68,6 +68,8 @@ def test_a_pipeline_ships_a_model_and_its_fine_tune(journey, cli, monkeypatch): 
     tuned, winner = written("tuned.json"), written("promoted.json")["candidate"]
     _, built = tuned["candidates"]
     assert (tuned["model"], tuned["recommended"]) == (str(journey.fine_tune), built["id"])
+    for each in (built, winner):
+        del each["setup"]["calibration"]["held_out"]  # text that each model writes for itself
     assert (built["setup"], built["families"]) == (winner["setup"], winner["families"])
     assert built["checkpoint_digest"] != winner["checkpoint_digest"]
     assert not (work / "unused").exists()

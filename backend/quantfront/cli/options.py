@@ -121,6 +121,14 @@ TokenizerFile = Annotated[
     Path | None, typer.Option(help="A tokenizer.json, to count output tokens and cut-off answers.")
 ]
 CheckpointLocation = Annotated[str | None, typer.Option(help="Where the candidate's weights are.")]
+EvaluatedCandidate = Annotated[
+    int | None,
+    typer.Option(
+        "--candidate",
+        metavar="ID",
+        help="The search's own candidate that was evaluated. The results then join its verdict.",
+    ),
+]
 CostFigures = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME=NUMBER", help="The candidate's cost, as in active_gb=4.5."),

@@ -204,6 +204,7 @@ class SearchCalls(Connection):
         *,
         baseline: Path | str | None = None,
         tokenizer: Path | str | None = None,
+        candidate_id: int | None = None,
         name: str | None = None,
         baseline_name: str | None = None,
         scale: Literal["fraction", "percent"] | None = None,
@@ -214,9 +215,11 @@ class SearchCalls(Connection):
     ) -> schemas.Import:
         """Import evaluation results into a search.
 
-        `candidate` and `baseline` each name a results file, or a folder of them.
+        `candidate` and `baseline` each name a results file, or a folder of them. With
+        `candidate_id`, the results join the verdict of that candidate of the search.
         """
         options = {
+            "candidate_id": candidate_id,
             "name": name,
             "baseline_name": baseline_name,
             "scale": scale,

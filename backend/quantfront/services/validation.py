@@ -70,7 +70,8 @@ def _explain(error: Mapping[str, Any]) -> str:
         case "missing":
             return f"This is required. {_HINTS.get(key, '')}".strip()
         case "extra_forbidden":
-            return f"This key is unknown.{suggestion(key, _keys(Section))}"
+            # Only an amendment has `limits`. In a spec it is a slip for `limit`.
+            return f"This key is unknown.{suggestion(key, _keys(Section) - {'limits'})}"
         case "too_short" | "string_too_short" if error["ctx"]["min_length"] == 1:
             return f"This cannot be empty. {_HINTS.get(key, '')}".strip()
         case "string_too_long":

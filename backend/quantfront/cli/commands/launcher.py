@@ -43,6 +43,7 @@ def launcher(
     from quantfront.cli.output.files import write_new_files
     from quantfront.core.deployment.destination import Destination
     from quantfront.core.deployment.runtime_rules import MARLIN_FLAGS
+    from quantfront.core.evaluation.imported_checkpoints import served_name
     from quantfront.interop.nemo_launcher import Launch, LaunchedCheckpoint, write_configs
     from quantfront.interop.spec_file import write_spec
     from quantfront.services.errors import Conflict
@@ -50,7 +51,7 @@ def launcher(
 
     chosen = backend.api.candidate(candidate)
     search = backend.api.search(chosen.search_id)
-    if not chosen.serve_command:
+    if not (chosen.serve_command and chosen.checkpoint_digest):
         raise Conflict(
             f"{chosen.name} has no quantized files that passed the gates. Choose a candidate "
             "whose checkpoint is built and passed its file checks."
@@ -72,15 +73,23 @@ def launcher(
     launch = parse(Launch, given, "request")
     serve_flags = shlex.split(chosen.serve_command)
     checkpoint = LaunchedCheckpoint(
-        f"quantfront-{chosen.id}",
+        served_name(chosen.id, chosen.checkpoint_digest),
         Destination.of(search.target),
         fp8_cache="--kv-cache-dtype" in serve_flags,
         marlin=any(flag in serve_flags for flag, _ in MARLIN_FLAGS.values()),
     )
-    configs = write_configs(launch, checkpoint)
-    texts = configs | {"track": write_spec(_tracking_spec(search, launch))}
+    texts = write_configs(launch, checkpoint)
+    known = {each.name.casefold() for each in search.target.all_benchmarks}
+    joins = all(name.casefold() in known for name in _benchmarks_of(launch))
+    if not joins:
+        texts = texts | {"track": write_spec(_tracking_spec(search, launch))}
     write_new_files({folder / f"{name}.yaml": text for name, text in texts.items()}, "--out")
-    _print_next_steps(folder, launch, chosen)
+    _print_next_steps(folder, launch, chosen, joins)
+
+
+def _benchmarks_of(launch: "Launch") -> list[str]:
+    """The launcher names a task HARNESS.TASK, and its results name it TASK."""
+    return [task.rpartition(".")[2] for task in launch.tasks]
 
 
 def _tracking_spec(search: "schemas.Search", launch: "Launch") -> dict[str, Any]:
@@ -90,25 +99,31 @@ def _tracking_spec(search: "schemas.Search", launch: "Launch") -> dict[str, Any]
         "model": search.model,
         "objective": "memory",
         "family": target.family if isinstance(target.family, str) else list(target.family),
-        # The launcher names a task HARNESS.TASK, and its results name it TASK.
-        "benchmarks": [task.rpartition(".")[2] for task in launch.tasks],
-        "limit": min(each.limit for each in target.benchmarks),
+        "benchmarks": _benchmarks_of(launch),
+        "limit": min(each.limit for each in target.all_benchmarks),
         "rule": target.rule,
         "mode": "track",
     }
 
 
-def _print_next_steps(folder: Path, launch: "Launch", candidate: "schemas.Candidate") -> None:
+def _print_next_steps(
+    folder: Path, launch: "Launch", candidate: "schemas.Candidate", joins: bool
+) -> None:
+    """`joins` says that the candidate's own search has the tasks, and so takes their results."""
     from quantfront.cli.output.terminal import write
 
     configs, results = shlex.quote(str(folder)), launch.output_dir.rstrip("/")
-    write("Run both configs, then start a search in track mode and import their results:")
+    files = f"{results}/candidate --baseline {results}/baseline"
+    start = "" if joins else "start a search in track mode and "
+    write(f"Run both configs, then {start}import their results:")
     for side in ("baseline", "candidate"):
         write(f"  nemo-evaluator-launcher run --config {configs}/{side}.yaml")
-    write(f"  quantfront search {configs}/track.yaml")
-    write(
-        f"  quantfront import SEARCH {results}/candidate --baseline {results}/baseline "
-        f"--checkpoint {launch.checkpoint_path} "
-        f"--figure active_gb={(candidate.active_bytes or 0) / 1e9:.6g}"
-    )
+    if joins:
+        write(f"  quantfront import {candidate.search_id} {files} --candidate {candidate.id}")
+    else:
+        write(f"  quantfront search {configs}/track.yaml")
+        write(
+            f"  quantfront import SEARCH {files} --checkpoint {launch.checkpoint_path} "
+            f"--figure active_gb={(candidate.active_bytes or 0) / 1e9:.6g}"
+        )
     write("For later candidates, skip the baseline's run and --baseline: the search keeps it.")

@@ -11,7 +11,15 @@ import typer
 
 from quantfront.cli.backend import Backend
 from quantfront.cli.command import OTHER_TOOLS_PANEL, command
-from quantfront.cli.options import Allow, CheckpointLocation, CostFigures, Json, Scale, SearchId
+from quantfront.cli.options import (
+    Allow,
+    CheckpointLocation,
+    CostFigures,
+    EvaluatedCandidate,
+    Json,
+    Scale,
+    SearchId,
+)
 
 if TYPE_CHECKING:
     from quantfront import schemas
@@ -68,6 +76,7 @@ def import_run(
     ] = None,
     checkpoint: CheckpointLocation = None,
     figure: CostFigures = None,
+    candidate_id: EvaluatedCandidate = None,
     scale: Scale = None,
     allow: Allow = None,
     as_json: Json = False,
@@ -79,9 +88,14 @@ def import_run(
     from quantfront.services.reports.mlflow_runs import score_table
     from quantfront.services.validation import parse
 
-    given = {"name": name, "checkpoint": checkpoint, "figures": figure}
+    given = {
+        "name": name,
+        "checkpoint": checkpoint,
+        "figures": figure,
+        "candidate_id": candidate_id,
+    }
     options = parse(schemas.ImportOptions, given | {"scale": scale, "allow": allow}, "import")
-    benchmarks = [each.name for each in backend.api.search(search).target.benchmarks]
+    benchmarks = [each.name for each in backend.api.search(search).target.all_benchmarks]
     with _connect(tracking_uri) as tracking, TemporaryDirectory() as scratch:
 
         def download(run_id: str, side: str, row_name: str | None = None) -> Path:

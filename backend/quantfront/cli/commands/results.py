@@ -13,6 +13,7 @@ from quantfront.cli.options import (
     BaselineName,
     CheckpointLocation,
     CostFigures,
+    EvaluatedCandidate,
     Json,
     Scale,
     SearchId,
@@ -21,7 +22,7 @@ from quantfront.cli.options import (
 
 app = typer.Typer()
 
-_RESULTS = "lm-eval's or NeMo Evaluator's results, as a file or a folder, or a CSV of scores."
+_RESULTS = "An evaluation tool's results, as a file or a folder, or a CSV of scores."
 
 CandidateName = Annotated[
     str | None, typer.Option(help="The candidate's name or, in a table of scores, its row's.")
@@ -107,6 +108,7 @@ def import_results(
     baseline: Annotated[
         Path | None, typer.Option(help="The baseline's results. They are kept for later imports.")
     ] = None,
+    candidate_id: EvaluatedCandidate = None,
     name: CandidateName = None,
     checkpoint: CheckpointLocation = None,
     figure: CostFigures = None,
@@ -119,16 +121,19 @@ def import_results(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Add evaluation results to a search as candidates. Either all are stored, or none.
+    """Add evaluation results to a search, as new candidates or to one that it built.
 
-    Exits with 0 once they are stored, whatever their verdicts, and 2 if they are refused.
+    Either all are stored, or none. Exits with 0 once they are stored, whatever their verdicts, and
+    2 if they are refused.
     """
     from quantfront import schemas
     from quantfront.cli.output.imports import report_import
+    from quantfront.cli.output.next_steps import say_next_steps
     from quantfront.services.validation import parse
 
     given = {
         "name": name,
+        "candidate_id": candidate_id,
         "checkpoint": checkpoint,
         "figures": figure,
         "allow": allow,
@@ -144,6 +149,7 @@ def import_results(
         tokenizer=_tokenizer_file(tokenizer),
     )
     report_import(result, as_json, is_preview=preview)
+    say_next_steps(backend, backend.api.search(search))
 
 
 def _tokenizer_file(path: Path | None) -> Path | None:

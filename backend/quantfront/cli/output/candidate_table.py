@@ -27,7 +27,7 @@ def print_candidate_table(search: schemas.Search) -> None:
 def _wide_table(search: schemas.Search) -> Table:
     measured = _measured_cells(search)
     scored = [result.name for each in search.candidates for result in each.benchmarks]
-    benchmarks = dict.fromkeys([*(each.name for each in search.target.benchmarks), *scored])
+    benchmarks = dict.fromkeys([*(each.name for each in search.target.all_benchmarks), *scored])
     kl_fields = [f for f in _KL_TITLES if any(getattr(c, f) is not None for c in search.candidates)]
     table = new_table(
         "#",
@@ -84,10 +84,14 @@ def _cost_cell(search: schemas.Search, candidate: schemas.Candidate) -> str:
 
 
 def _drop_cells(candidate: schemas.Candidate) -> dict[str, str]:
-    return {
+    cells = {
         each.name: drop_cell(each) if candidate.verdict else f"scores {each.shown(each.score)}"
         for each in candidate.benchmarks
     }
+    for each in candidate.benchmarks:
+        if each.imported:
+            cells[each.name] += ", imported"
+    return cells | dict.fromkeys(candidate.awaits_imports, "awaited")
 
 
 def _measured_cells(search: schemas.Search) -> dict[int, str]:

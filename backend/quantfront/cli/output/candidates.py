@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from quantfront import schemas
 from quantfront.cli.output.terminal import drop_cell, write, write_findings, write_table
 from quantfront.core.evaluation.speed import Speed, SpeedReport
+from quantfront.core.evaluation.verdict import BenchmarkResult
 from quantfront.core.units import format_bytes, moment
 from quantfront.services.reports import wording
 
@@ -12,7 +13,6 @@ from quantfront.services.reports import wording
 def print_candidate(candidate: schemas.Candidate) -> None:
     verdict = f"{candidate.verdict}, {candidate.evidence_kind}. " if candidate.verdict else ""
     write(f"#{candidate.id} {candidate.name}: {verdict}{candidate.verdict_reason}")
-    unserved_kind = "imported" if candidate.evidence_kind == "imported" else "simulated"
     write_table(
         ("Benchmark", "Baseline", "Candidate", "Drop (95% interval)", "Scores"),
         [
@@ -21,7 +21,7 @@ def print_candidate(candidate: schemas.Candidate) -> None:
                 each.shown(each.baseline),
                 each.shown(each.score),
                 drop_cell(each),
-                "served" if each.served else unserved_kind,
+                _origin(candidate, each),
             )
             for each in candidate.benchmarks
         ],
@@ -68,6 +68,12 @@ def print_candidate_in_full(candidate: schemas.Candidate) -> None:
             for each in candidate.decisions
         ],
     )
+
+
+def _origin(candidate: schemas.Candidate, result: BenchmarkResult) -> schemas.EvidenceKind:
+    if result.served:
+        return "served"
+    return "imported" if result.imported or candidate.evidence_kind == "imported" else "simulated"
 
 
 def _action(decision: schemas.Decision) -> str:

@@ -83,8 +83,14 @@ def _print_import(result: schemas.Import, is_preview: bool) -> None:
         write(f"The baseline: {'; '.join(result.baseline_changes)}.")
     for each in result.candidates:
         number = f"#{each.candidate_id} " if each.candidate_id else ""
-        repeat = " was there already" if each.repeat else ""
-        write(f"{number}{each.name}{repeat}: {each.verdict}. {each.reason}")
+        if each.joined:
+            joined = "would join" if is_preview else "joined"
+            subject = (
+                f"The results {'had already joined' if each.repeat else joined} {number}{each.name}"
+            )
+        else:
+            subject = f"{number}{each.name}{' was there already' if each.repeat else ''}"
+        write(f"{subject}: {each.verdict}. {each.reason}")
         if each.figures:
             figures = ", ".join(f"{name} {value:.15g}" for name, value in each.figures.items())
             write(f"  Cost figures: {figures}.")

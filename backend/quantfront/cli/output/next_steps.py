@@ -23,6 +23,10 @@ def _steps(search: schemas.Search) -> Iterator[str]:
     proposed = [f"#{each.id}" for each in search.candidates if each.stage == "proposed"]
     if proposed and search.state != "cancelled":
         yield f"For {', '.join(proposed)}, run: quantfront approve ID, or quantfront dismiss ID"
+    for each in search.candidates:
+        if search.state == "waiting" and each.awaits_imports and each.decision != "rejected":
+            command = f"quantfront import {search.id} RESULTS --candidate {each.id}"
+            yield f"When #{each.id} is scored on {', '.join(each.awaits_imports)}, run: {command}"
     lacks_figures = any(each.verdict == "pass" and each.cost is None for each in search.candidates)
     if search.state == "waiting" and lacks_figures:
         yield "To report what you measured, run: quantfront figures ID NAME=NUMBER"
