@@ -31,8 +31,8 @@ _FORMULA = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=[\s"]*[=+@-])""")
 def write_csv(search: schemas.Search) -> str:
     """Return the CSV text. It starts with a byte-order mark, or Excel would misread UTF-8."""
     # Imported results on a benchmark that workers score too have a name of their own.
-    results = (result for candidate in search.candidates for result in candidate.benchmarks)
-    names = list(dict.fromkeys(each.name for each in (*search.target.all_benchmarks, *results)))
+    scored = [result.name for candidate in search.candidates for result in candidate.benchmarks]
+    names = list(dict.fromkeys([each.name for each in search.target.all_benchmarks] + scored))
     rows = [_row(search, candidate, names) for candidate in search.candidates]
     columns = list(dict.fromkeys(key for row in rows for key in row)) or _OF_CANDIDATES
     cells = [[row.get(column) for column in columns] for row in rows]
