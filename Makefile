@@ -18,7 +18,7 @@ test: .venv/dev.stamp
 	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
 
 # In the order of the files, the longest test starts early and not last.
-test-all: test .venv/peers.stamp .venv/runtimes.stamp
+test-all: test .venv/peers.stamp .venv/runtimes.stamp .venv/harnesses.stamp
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m slow
 
 # The time limits keep the whole within eight minutes, even if something hangs.
@@ -57,6 +57,18 @@ $(BIN)/python:
 	@$(PYTHON) -m venv .venv/peers
 	@.venv/peers/bin/python -m pip install --quiet --disable-pip-version-check --no-compile \
 		mlflow==3.18.2 nemo-evaluator-launcher==0.2.6
+	@touch $@
+
+# Inspect needs an older fsspec than ours. NeMo Evaluator 0.3 asks for Python 3.12, but what the
+# tests use of it also runs on 3.11, and needs few packages that Inspect does not bring.
+HARNESSES_PIP := .venv/harnesses/bin/python -m pip install --quiet --disable-pip-version-check \
+	--no-compile
+
+.venv/harnesses.stamp: Makefile | $(BIN)/python
+	@echo "Installing Inspect AI and NeMo Evaluator, which tests run against."
+	@$(PYTHON) -m venv --clear .venv/harnesses
+	@$(HARNESSES_PIP) inspect-ai==0.3.299 openai==3.76.1 jinja2 scipy
+	@$(HARNESSES_PIP) --no-deps --ignore-requires-python nemo-evaluator==0.3.0
 	@touch $@
 
 # The tests build models with vLLM's and SGLang's own Python code. Their compiled parts are never

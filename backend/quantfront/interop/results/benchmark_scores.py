@@ -1,6 +1,7 @@
 """Select a run's scores on one benchmark, and load and check the per-item samples behind them."""
 
 import math
+from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -12,12 +13,13 @@ from quantfront.core.evaluation.imported_scores import UNNAMED, ImportedReport, 
 from quantfront.core.evaluation.metrics import Metric, Unit
 from quantfront.core.evaluation.outcomes import Item
 from quantfront.core.evaluation.output_length import LengthUnit
-from quantfront.core.evaluation.paired import Pairs, Scores
+from quantfront.core.evaluation.paired import Keys, Pairs, Scores
 from quantfront.interop.data.tables import column_key
 from quantfront.interop.data.text import read_text
 from quantfront.interop.errors import FormatError
-from quantfront.interop.results.lm_eval_samples import TokenCounter, read_items
-from quantfront.interop.results.run import Run
+from quantfront.interop.results.answers import TokenCounter
+from quantfront.interop.results.lm_eval_samples import samples_of
+from quantfront.interop.results.run import Run, Samples
 
 # Takes a metric's label and its items as they are read, and passes the items on.
 ItemHook = Callable[[str, Iterator[Item]], Iterable[Item]]
@@ -117,14 +119,24 @@ def token_counter(path: Path) -> TokenCounter:
     return lambda text: len(tokenizer.encode(text, add_special_tokens=False))
 
 
+def _sources(run: Run, reading: ImportedScore) -> list[tuple[Samples, float]]:
+    """The per-item results behind a score, each with the weight of its items."""
+    tasks = reading.members or {reading.task: 1}
+    return [(found, weight) for task, weight in tasks.items() if (found := samples_of(run, task))]
+
+
 def _items(
-    run: Run, reading: ImportedScore, count_tokens: TokenCounter | None, with_answers: bool
+    run: Run,
+    reading: ImportedScore,
+    count_tokens: TokenCounter | None,
+    with_answers: bool,
+    repeats: "array[int]",
 ) -> Iterator[Item]:
-    for task, weight in (reading.members or {reading.task: 1}).items():
-        if path := run.samples.get(task):
-            yield from read_items(
-                path, task, reading.metric, weight, count_tokens, with_answers, reading.token_cap
-            )
+    """Yield the items behind a score, and append each one's repeat to `repeats`."""
+    for source, weight in _sources(run, reading):
+        for item in source.read(reading, count_tokens, with_answers):
+            repeats.append(item.repeat if 0 <= item.repeat < reading.repeats else -1)
+            yield item if weight == 1 else item.model_copy(update={"weight": item.weight * weight})
 
 
 def side_of(
@@ -139,11 +151,15 @@ def side_of(
     """
     checked: list[ImportedScore] = []
     by_metric = {}
-    findings: list[Finding] = []
+    sources = [source for source, _ in _sources(run, readings[0])]
+    findings = [fault for source in sources for fault in source.faults]
     for reading in readings:
         is_first, label = not checked, reading.metric.label
-        items = _items(run, reading, count_tokens, with_answers=is_first)
-        scores, faults = Scores.of(hook(label, items) if hook else items).sorted(), []
+        repeats = array("q")
+        items = _items(run, reading, count_tokens, is_first, repeats)
+        scores = Scores.of(hook(label, items) if hook else items)
+        answers = np.stack([scores.ids, np.asarray(repeats)], axis=1)
+        scores, faults = scores.sorted(), []
         if not np.isfinite(scores.values).all():
             reading = reading.model_copy(update={"value": None})
         elif not reading.protocol and reading.task in run.samples:
@@ -153,13 +169,14 @@ def side_of(
                 continue
             reading = _added_up(reading, scores)
         elif len(scores.ids):
-            faults = list(_sample_faults(run.name, reading, scores))
+            faults = list(_sample_faults(run.name, reading, scores, answers))
         if len(scores.ids) and not faults and reading.value is not None:
             by_metric[label] = scores
         if is_first:
             findings += faults
         checked.append(reading)
-    unit: LengthUnit = "tokens" if count_tokens else "words"
+    has_counts = bool(sources) and all(source.counts_tokens for source in sources)
+    unit: LengthUnit = "tokens" if count_tokens or has_counts else "words"
     return Side(
         ImportedReport(readings=tuple(checked), length_unit=unit, findings=tuple(findings)),
         by_metric,
@@ -188,12 +205,18 @@ def _added_up(reading: ImportedScore, scores: Scores) -> ImportedScore:
     )
 
 
-def _sample_faults(name: str, reading: ImportedScore, scores: Scores) -> Iterator[Finding]:
-    """Report samples that are partial, that repeat items, or that do not add up to the total."""
-    held, samples = len(scores.ids), f"The samples of {name} on {reading.task}"
-    has_repeats = not np.diff(scores.ids).all()
-    if has_repeats or held != (reading.n or held):
-        n = reading.n or held
+def _sample_faults(
+    name: str, reading: ImportedScore, scores: Scores, answers: Keys
+) -> Iterator[Finding]:
+    """Report samples that are partial, that repeat items, or that do not add up to the total.
+
+    `answers` has a row for each item: its question, and its repeat or -1 if the run has no such.
+    """
+    held, samples = len(answers), f"The samples of {name} on {reading.task}"
+    has_repeats = len(np.unique(answers, axis=0)) < held or answers[:, 1].min() < 0
+    questions = len(np.unique(scores.ids))
+    n = (reading.n or questions) * reading.repeats
+    if has_repeats or held != n or held != questions * reading.repeats:
         fault = f"are {'partial' if held < n else 'too many'}, with {held:,} of {n:,} items"
         fault = "repeat items" if has_repeats else fault
         yield Finding(

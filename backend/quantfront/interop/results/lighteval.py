@@ -14,6 +14,7 @@ from quantfront.interop.results.run import (
     is_score,
     item_cap_in,
     mapping,
+    seeds_in,
     stated,
     tool_reading,
 )
@@ -44,7 +45,29 @@ def read_lighteval(content: dict[str, Any], fallback_name: str) -> Run:
             "is_summary": key == "all" or _task_name(key).endswith(":_average"),
         }
         run.readings += _readings(content, general, key, mapping(entry), common)
+    run.seed = seeds_in(
+        _generation(general).get("seed"), mapping(general.get("model_config")).get("seed")
+    )
     return run
+
+
+def task_of(key: str, run: Run) -> str | None:
+    """The task of a run that a details file's key names. Windows cannot save its | and colon."""
+    tasks = {_plain(each.task): each.task for each in run.readings if not each.is_summary}
+    keys = [key, _task_name(key)]
+    if "|" not in key:
+        without_shots = re.sub(r"[\W_]\d+$", "", key)
+        keys += [without_shots, re.sub(r"^[a-z]+[\W_]", "", without_shots)]  # and without its suite
+    return next((tasks[_plain(each)] for each in keys if _plain(each) in tasks), None)
+
+
+def _plain(key: str) -> str:
+    return re.sub(r"[\W_]", "_", key)
+
+
+def _generation(general: dict[str, Any]) -> dict[str, Any]:
+    model = mapping(general.get("model_config"))
+    return mapping(model.get("generation_parameters") or general.get("generation_parameters"))
 
 
 def _task_name(key: str) -> str:
@@ -94,7 +117,7 @@ def _protocol(
 ) -> dict[str, str]:
     """Read the settings of a lighteval task that two runs must share to be compared."""
     model = mapping(general.get("model_config"))
-    generation = mapping(model.get("generation_parameters") or general.get("generation_parameters"))
+    generation = _generation(general)
     hashes = mapping(mapping(mapping(content.get("summary_tasks")).get(key)).get("hashes"))
     source = [config.get(part) for part in ("hf_repo", "hf_subset", "evaluation_splits")]
     given = {

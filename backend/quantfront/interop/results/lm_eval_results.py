@@ -15,6 +15,7 @@ from quantfront.interop.results.run import (
     is_score,
     item_cap_in,
     mapping,
+    seeds_in,
     stated,
     tool_reading,
 )
@@ -98,6 +99,9 @@ def read_results(results: dict[str, Any], fallback_name: str) -> Run:
     return Run(
         name or fallback_name,
         [each.model_copy(update={"is_member": each.task in covered}) for each in readings],
+        seed=seeds_in(
+            arguments(run.get("gen_kwargs")).get("seed"), model.get("seed"), run.get("torch_seed")
+        ),
     )
 
 

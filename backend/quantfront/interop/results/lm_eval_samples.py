@@ -1,26 +1,24 @@
 """Read lm-eval's samples files line by line, so that a large file needs little memory."""
 
-import json
 import math
-from collections.abc import Callable, Iterator
-from itertools import count
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from quantfront.core.base import digest
+from quantfront.core.evaluation import excerpts
 from quantfront.core.evaluation.imported_scores import DEFAULT_TOKEN_CAP, ImportedScore
 from quantfront.core.evaluation.metrics import Metric
 from quantfront.core.evaluation.outcomes import Item
 from quantfront.core.evaluation.repetition import ends_in_a_loop
-from quantfront.interop.data.text import open_text
 from quantfront.interop.errors import FormatError
+from quantfront.interop.results.answers import TokenCounter as TokenCounter
+from quantfront.interop.results.answers import json_lines, storable, text_length
 from quantfront.interop.results.lm_eval_protocol import CAP_KEYS
 from quantfront.interop.results.lm_eval_results import TOOL, aggregation_of
-from quantfront.interop.results.run import count_in, mapping
+from quantfront.interop.results.run import Run, Samples, count_in, mapping
 
-TokenCounter = Callable[[str], int]
-
-MAX_LINE_CHARS = 50_000_000
 _MOST_METRICS = 100
 _NEARLY = 0.98  # decoded text can give slightly fewer tokens when it is tokenized again
 
@@ -80,19 +78,22 @@ def first_readings(path: Path, task: str) -> list[ImportedScore]:
     ]
 
 
-def read_items(
+def samples_of(run: Run, task: str) -> Samples | None:
+    """A task's per-item results, whichever tool wrote them."""
+    if path := run.samples.get(task):
+        return Samples(partial(_items, path, task))
+    return run.sources.get(task)
+
+
+def _items(
     path: Path,
     task: str,
-    metric: Metric,
-    weight: float = 1,
-    count_tokens: TokenCounter | None = None,
-    with_answers: bool = True,
-    token_cap: int | None = None,
+    reading: ImportedScore,
+    count_tokens: TokenCounter | None,
+    with_answers: bool,
 ) -> Iterator[Item]:
-    """Yield each item's score on one metric from an lm-eval samples file.
-
-    `token_cap` is the limit on generated tokens that the run's results file states.
-    """
+    """Yield each item's score on one metric. `reading` is the task's own score, or its group's."""
+    metric, token_cap = reading.metric, reading.token_cap
     for number, sample in _samples(path):
         if sample.get("filter", metric.filter) != metric.filter:
             continue
@@ -105,11 +106,12 @@ def read_items(
             answers = {}
             if with_answers:
                 answers = _answers(sample.get("resps"), requests, count_tokens, token_cap)
+                answers |= excerpts.of_requests(requests, sample.get("target"))
             has_prompt = question or any(texts[0])
             yield Item(
                 id=f"{task}/{sample['doc_id']}",
                 value=value,
-                weight=size * weight if metric.name in sample else 0,
+                weight=size if metric.name in sample else 0,
                 prompt=prompt_key(question, sample.get("target"), texts) if has_prompt else "",
                 **answers,
             )
@@ -119,23 +121,7 @@ def read_items(
 
 def _samples(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     """Yield each sample with its line number."""
-    with open_text(path) as lines:
-        for number in count(1):
-            if not (line := lines.readline(MAX_LINE_CHARS)):
-                return
-            if line.isspace():
-                continue
-            try:
-                sample = json.loads(line)
-            except (ValueError, RecursionError) as error:
-                raise FormatError(
-                    f"Line {number} of {path.name} is not JSON, or is cut short."
-                ) from error
-            if not isinstance(sample, dict) or "doc_id" not in sample:
-                raise FormatError(
-                    f"Line {number} of {path.name} has no doc_id, so it is not an lm-eval sample."
-                )
-            yield number, sample
+    return json_lines(path, "doc_id", "an lm-eval sample")
 
 
 def _requests(arguments: Any) -> list[list[Any]]:
@@ -165,8 +151,8 @@ def _answers(
         return {}
     if not (texts := [each for each in said if isinstance(each, str)]):
         return {}
-    outputs = tuple(text.encode(errors="replace").decode() for text in texts)
-    lengths = [count_tokens(text) if count_tokens else len(text.split()) for text in outputs]
+    outputs = tuple(map(storable, texts))
+    lengths = [text_length(text, count_tokens) for text in outputs]
     caps = (count_in(mapping(settings).get(key)) for key in CAP_KEYS)
     cap = next(filter(None, caps), token_cap)
     return {

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,9 +12,31 @@ from typing import Any
 from quantfront.core.base import Finding
 from quantfront.core.evaluation.imported_scores import NOT_SET, ImportedScore
 from quantfront.core.evaluation.metrics import Metric
+from quantfront.core.evaluation.outcomes import Item
 from quantfront.interop.data.tables import column_key
+from quantfront.interop.results.answers import TokenCounter
 
 _MEMORY_ADDRESS = re.compile(r" at 0x[0-9a-f]+")  # in the repr of a function that lm-eval logs
+_SAMPLING = (
+    "temperature",
+    "top_p",
+    "top_k",
+    "min_p",
+    "presence_penalty",
+    "frequency_penalty",
+    "repetition_penalty",
+    "stop_seqs",
+)
+
+
+@dataclass(frozen=True)
+class Samples:
+    """A task's per-item results, which stay in their files until they are read."""
+
+    # Takes the score to read the items of, a token counter, and whether to add their texts.
+    read: Callable[[ImportedScore, TokenCounter | None, bool], Iterator[Item]]
+    counts_tokens: bool = False  # whether lengths are the tool's own counts of tokens
+    faults: tuple[Finding, ...] = ()  # why the task's score cannot be trusted
 
 
 @dataclass
@@ -22,7 +45,10 @@ class Run:
 
     name: str  # the model's name, or else the file's
     readings: list[ImportedScore] = field(default_factory=list)
-    samples: dict[str, Path] = field(default_factory=dict)  # by task
+    samples: dict[str, Path] = field(default_factory=dict)  # lm-eval's files, by task
+    sources: dict[str, Samples] = field(default_factory=dict)  # other per-item results, by task
+    seed: tuple[int, ...] = ()  # the seeds that the run states
+    unfinished: dict[str, str] = field(default_factory=dict)  # why a task has no score, by task
     figures: dict[str, float] = field(default_factory=dict)  # a table's cost figures
     findings: list[Finding] = field(default_factory=list)
     is_row: bool = False  # whether it is one model of a table that names its models
@@ -87,6 +113,16 @@ def stated(value: Any) -> str:
         return _MEMORY_ADDRESS.sub("", json.dumps(value, sort_keys=True, default=str))
     text = NOT_SET if value in (None, "", "None") else str(value)
     return text.lower() if text in ("True", "False") else re.sub(r"^(\d+)\.0$", r"\1", text)
+
+
+def sampling_of(settings: dict[str, Any]) -> dict[str, str]:
+    """The sampling settings among a run's settings, as canonical text."""
+    return {key: stated(settings[key]) for key in _SAMPLING if settings.get(key) is not None}
+
+
+def seeds_in(*values: Any) -> tuple[int, ...]:
+    """The seeds among these values, which a tool may have logged as text."""
+    return tuple(int(each) for each in map(unquoted, values) if is_number(each) and each == each)
 
 
 def tool_reading(

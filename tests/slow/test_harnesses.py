@@ -1,0 +1,237 @@
+"""Inspect AI and NeMo Evaluator really run, against a scripted server on loopback."""
+
+import os
+import shutil
+import subprocess
+from collections import Counter
+from statistics import fmean
+
+import pytest
+
+from quantfront.core.evaluation.benchmark import Generation
+from quantfront.core.evaluation.harness import Harness, HarnessTask
+from quantfront.interop.errors import ComputationError, FormatError
+from quantfront.interop.results.benchmark_scores import readings_of, side_of
+from quantfront.interop.results.discovery import read_runs, result_files
+from quantfront_worker.harnesses import Sampling, describe, run
+from tests.support.harnesses import TASKS, adds, chat_server, needs_harnesses
+
+both = pytest.mark.parametrize("tool", TASKS)
+SETTINGS = {
+    "max_tokens": 500,
+    "temperature": 0.6,
+    "top_p": 0.95,
+    "top_k": 20,
+    "repetition_penalty": 1.05,
+}
+
+
+@pytest.fixture(autouse=True)
+def python(monkeypatch):
+    return needs_harnesses(monkeypatch)
+
+
+def task_of(tool, name, file=None, judge=None, **harness):
+    return HarnessTask(
+        harness=Harness(name=tool, judge=judge and "judge", **harness),
+        file=str(file or TASKS[tool]),
+        name=name,
+        judge_url=judge.url if judge else "",
+    )
+
+
+def scored(task, found, server, folder, questions=None, **sampling):
+    return run(
+        task,
+        digest=found.digest,
+        metric=found.metric,
+        questions=questions or found.questions,
+        url=server.url,
+        model=server.model,
+        sampling=Sampling(**sampling),
+        folder=folder,
+    )
+
+
+@pytest.fixture
+def sums(tool, tmp_path, described={}):  # noqa: B006, since loading a task takes seconds
+    task = task_of(tool, "sums")
+    if tool not in described:
+        described[tool] = describe(task, tmp_path)
+    return task, described[tool]
+
+
+@both
+def test_our_score_equals_the_harness_s_own_with_repeats(sums, tmp_path):
+    task, found = sums
+    assert (len(found.questions), found.texts[3]) == (40, "What is 3 + 4?")
+    questions = found.questions[30:9:-2]
+    sampling = {
+        "generation": Generation(**SETTINGS),
+        "chat_template_kwargs": {"enable_thinking": True},
+        "seed": 5,
+    }
+    with chat_server() as server:
+        whole = scored(task, found, server, tmp_path, questions, repeats=3, **sampling)
+        asked = list(server.requests)
+        later = scored(task, found, server, tmp_path, questions[4:7], first_repeat=2, **sampling)
+    assert [(i.id, i.repeat) for i in whole.items] == [(q, r) for q in questions for r in range(3)]
+    right = fmean("unknown" not in adds()(body)["content"] for body in asked)
+    assert 0.4 < right < 0.9
+    assert whole.score == pytest.approx(right, abs=5e-5)
+    assert fmean(item.value for item in whole.items) == pytest.approx(right)
+    wanted = SETTINGS | {"model": "acme/adder", "chat_template_kwargs": {"enable_thinking": True}}
+    assert all({key: body[key] for key in wanted} == wanted for body in asked)
+    assert len({body["seed"] for body in asked}) == len(asked) == 33
+    first = whole.items[0]
+    assert (first.excerpt, first.expected, first.length, first.cut_off) == (
+        "What is 30 + 31?",
+        "61",
+        4,
+        False,
+    )
+    # Another subset gives the same answers, and asks for them again in spite of the task's cache.
+    assert list(later.items) == [i for i in whole.items if i.id in questions[4:7] and i.repeat == 2]
+    assert {body["seed"] for body in server.requests[33:]} < {body["seed"] for body in asked}
+    assert len(server.requests) == 36
+    assert not list(tmp_path.iterdir())
+
+
+@both
+def test_only_what_follows_the_reasoning_is_graded(sums, tmp_path):
+    replies = {
+        "0": {"content": "It is not 7.</think>The sum is 1"},
+        "1": {"content": " Wait, it is 3" * 20, "finish_reason": "length"},
+        "2": {"content": None, "reasoning": "Hmm, maybe 5. " * 20, "finish_reason": "length"},
+        "3": {"content": "The sum is 7", "reasoning": "Three and four."},
+    }
+    task, found = sums
+    with chat_server(lambda body: replies[body["messages"][-1]["content"][8]]) as server:
+        generation = Generation(think_end_token="</think>")
+        result = scored(task, found, server, tmp_path, found.questions[:4], generation=generation)
+    assert [(i.value, i.cut_off, i.length) for i in result.items] == [
+        (1, False, 7),
+        (0, True, 80),
+        (0, True, 60),
+        (1, False, 7),
+    ]
+    assert [i.loops for i in result.items] == [False, True, True, False]
+    assert [i.outputs[0][:10] for i in result.items] == [
+        "The sum is",
+        "<think> Wa",
+        "<think>Hmm",
+        "The sum is",
+    ]
+
+
+@both
+def test_a_failed_request_fails_the_run(sums, tmp_path):
+    def answer(body):
+        return 404 if "2 + 3" in body["messages"][-1]["content"] else adds()(body)
+
+    task, found = sums
+    with chat_server(answer) as server, pytest.raises(ComputationError, match="404"):
+        scored(task, found, server, tmp_path, found.questions[:4])
+
+
+@both
+def test_a_judged_task_is_graded_by_the_judge_and_never_by_the_model(tool, tmp_path):
+    def grade(body):
+        is_right = "unknown" not in body["messages"][-1]["content"]
+        texts = {"inspect": ("GRADE: I", "GRADE: C"), "nemo": ('{"score": 0}', '{"score": 5}')}
+        return {"content": texts[tool][is_right]}
+
+    with chat_server() as server, chat_server(grade) as judge:
+        judge.model = "acme/judge"
+        task = task_of(tool, "judged_sums", judge=judge)
+        found = describe(task, tmp_path)
+        result = scored(task, found, server, tmp_path, found.questions[:10])
+        assert Counter(body["model"] for body in judge.requests) == {"acme/judge": 10}
+        assert len(server.requests) == 10
+        assert 0 < result.score < 1
+        assert all(i.value == ("unknown" not in i.outputs[0]) for i in result.items)
+        assert {item.length for item in result.items} == {4}
+        judge.model = "acme/another"
+        with pytest.raises(FormatError, match="has changed"):
+            scored(task, found, server, tmp_path)
+        task = task_of(tool, "judged_sums")
+        found = describe(task, tmp_path)
+        with pytest.raises(ComputationError, match=r"Give `harness\.judge`"):
+            scored(task, found, server, tmp_path, found.questions[:2])
+
+
+@both
+def test_code_runs_only_with_the_operator_s_consent(tool, tmp_path):
+    with pytest.raises(FormatError, match="QUANTFRONT_RUN_GENERATED_CODE"):
+        describe(task_of(tool, "sandboxed"), tmp_path)
+
+
+def test_changed_questions_are_refused_before_any_request(tmp_path):
+    file, data = tmp_path / "quiz.py", tmp_path / "quiz.jsonl"
+    source = TASKS["nemo"].read_text().replace("lambda: ROWS", '"quiz.jsonl"')
+    file.write_text(source)
+    data.write_text('{"question": "1 + 1", "target": 2}\n')
+    task = task_of("nemo", "sums", file)
+    found = describe(task, tmp_path / "work")
+    data.write_text('{"question": "1 + 1", "target": 3}\n')
+    with chat_server() as server, pytest.raises(FormatError, match="has changed"):
+        scored(task, found, server, tmp_path / "work")
+    assert not server.requests
+
+
+def test_inspect_shuffles_the_same_way_on_each_load(tmp_path):
+    task = task_of("inspect", "shuffled_choices")
+    found = describe(task, tmp_path)
+    assert (found.repeats, found.metric.label) == (4, "accuracy,choice")
+    with chat_server(lambda _: {"content": "ANSWER: A"}) as server:
+        result = scored(task, found, server, tmp_path)
+    assert 0 < result.score < 0.7
+    assert all(item.value == (item.expected == "A") for item in result.items)
+
+
+def test_an_inspect_task_with_its_own_model_and_metric(tmp_path):
+    task = task_of("inspect", "own_metric")
+    with pytest.raises(FormatError, match="`metric: mean` and `filter: KEY`"):
+        describe(task, tmp_path)
+    found = describe(task, tmp_path, "mean", "right")
+    with chat_server() as server:
+        result = scored(task, found, server, tmp_path)
+    assert len(server.requests) == 8
+    assert result.score == fmean("unknown" not in item.outputs[0] for item in result.items)
+
+
+def test_an_inspect_task_takes_only_its_own_arguments(tmp_path):
+    with pytest.raises(FormatError, match="no argument `cuont`, only: count"):
+        describe(task_of("inspect", "sums", args={"cuont": 5}), tmp_path)
+    assert len(describe(task_of("inspect", "sums", args={"count": 5}), tmp_path).questions) == 5
+
+
+@pytest.mark.parametrize("kind", ["eval", "json", "nemo"])
+def test_what_their_own_commands_write_is_imported(kind, python, tmp_path):
+    flips = iter(range(1000))
+
+    def answer(body):
+        return adds()(body | {"seed": next(flips)})
+
+    with chat_server(answer) as server:
+        if kind == "nemo":
+            command = f"nel eval run -b sums_nemo.py:sums -n 2 --model-id {server.model} -o out"
+            command += f" --model-url {server.url}/v1/chat/completions"
+        else:
+            command = f"inspect eval sums_inspect.py@sums --epochs 2 --log-format {kind}"
+            command += f" --model openai-api/local/{server.model} --model-base-url {server.url}/v1"
+            command += " --log-dir out --display none --no-log-realtime"
+        for file in TASKS.values():
+            shutil.copy(file, tmp_path)
+        program, *words = command.split()
+        variables = {"LOCAL_API_KEY": "none", "INSPECT_CACHE_DIR": "cache", "HOME": str(tmp_path)}
+        path = python.removesuffix("python") + program
+        subprocess.run([path, *words], cwd=tmp_path, env=os.environ | variables, check=True)
+    (results,) = read_runs(result_files(tmp_path / "out"))
+    side = side_of(results, readings_of(results, "sums"))
+    reading, right = side.reading, side.scores.values
+    assert (results.name, reading.n, reading.repeats, len(right)) == ("acme/adder", 40, 2, 80)
+    assert 0.5 < reading.value < 0.9
+    assert right.mean() == pytest.approx(reading.value, abs=5e-5)
+    assert (side.report.findings, side.report.length_unit) == ((), "tokens")
+    assert (set(side.scores.lengths), side.scores.output_stats.cut_off) == ({4}, 0)
