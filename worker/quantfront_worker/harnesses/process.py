@@ -28,7 +28,7 @@ def python_variable(task: HarnessTask) -> str:
 
 def api_key(endpoint: str) -> str:
     """The key that this worker's operator gave for a listed endpoint, if any."""
-    return os.environ.get(endpoint_key_variable(endpoint), "") if endpoint else ""
+    return os.environ.get(endpoint_key_variable(endpoint), "").strip() if endpoint else ""
 
 
 def drive(
