@@ -23,6 +23,7 @@ def quick_polls(monkeypatch, tmp_path):
         monkeypatch.setattr(module, "_POLL_SECONDS", 0.02)
 
 
+@pytest.mark.slow
 def test_the_guide(build, hub, shelf, spec, invoke, run):  # noqa: F811
     built = [build(recipe, gpu=gpu)[0] for recipe, gpu in (("fp8", "H100"), ("nvfp4", "B200"))]
     built += build("w8a16", gpu="H100")
@@ -42,6 +43,7 @@ def test_the_guide(build, hub, shelf, spec, invoke, run):  # noqa: F811
     assert [Path(each["checkpoint_path"]).exists() for each in built] == [True, True, False]
 
 
+@pytest.mark.slow
 def test_failures_have_a_message_and_an_exit_code(promoted, shelf, invoke, run):  # noqa: F811
     key = promoted["id"]
     pulled = run("pull", key, "out")

@@ -49,7 +49,9 @@ def protected(workspace, search_id):
         return pruning.protected(session, portfolio, in_use)
 
 
-@pytest.mark.both_databases
+@pytest.mark.parametrize(
+    "database_url", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)], indirect=True
+)
 def test_a_promotion_replaces_only_that_of_its_target(client, build, decide, current):
     (hopper, newer), (blackwell,) = build("fp8", "w8a16", gpu="H100"), build(gpu="B200")
     assert decide(hopper).json()["promoted_for"] == ["vllm-h100"]
@@ -79,6 +81,7 @@ def test_a_promotion_replaces_only_that_of_its_target(client, build, decide, cur
     assert current(target="vllm-h100") is None
 
 
+@pytest.mark.slow
 def test_going_back_and_releasing(client, workspace, build, decide, current):
     (old,), (new,) = build(), build("w8a16")
     release = f"{API}/candidates/{old['id']}/release"
@@ -119,6 +122,7 @@ def test_going_back_and_releasing(client, workspace, build, decide, current):
     assert current() is None
 
 
+@pytest.mark.slow
 def test_pruning_keeps_what_another_search_is_made_from(client, workspace, build, decide):
     (built,) = build()
     decide(built, "reject")
@@ -135,6 +139,7 @@ A10 |= {"gb_per_second": 600, "bf16_tflops": 125}
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgres"])
+@pytest.mark.slow
 def test_a_promotion_that_was_replaced_before_the_upgrade_stays_replaced(
     database, request, monkeypatch
 ):

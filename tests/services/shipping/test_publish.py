@@ -9,9 +9,15 @@ import pytest
 from huggingface_hub import ModelCard, constants
 from sqlalchemy import update
 
+from quantfront.cli.commands.search import DEMO_SPEC
+from quantfront.interop.checkpoints.licence import read_licence
+from quantfront.interop.errors import FormatError
+from quantfront.interop.model_source import pin_hub_model
 from quantfront.services.shipping import publisher
+from quantfront.store.models import CandidateRow
 from quantfront.store.publications import PublicationRow
 from tests.support.decisions import candidate, decide
+from tests.support.needs import unavailable
 from tests.support.scripted import Scripted
 from tests.support.shipping import SHARD, change_a_byte, contents
 from tests.support.stand_in_hub import TOKEN, Repository
@@ -67,6 +73,7 @@ def test_the_hub_gets_the_evaluated_files_a_licence_and_a_card(
     assert len(hub.uploads) == 2
 
 
+@pytest.mark.slow
 def test_a_repository_is_neither_exposed_nor_overwritten_unasked(hub, publish):
     hub.repositories["acme/open"] = Repository(private=False)
     assert "acme/open is public" in publish(hub="acme/open")["message"]
@@ -102,6 +109,7 @@ def test_other_bytes_are_never_called_published(promoted, hub, shelf, publish):
     assert not {SHARD, "config.json"} & contents(shelf / "a").keys()
 
 
+@pytest.mark.slow
 def test_an_upload_that_failed_sends_only_the_rest_and_leaks_no_credential(
     workspace, hub, ask, publish, monkeypatch, caplog
 ):
@@ -146,6 +154,7 @@ def test_a_request_names_only_what_the_operator_lists(
         assert member.post(f"{address}/publications", json=body).status_code == status
 
 
+@pytest.mark.slow
 def test_a_folder_gets_the_files_and_says_if_it_lacks_a_licence(promoted, spec, shelf, publish):
     assert publish(folder=str(shelf / "a"))["state"] == "succeeded"
     held = contents(shelf / "a")
@@ -156,6 +165,7 @@ def test_a_folder_gets_the_files_and_says_if_it_lacks_a_licence(promoted, spec, 
 
 
 @pytest.mark.both_databases
+@pytest.mark.slow
 def test_a_publication_outlives_its_server(client, workspace, promoted, hub, ask):
     first = ask(hub="acme/model").json()
     address = f"{API}/publications/{first['id']}"
@@ -176,6 +186,7 @@ def test_a_publication_outlives_its_server(client, workspace, promoted, hub, ask
     assert kinds == ["publication.succeeded", "publication.queued"]
 
 
+@pytest.mark.slow
 def test_a_cancellation_or_a_rejection_stops_the_commit(client, promoted, hub, publish):
     def once(action):
         def run():
@@ -200,6 +211,7 @@ def test_a_cancellation_or_a_rejection_stops_the_commit(client, promoted, hub, p
     assert hub.repositories["acme/model"].commits == 1
 
 
+@pytest.mark.slow
 def test_weights_go_through_xet_where_it_is_installed(
     promoted, hub, publish, monkeypatch, tmp_path
 ):
@@ -213,6 +225,7 @@ def test_weights_go_through_xet_where_it_is_installed(
     assert held.items() >= contents(promoted["checkpoint_path"]).items()
 
 
+@pytest.mark.slow
 def test_the_card_tells_of_an_override_and_a_loosened_limit(client, workspace, started):
     def card():
         return client.get(f"{API}/candidates/{failing['id']}/model-card").text
@@ -226,3 +239,23 @@ def test_the_card_tells_of_an_override_and_a_loosened_limit(client, workspace, s
     client.post(f"{started}/amendments", json=amendment).raise_for_status()
     assert "loosened after results had come" in card()
     assert "private" not in card()
+
+
+@pytest.mark.slow
+def test_a_promotion_that_no_longer_passes_is_published_with_a_warning(
+    workspace, promoted, shelf, publish
+):
+    with workspace.db.write() as session:  # as a rerun may
+        row = session.get(CandidateRow, promoted["id"])
+        row.assessment = row.assessment.model_copy(update={"verdict": "fail"})
+    assert "no longer passes" in publish(folder=str(shelf))["message"]
+    assert "**Verdict: fail.**" in (shelf / "README.md").read_text()
+
+
+@pytest.mark.real_model
+def test_a_hub_models_licence_is_read_from_its_card():
+    try:
+        source = pin_hub_model(DEMO_SPEC["model"], None)
+    except FormatError:
+        unavailable("The model cannot be downloaded.")
+    assert read_licence(source).fields == {"license": "apache-2.0"}

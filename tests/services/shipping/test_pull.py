@@ -141,6 +141,7 @@ def test_links_for_a_browser(client, built, monkeypatch):
     assert f"{SHARD} is missing" in client.get(f"{address}/files").text
 
 
+@pytest.mark.slow
 def test_a_store_that_is_no_folder_is_streamed(workspace, build, tmp_path, monkeypatch):
     root = workspace.artifacts.root
     workspace.artifacts = Artifacts(root, blobs := MemoryBlobs(root))

@@ -25,6 +25,7 @@ from quantfront.services.actors import Actor
 from quantfront.services.caller import REMOTE, LocalCaller
 from quantfront.services.errors import Conflict, ServiceError
 from quantfront.services.jobs.reconciler import in_background
+from quantfront.services.searches.overviews import doubtful_promotions
 from quantfront.services.shipping import model_card, publications
 from quantfront.services.shipping.files import stored_checkpoint
 from quantfront.services.workspace import Workspace, find
@@ -195,8 +196,10 @@ class _Transfer:
 
     def send(self) -> tuple[str, hub_upload.Commit | None]:
         """Send the files. Returns a warning or "", and the commit if they went to the hub."""
-        row, warning = self._row, self._licence_warning()
+        row = self._row
         self.confirm()
+        doubt = doubtful_promotions(self._portfolio()).get(row.candidate_id, "")
+        warning = f"{doubt} {self._licence_warning()}".strip()
         if row.kind == "hub":
             summary = f"Publish {self._stored.candidate.name} ({row.checkpoint_digest[:12]})"
             return warning, hub_upload.upload(
@@ -226,12 +229,12 @@ class _Transfer:
         """Raise unless the publication is still wanted, and its checkpoint still promoted."""
         self._attempt.renew_lease()
         self._attempt.raise_if_stopped()
+        row = self._row
+        publications.must_be_promoted(self._portfolio(), row.candidate_id, row.checkpoint_digest)
+
+    def _portfolio(self) -> Portfolio:
         with self._workspace.db.read() as session:
-            search = find(session, SearchRow, self._stored.candidate.search_id)
-            portfolio = Portfolio(session, search)
-        publications.must_be_promoted(
-            portfolio, self._row.candidate_id, self._row.checkpoint_digest
-        )
+            return Portfolio(session, find(session, SearchRow, self._stored.candidate.search_id))
 
     def _read(self, name: str, offset: int) -> Generator[bytes, None, None]:
         if name == "config.json":  # it goes last, and makes the folder loadable
