@@ -2,11 +2,14 @@
 
 import shutil
 
+import pytest
 import yaml
 
 from quantfront.cli import questions
 from quantfront.interop.data.text import BUILT_IN
 from tests.support.runs import outcomes, write_run
+
+pytestmark = pytest.mark.slow
 
 ONE = {"candidates": 1}
 

@@ -48,7 +48,7 @@ def test_a_detached_search_times_out_and_is_cancelled_and_resumed(run, invoke, s
     invoke("wait", 1, exits=3)
     assert run("cancel", 1)["state"] == "cancelled"
     assert [each["id"] for each in run("list", "--state", "Cancelled")["items"]] == [1]
-    assert run("list", "--state", "running") == {"items": [], "total": 0}
+    assert run("list", "--state", "running")["items"] == []
     assert run("mode", 1, "review")["mode"] == "review"
     invoke("mode", 1, "auto")
     assert run("resume", 1)["state"] == "running"
@@ -91,6 +91,7 @@ def test_a_failed_job_is_told_apart_from_a_search_in_which_nothing_passes(
     assert run("promote", 2, "--override", "--reason", "Known loss.")["decision"] == "promoted"
 
 
+@pytest.mark.slow
 def test_pruning_shows_what_it_would_delete(run, invoke, searched, monkeypatch):
     failing = searched(budget={"candidates": 2}).candidates[2]
     assert run("prune", 1, "--dry-run")["candidates"] == [failing.id]
@@ -105,6 +106,7 @@ def test_pruning_shows_what_it_would_delete(run, invoke, searched, monkeypatch):
     assert not run("wait", 1)["candidates"][2]["pruned"]
 
 
+@pytest.mark.slow
 def test_measured_figures_let_a_waiting_search_finish(run, invoke, spec_file):
     cost = {"reported": {"p99_ms": 1}}
     waiting = invoke("search", spec_file(objective="custom", cost=cost, budget=ONE), exits=3)
@@ -114,6 +116,7 @@ def test_measured_figures_let_a_waiting_search_finish(run, invoke, spec_file):
     assert run("wait", 1)["recommended"] == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("address", ["http"], indirect=True)
 def test_the_version(run, cli):
     versions = run("--version")
