@@ -229,7 +229,12 @@ class SearchCalls(Connection):
             "figures": [f"{key}={value}" for key, value in (figures or {}).items()],
         }
         sides = {"baseline": baseline, "candidate": candidate}
-        paths = [(key, p) for key, each in sides.items() if each for p in result_files(Path(each))]
+        paths = [
+            (key, p)
+            for key, each in sides.items()
+            if each
+            for p in result_files(Path(each), look_around=True)
+        ]
         if tokenizer:
             paths.append(("tokenizer", Path(tokenizer)))
         data = {key: value for key, value in options.items() if value}

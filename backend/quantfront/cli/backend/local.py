@@ -164,8 +164,8 @@ class LocalBackend:
         tokenizer: Path | None = None,
     ) -> schemas.Import:
         files = ResultFiles(
-            result_files(baseline) if baseline else [],
-            result_files(candidate) if candidate else [],
+            result_files(baseline, look_around=True) if baseline else [],
+            result_files(candidate, look_around=True) if candidate else [],
             tokenizer,
         )
         return import_store.add(self.workspace, self._user, search_id, files, options)

@@ -93,7 +93,9 @@ def compare(
     }
     options = parse(schemas.CompareOptions, given, "comparison")
     files = comparisons.ResultFiles(
-        result_files(baseline), result_files(candidate), _tokenizer_file(tokenizer)
+        result_files(baseline, look_around=True),
+        result_files(candidate, look_around=True),
+        _tokenizer_file(tokenizer),
     )
     result = comparisons.compare(files, options)
     report(result, as_json, print_comparison)
