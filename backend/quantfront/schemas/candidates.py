@@ -175,6 +175,15 @@ class Candidate(View):
         description="The KL divergence from the baseline, measured before the benchmarks to stop "
         "a collapsed model early. A low value is not enough to pass."
     )
+    trace_kl: float | None = Field(
+        default=None,
+        description="The KL divergence from the baseline on the baseline's own answers to "
+        "generative benchmarks. Null if it was not measured. It grants no pass.",
+    )
+    screened_out: bool = Field(
+        default=False,
+        description="True if the candidate was not scored because its KL divergence is too high.",
+    )
     evidence_kind: EvidenceKind = Field(
         description="Where the scores come from: Quantfront's own PyTorch loader (`simulated`), "
         "an inference server (`served`) or files of results (`imported`)."

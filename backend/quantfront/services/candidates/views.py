@@ -26,6 +26,10 @@ _UNSTARTED: dict[Stage, str] = {
     "waiting": "Not begun: cheaper candidates go first, while worker time is left.",
     "dismissed": "Dismissed.",
 }
+_ONLY_SCREENED = (
+    "Not scored. It passed the KL screen, and is scored only if no cheaper candidate passes. Rerun "
+    "it to score it now."
+)
 
 
 def show(
@@ -98,6 +102,8 @@ def _candidate(
         benchmarks=tuple(map(_against_itself, results)) if is_baseline else results,
         kl=row.screen.kl if row.screen else None,
         general_kl=row.screen.general_kl if row.screen else None,
+        trace_kl=row.screen.trace_kl if row.screen else None,
+        screened_out=bool(row.screen and row.screen.stops and not row.assessment),
         evidence_kind=_evidence_kind(row),
         unverified=row.unverified,
         unverified_reason=why_unverified(row),
@@ -215,20 +221,24 @@ def _why_no_verdict(portfolio: Portfolio, row: CandidateRow) -> str:
     if errors := row.gate_errors:
         return f"Blocked by a gate: {errors[0].message}"
     job = portfolio.last_job(row.id)
-    if row.screen and row.screen.stops and job and job.state == "succeeded":
-        return _why_screened_out(row.screen)
+    if row.screen and job and job.state == "succeeded":
+        return _why_screened_out(row.screen) if row.screen.stops else _ONLY_SCREENED
     if job is None or job.state not in HALTED:
         return "Not scored yet."
     return f"The candidate's job did not finish, which says nothing about the recipe. {job.message}"
 
 
 def _why_screened_out(screen: Screen) -> str:
-    if screen.ceiling and screen.kl and screen.kl <= COLLAPSE_KL:
+    if screen.kl is None:
+        return "Screened out: its KL divergence from the baseline is not finite."
+    worst = max(screen.kl, screen.divergence)
+    if screen.ceiling and worst <= COLLAPSE_KL:
         return (
-            f"Screened out: its KL divergence is {screen.kl:.3f}, and this search's results "
-            f"predict a clear failure above {screen.ceiling:.3f}. Rerun it to score it anyway."
+            f"Screened out: its KL divergence is {screen.divergence:.3f}, and this search's "
+            f"results predict a clear failure above {screen.ceiling:.3f}. Rerun it to score it "
+            "anyway."
         )
-    return f"Screened out: a KL divergence of {screen.kl:.1f} from the baseline is a collapse."
+    return f"Screened out: a KL divergence of {worst:.1f} from the baseline is a collapse."
 
 
 def standing(portfolio: Portfolio, candidate_id: int) -> Standing | None:
