@@ -35,7 +35,7 @@ def upgrade() -> None:
     op.execute(
         """UPDATE jobs SET needs = '{"pooled_bytes": ' || memory_need
         || ', "cpu_bytes": ' || (2 * memory_need)
-        || ', "vllm": ' || CASE WHEN needs_vllm THEN 'true' ELSE 'false' END || '}'"""
+        || ', "server": ' || CASE WHEN needs_vllm THEN '"vllm"' ELSE 'null' END || '}'"""
     )
     for name in ("memory_need", "needs_vllm"):
         op.drop_column("jobs", name)

@@ -35,7 +35,7 @@ class Inputs:
 
     def __init__(self, workspace: Workspace, caller: Caller) -> None:
         self._workspace = workspace
-        self.caller = caller
+        self.caller, self.settings = caller, workspace.settings
         self._kept: dict[str, list[Any]] = {}
         self.problems: list[Problem] = []
 

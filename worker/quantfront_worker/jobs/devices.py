@@ -16,8 +16,8 @@ from importlib.metadata import version
 from quantfront.core.jobs.footprints import SCORING_PROCESS_BYTES
 from quantfront.core.jobs.needs import CUDA_CONTEXT_BYTES, least_gigabytes
 from quantfront.core.jobs.scheduling import Slot
+from quantfront.server_commands import can_start
 from quantfront.services.errors import InvalidInput
-from quantfront.settings import has_vllm
 from quantfront_worker.main_memory import total_bytes
 
 log = logging.getLogger(__name__)
@@ -33,6 +33,7 @@ class LocalGpu:
     uuid: str
     name: str
     memory_bytes: int
+    sm: int | None = None  # the compute capability, where 90 stands for 9.0
 
     @property
     def is_mig(self) -> bool:
@@ -89,7 +90,9 @@ def local_slot(name: str, gpus: Sequence[LocalGpu], memory_gb: float | None = No
         gpu_bytes=sizes[0] if gpus else None,
         host_bytes=main_memory,
         versions={"python": platform.python_version()} | {p: version(p) for p in packages},
-        has_vllm=has_vllm(),
+        has_vllm=can_start("vllm"),
+        has_sglang=can_start("sglang"),
+        sm=gpus[0].sm if gpus else None,
     )
     # GPUs are named by UUID, since CUDA and nvidia-smi may number the same GPUs differently.
     return LocalSlot(slot, ",".join(gpu.uuid for gpu in gpus))
@@ -138,15 +141,19 @@ def _listed_gpus() -> list[LocalGpu]:
         elif instance := _MIG_INSTANCE.match(line):
             instances[parent].append(instance.groups())
     gpus = []
-    query = ("--query-gpu=index,uuid,name,memory.total", "--format=csv,noheader,nounits")
-    for line in _nvidia_smi(*query):
-        index, uuid, name, mebibytes = (field.strip() for field in line.split(","))
+    query = "--query-gpu=index,uuid,name,memory.total,compute_cap"
+    for line in _nvidia_smi(query, "--format=csv,noheader,nounits"):
+        index, uuid, name, mebibytes, capability = (field.strip() for field in line.split(","))
+        digits = capability.replace(".", "")
+        sm = int(digits) if digits.isdigit() else None
         # A GPU that shares the main memory reports none of its own.
-        whole = LocalGpu(index, uuid, name, int(mebibytes) * 2**20 if mebibytes.isdigit() else 0)
+        size = int(mebibytes) * 2**20 if mebibytes.isdigit() else 0
         gpus += [
-            LocalGpu(f"{index}:{number}", own_uuid, f"{name} MIG {profile}", int(gigabytes) * 10**9)
+            LocalGpu(
+                f"{index}:{number}", own_uuid, f"{name} MIG {profile}", int(gigabytes) * 10**9, sm
+            )
             for profile, gigabytes, number, own_uuid in instances[index]
-        ] or [whole]
+        ] or [LocalGpu(index, uuid, name, size, sm)]
     return gpus
 
 

@@ -4,7 +4,7 @@ import json
 import math
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -43,6 +43,18 @@ class _Refused(ServerError):
     """The server rejected a request, perhaps because it lacks the feature."""
 
 
+class BrokenStream(ServerError):
+    """A streamed completion ended in an error, or before it was complete."""
+
+
+@dataclass(frozen=True)
+class StreamEvent:
+    text: str
+    has_token: bool  # a token may have no text yet, as part of a character
+    finish_reason: str | None
+    tokens: int | None  # in the whole completion, if the server says so here
+
+
 @dataclass(frozen=True)
 class Timing:
     """When the tokens of one streamed completion arrived."""
@@ -63,7 +75,7 @@ class Server:
             base_url=endpoint.url,
             headers={"Authorization": f"Bearer {key}"} if key else {},
             timeout=_TIMEOUT,
-            limits=httpx2.Limits(max_connections=None),
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
             trust_env=endpoint.url.startswith("https"),
         )
         self.weights_bytes: int | None = None
@@ -103,6 +115,10 @@ class Server:
         return str(self._card.get("root") or "").rstrip("/") in self._names
 
     @property
+    def model_name(self) -> str:
+        return str(self._card["id"])
+
+    @property
     def has_one_model(self) -> bool:
         return self._cards == [self._card]
 
@@ -123,7 +139,8 @@ class Server:
     @cached_property
     def label(self) -> str:
         if not self.runtime:
-            return f"the endpoint {self.endpoint.name}"
+            name = self.endpoint.name
+            return f"the endpoint {name}" if name else "the worker's server"
         is_sglang = self.runtime == "sglang"
         version = self._read_sglang() if is_sglang else self._optional("/version").get("version")
         return f"{_RUNTIMES[self.runtime]} {version or ''!s:.40}".strip()
@@ -213,32 +230,36 @@ class Server:
         except (_Refused, *_MALFORMED):
             return None
 
-    def timed(self, prompt: str, max_tokens: int) -> Timing:
-        """Stream one completion, and return when its first and last tokens arrived."""
-        body = self._body({"prompt": prompt, "max_tokens": max_tokens, "stream": True})
-        body["stream_options"] = {"include_usage": True}
-        if self.ignores_eos:
-            body["ignore_eos"] = True
-        started, times, text, tokens = time.perf_counter(), [], "", None
+    def stream(self, fields: dict[str, Any]) -> Generator[StreamEvent, None, None]:
+        """Yield a completion's parts as they come. Closing the generator aborts the request."""
+        body = self._body(fields | {"stream": True})
         response = self._send("POST", "/v1/completions", body, stream=True)
         try:
-            for line in response.iter_lines():
-                if line.startswith("data:") and (data := line[5:].strip()) != "[DONE]":
-                    event = json.loads(data)
-                    if (event.get("error") or {}).get("code") in BUSY_STATUSES:
-                        raise Busy("The server rejected a request after its stream had begun.")
-                    tokens = (event.get("usage") or {}).get("completion_tokens", tokens)
-                    for choice in event["choices"]:
-                        if choice.get("text") or not choice.get("finish_reason"):
-                            times.append(time.perf_counter() - started)
-                            text += choice.get("text") or ""
-            return Timing(times[0], times[-1], text, tokens and int(tokens))
+            for line in _lines(response.iter_bytes()):
+                if line.startswith(b"data:") and (data := line[5:].strip()) != b"[DONE]":
+                    yield _event(json.loads(data))
         except (*_MALFORMED, httpx2.TransportError) as error:
-            raise ServerError(
-                f"The server's stream of tokens is empty, or broke off: {error!r:.200}."
+            raise BrokenStream(
+                f"The server's stream of tokens broke off: {error!r:.200}."
             ) from error
         finally:
             response.close()
+
+    def timed(self, prompt: str, max_tokens: int) -> Timing:
+        """Stream one completion, and return when its first and last tokens arrived."""
+        fields = {"prompt": prompt, "max_tokens": max_tokens}
+        fields["stream_options"] = {"include_usage": True}
+        if self.ignores_eos:
+            fields["ignore_eos"] = True
+        started, times, text, tokens = time.perf_counter(), [], "", None
+        for event in self.stream(fields):
+            tokens = event.tokens or tokens
+            if event.has_token:
+                times.append(time.perf_counter() - started)
+                text += event.text
+        if not times:
+            raise ServerError("The server's stream of tokens is empty.")
+        return Timing(times[0], times[-1], text, tokens)
 
     def _read_sglang(self) -> object:
         """Record SGLang's GPU count and weight memory, and return its version."""
@@ -297,6 +318,29 @@ class Server:
             else:
                 _wait_or_raise(response, error_text, backoff)
             self.retries += 1
+
+
+def _lines(parts: Iterator[bytes]) -> Iterator[bytes]:
+    """Split at newlines alone. httpx would also split at Unicode's separators, inside a token."""
+    rest = b""
+    for part in parts:
+        *lines, rest = (rest + part).split(b"\n")
+        yield from lines
+    yield rest
+
+
+def _event(data: dict[str, Any]) -> StreamEvent:
+    if error := data.get("error"):
+        if isinstance(error, dict) and error.get("code") in BUSY_STATUSES:
+            raise Busy("The server rejected a request after its stream had begun.")
+        raise BrokenStream(f"The server sent an error: {redact(str(error))[:300]}")
+    choice = next(iter(data["choices"]), {})
+    text, finish_reason = choice.get("text") or "", choice.get("finish_reason")
+    tokens = (data.get("usage") or {}).get("completion_tokens")
+    has_token = bool(text or (choice and not finish_reason))
+    return StreamEvent(
+        text.encode(errors="replace").decode(), has_token, finish_reason, tokens and int(tokens)
+    )
 
 
 def _wait_or_raise(response: httpx2.Response, error_text: str, backoff: Backoff) -> None:

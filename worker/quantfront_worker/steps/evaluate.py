@@ -2,198 +2,129 @@
 
 Both are scored on the same items in this job, so they always share a device, library versions and
 the setting of the CPU tuning. Outcomes are cached by content, a chunk at a time, so the baseline
-is computed once and a crash loses little.
+is computed once and a crash loses little. The reference loader goes first, then any server.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
+from functools import partial
 
-from pydantic import TypeAdapter
-
-from quantfront.core.base import Finding, errors_in
-from quantfront.core.evaluation.assessment import cannot_pass
-from quantfront.core.evaluation.benchmark import Benchmark, VerdictPolicy
-from quantfront.core.evaluation.outcomes import Round, Screen
-from quantfront.core.jobs.messages import EvaluateRequest, EvaluateResult, RoundRequest, RoundResult
+from quantfront.core.base import errors_in
+from quantfront.core.jobs.messages import EvaluateRequest, EvaluateResult, RoundRequest
 from quantfront.interop.model_source import fetch
 from quantfront_worker.context import Context
-from quantfront_worker.engine.evaluation import kl_screen
+from quantfront_worker.engine.evaluation import screening
 from quantfront_worker.engine.evaluation.eval_run import EvalRun
 from quantfront_worker.engine.evaluation.evaluated_model import EvaluatedModel
 from quantfront_worker.engine.evaluation.progress import Progress
+from quantfront_worker.engine.evaluation.rounds import score_baseline, score_pairs
 from quantfront_worker.engine.evaluation.runs import run_of
-from quantfront_worker.engine.evaluation.sampler import Passage
+from quantfront_worker.engine.evaluation.supplied_baseline import (
+    REFERENCE_BACKEND,
+    baseline_run,
+    reuse_finding,
+)
+from quantfront_worker.serving.search_scoring import RuntimeScoring
 
-_TOP_K: TypeAdapter[kl_screen.BaselineTopK | None] = TypeAdapter(kl_screen.BaselineTopK | None)
+_SHARE_BEFORE_A_SERVER = 0.05  # of the job's progress
 
 
 def run(request: EvaluateRequest, context: Context) -> EvaluateResult:
     """Score the baseline, then screen, smoke-test and score the checkpoint if there is one."""
     context.report(0, "Fetching the model")
-    source, artifacts = fetch(request.source), context.artifacts
-    baseline = EvaluatedModel.of_source(request.source, source, artifacts)
-    checkpoint = request.checkpoint  # None if only the baseline is scored
-    candidate = EvaluatedModel.of_checkpoint(checkpoint, artifacts) if checkpoint else baseline
-    baseline_runs = [_run_for(baseline, asked, may_reuse=True) for asked in request.rounds]
-    candidate_runs = (
-        [_run_for(candidate, asked) for asked in request.rounds] if checkpoint else baseline_runs
-    )
-    every_run = dict.fromkeys([*baseline_runs, *candidate_runs])
-    progress = Progress(context.report, sum(len(each.missing()) for each in every_run))
-    baseline.say = candidate.say = progress.say
-    for eval_run in every_run:
-        eval_run.must_fit()
+    baseline = EvaluatedModel.of_source(request.source, fetch(request.source), context.artifacts)
+    candidate = baseline
+    if request.checkpoint:
+        candidate = EvaluatedModel.of_checkpoint(request.checkpoint, context.artifacts)
+    served_names = request.in_runtime.benchmarks if request.in_runtime else ()
+    served = [each for each in request.rounds if each.benchmark.name in served_names]
+    own = [each for each in request.rounds if each.benchmark.name not in served_names]
+    runtime = RuntimeScoring(request, served, baseline, candidate, context) if served else None
 
-    for eval_run in baseline_runs:
-        eval_run.score_all(eval_run.missing(), progress)
-    _repair_earlier_rounds(baseline, request, progress, may_reuse=True)
-    top_k = _baseline_top_k(baseline) if request.stop_by or not checkpoint else None
-    general = _general_top_k(baseline, request.general_text) if top_k else None
+    progress = Progress(context.report, share=_SHARE_BEFORE_A_SERVER if runtime else 1)
+    baseline.say = candidate.say = progress.say
+    if request.checkpoint:
+        result, has_stopped = _candidate(request, own, baseline, candidate, progress)
+    else:
+        result, has_stopped = _baseline(request, own, baseline, progress)
+    candidate.unload()
+    if has_stopped or not runtime:
+        return result
+    in_server = iter(runtime.score(Progress(context.report, start=_SHARE_BEFORE_A_SERVER)))
+    in_loader = iter(result.rounds)
+    rounds = tuple(next(in_server if each in served else in_loader) for each in request.rounds)
+    return result.model_copy(update={"rounds": rounds, "served": runtime.served})
+
+
+def _baseline(
+    request: EvaluateRequest,
+    rounds: list[RoundRequest],
+    baseline: EvaluatedModel,
+    progress: Progress,
+) -> tuple[EvaluateResult, bool]:
+    """Score the baseline alone. Also returns whether no candidate could be judged against it."""
+    runs = _start([baseline_run(baseline, each, REFERENCE_BACKEND) for each in rounds], progress)
+    results, has_stopped = score_baseline(runs, progress)
+    # These are cached now, so that later jobs need not load the baseline.
+    screening.references(baseline, request)
+    baseline.answers()
+    baseline.probabilities()
+    runtime = request.in_runtime.destination.runtime if request.in_runtime else ""
+    findings = (
+        reuse_finding(each.benchmark, baseline, REFERENCE_BACKEND if each in rounds else runtime)
+        for each in request.rounds
+    )
+    result = EvaluateResult(
+        source_folder=str(baseline.folder),
+        rounds=tuple(results),
+        findings=tuple(filter(None, findings)),
+    )
+    return result, has_stopped
+
+
+def _candidate(
+    request: EvaluateRequest,
+    rounds: list[RoundRequest],
+    baseline: EvaluatedModel,
+    candidate: EvaluatedModel,
+    progress: Progress,
+) -> tuple[EvaluateResult, bool]:
+    """Screen, smoke-test and score a checkpoint. Also returns whether it is already ruled out."""
+    of_baseline = partial(baseline_run, baseline, backend=REFERENCE_BACKEND)
+    baseline_runs = _start([of_baseline(each) for each in rounds], progress)
+    candidate_runs = _start([run_of(candidate, each) for each in rounds], progress)
+    for each in baseline_runs:
+        each.score_all(each.missing(), progress)
+    _repair_earlier_rounds(of_baseline, rounds, progress)
+    references = screening.references(baseline, request) if request.stop_by else {}
     expected = baseline.answers()
-    baseline.probabilities()  # cached now, so that a check in a server need not load the model
+    baseline.probabilities()
     baseline.unload()
 
-    screen = _screen(candidate, top_k, general) if top_k and checkpoint else None
-    if screen:  # the ceiling depends on the search, so it is not cached with the divergence
-        screen = screen.model_copy(update={"ceiling": request.kl_ceiling})
+    screen = screening.screen(candidate, references, request) if references else None
+    result = EvaluateResult(source_folder=str(baseline.folder), rounds=(), screen=screen)
     if screen and screen.stops:
-        return EvaluateResult(source_folder=str(source), rounds=(), screen=screen)
-    findings: list[Finding] = []
-    if checkpoint:
-        findings += candidate.smoke_findings(expected)
-        if errors_in(tuple(findings)):
-            return EvaluateResult(source_folder=str(source), rounds=(), findings=tuple(findings))
-        candidate.probabilities()
-        _repair_earlier_rounds(candidate, request, progress)
-    else:
-        findings += filter(None, (_reuse_finding(r.benchmark, baseline) for r in request.rounds))
-    rounds = tuple(_rounds(baseline_runs, candidate_runs, request.stop_by, progress))
-    return EvaluateResult(
-        source_folder=str(source), rounds=rounds, screen=screen, findings=tuple(findings)
-    )
+        return result, True
+    findings = tuple(candidate.smoke_findings(expected))
+    if errors_in(findings):
+        return result.model_copy(update={"screen": None, "findings": findings}), True
+    candidate.probabilities()
+    _repair_earlier_rounds(partial(run_of, candidate), rounds, progress)
+    results, has_stopped = score_pairs(baseline_runs, candidate_runs, request.stop_by, progress)
+    return result.model_copy(update={"rounds": tuple(results), "findings": findings}), has_stopped
 
 
-def _rounds(
-    baseline_runs: list[EvalRun],
-    candidate_runs: list[EvalRun],
-    stop_by: VerdictPolicy | None,
-    progress: Progress,
-) -> Iterator[RoundResult]:
-    """Yield each benchmark's result. If `stop_by` is given, stop once a pass is impossible.
-
-    That is checked after each chunk of items, even a cached one or one from the middle of a wave.
-    So a resumed job and a streamed model stop at the same item.
-    """
-    for baseline, candidate in zip(baseline_runs, candidate_runs, strict=True):
-        artifacts, total, has_failed = candidate.evaluated.artifacts, len(candidate.keys), False
-        may_stop_early = stop_by and candidate.benchmark.metric.aggregation != "corpus"
-        missing = candidate.missing()
-        scoring = candidate.scoring(missing, progress)
-        for count in range(1, total + 1):
-            if count - 1 in missing:
-                next(scoring)
-            if count < total and not may_stop_early:
-                continue
-            result = RoundResult(
-                baseline=baseline.evaluation(count), candidate=candidate.evaluation(count)
-            )
-            so_far = Round(
-                purpose="first",
-                baseline=artifacts.outcomes(result.baseline),
-                candidate=artifacts.outcomes(result.candidate),
-            )
-            if stop_by and cannot_pass(candidate.benchmark, stop_by, so_far):
-                has_failed = True
-                break
-        yield result
-        if has_failed:
-            return
-
-
-def _run_for(evaluated: EvaluatedModel, asked: RoundRequest, may_reuse: bool = False) -> EvalRun:
-    """Return the object that scores a model on one round of a benchmark.
-
-    With `may_reuse`, baseline scores that the user imported are used instead, if comparable.
-    """
-    supplied = asked.benchmark.supplied
-    if may_reuse and supplied and not _reasons_not_to_reuse(asked.benchmark, evaluated):
-        return run_of(evaluated, asked, list(evaluated.artifacts.items(supplied.chunks)))
-    return run_of(evaluated, asked)
+def _start(runs: list[EvalRun], progress: Progress) -> list[EvalRun]:
+    """Refuse runs that do not fit in memory, and count the others' work."""
+    for each in runs:
+        each.must_fit()
+        progress.expect(len(each.missing()))
+    return runs
 
 
 def _repair_earlier_rounds(
-    evaluated: EvaluatedModel, request: EvaluateRequest, progress: Progress, may_reuse: bool = False
+    run_for: Callable[[RoundRequest], EvalRun], rounds: Sequence[RoundRequest], progress: Progress
 ) -> None:
     """Recompute any damaged cached scores of earlier rounds, since a rerun's verdict uses them."""
-    for asked in request.rounds:
+    for asked in rounds:
         for earlier in range(asked.index):
-            earlier_round = asked.model_copy(update={"index": earlier})
-            _run_for(evaluated, earlier_round, may_reuse).repair(progress)
-
-
-def _reasons_not_to_reuse(benchmark: Benchmark, baseline: EvaluatedModel) -> tuple[str, ...]:
-    """Return why the imported baseline is not comparable, or nothing if it is.
-
-    The dtype is compared here and not when the search starts, since it depends on the worker.
-    """
-    assert benchmark.supplied
-    if benchmark.supplied.obstacles:
-        return benchmark.supplied.obstacles
-    dtype = benchmark.supplied.dtype or "not stated"
-    return () if dtype == baseline.dtype else (f"dtype ({dtype} against {baseline.dtype})",)
-
-
-def _reuse_finding(benchmark: Benchmark, baseline: EvaluatedModel) -> Finding | None:
-    """Return a warning that says whether an imported baseline was used, if there is one."""
-    if not benchmark.supplied:
-        return None
-    if obstacles := _reasons_not_to_reuse(benchmark, baseline):
-        return Finding(
-            code="baseline-not-reused",
-            severity="warning",
-            message=f"The baseline was scored again on {benchmark.name}, since the run in "
-            f"baseline_results is not comparable: {', '.join(obstacles)}.",
-            fix="Supply lm-eval's results and samples from the hf backend, with the same settings.",
-        )
-    return Finding(
-        code="baseline-reused",
-        severity="warning",
-        message=f"The baseline's outcomes on {benchmark.name} come from baseline_results.",
-        fix="Leave out baseline_results to score the baseline here.",
-    )
-
-
-def _baseline_top_k(baseline: EvaluatedModel) -> kl_screen.BaselineTopK | None:
-    def make() -> bytes:
-        return _TOP_K.dump_json(kl_screen.baseline_top_k(baseline.runner, baseline.tokenizer))
-
-    entry = baseline.artifacts.screen(baseline.key("glimpse"))
-    return _TOP_K.validate_json(entry.read_or_make(make))
-
-
-def _general_top_k(baseline: EvaluatedModel, text: str | None) -> kl_screen.BaselineTopK | None:
-    if not text:
-        return None
-
-    def make() -> bytes:
-        passages = [Passage.model_validate(each) for each in baseline.artifacts.stored(text)]
-        return _TOP_K.dump_json(kl_screen.general_top_k(baseline.runner, passages))
-
-    entry = baseline.artifacts.screen(baseline.key("general", text))
-    return _TOP_K.validate_json(entry.read_or_make(make))
-
-
-def _screen(
-    candidate: EvaluatedModel,
-    top_k: kl_screen.BaselineTopK,
-    general: kl_screen.BaselineTopK | None,
-) -> Screen:
-    """Return the candidate's KL divergence from the baseline, from the cache if it is there."""
-
-    def make() -> str:
-        candidate.say("Checking the export's KL divergence from the baseline")
-        kl = kl_screen.divergence(candidate.runner, top_k)
-        general_kl = kl_screen.divergence(candidate.runner, general) if general else None
-        return Screen(kl=kl, general_kl=general_kl).model_dump_json()
-
-    entry = candidate.artifacts.screen(candidate.key("screen", top_k, general))
-    return Screen.model_validate_json(entry.read_or_make(make))
+            run_for(asked.model_copy(update={"index": earlier})).repair(progress)

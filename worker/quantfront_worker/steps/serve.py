@@ -1,7 +1,7 @@
 """The serve step: smoke-test a checkpoint in a real server, then score and time it there."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from quantfront.core.base import Finding, warning
 from quantfront.core.deployment.runtime_rules import needs_marlin
@@ -11,7 +11,7 @@ from quantfront.core.evaluation.assessment import baseline_drift
 from quantfront.core.evaluation.outcomes import Evaluation
 from quantfront.core.evaluation.serving import UNREACHABLE, ScoredRound, Served
 from quantfront.core.evaluation.speed import Speed, SpeedSide
-from quantfront.core.jobs.messages import ServeRequest, ServeResult
+from quantfront.core.jobs.messages import RoundRequest, ServeRequest, ServeResult
 from quantfront.interop.model_source import fetch
 from quantfront_worker.context import Context
 from quantfront_worker.engine.evaluation.evaluated_model import EvaluatedModel
@@ -20,9 +20,10 @@ from quantfront_worker.engine.evaluation.runs import run_of
 from quantfront_worker.serving.launch import NotStarted
 from quantfront_worker.serving.served_model import (
     ServedModel,
-    answers_of,
+    SmokeFailure,
     connect,
-    probabilities_of,
+    other_arithmetic,
+    smoke_check,
     why_unverified,
 )
 from quantfront_worker.serving.server import Busy, Server, ServerError, Unreachable
@@ -37,14 +38,8 @@ _WHOSE = {
     "baseline": "the baseline's",
     "current": "the current deployment's",
 }
-
-
-class _SmokeFailure(ServerError):
-    """The server's answers or probabilities failed the smoke check."""
-
-
 _CODES = {
-    _SmokeFailure: "smoke",
+    SmokeFailure: "smoke",
     NotStarted: "server-start",
     Unreachable: UNREACHABLE,
     Busy: UNREACHABLE,
@@ -81,19 +76,20 @@ class _ServerCheck:
         for local in self._local.values():
             local.say = progress.say
         self._expected = self._local["baseline"].answers().texts
-        self._probabilities: dict[SpeedSide, smoke.Probabilities] = {}
-        for role, local in self._local.items():  # before any server takes the device's memory
-            self._probabilities[role] = local.probabilities()
+        for local in self._local.values():  # before any server takes the device's memory
+            local.probabilities()
             for asked in request.rounds:  # the verdict weighs these simulated rounds too
-                run_of(local, asked).repair(progress)
+                if not asked.benchmark.harness:
+                    run_of(local, asked).repair(progress)
             local.unload()
         self._scores: dict[SpeedSide, dict[int, Evaluation]] = {}
         self._speeds: dict[SpeedSide, tuple[Speed, ...]] = {}
         self._findings: list[Finding] = []
-        self._label = "vLLM" if request.servers.starts_vllm else "the endpoint"
+        is_started = request.servers.is_started_by_worker
+        self._label = request.destination.label if is_started else "the endpoint"
         # For each side whose server is not verified, the reason.
         self._doubts: dict[SpeedSide, str] = (
-            {} if request.servers.starts_vllm else {"candidate": "it has not been reached"}
+            {} if is_started else {"candidate": "it has not been reached"}
         )
         self.answered = False
 
@@ -117,9 +113,12 @@ class _ServerCheck:
             self._label = label if role == "candidate" else self._label
             if local:
                 self._doubts.pop(role, None)
-                if doubt := why_unverified(server, request.destination):
+                doubt = why_unverified(server, request.destination)
+                if role == "candidate" and not server.endpoint.name:
+                    doubt = doubt or other_arithmetic(local.folder, request.destination)
+                if doubt:
                     self._doubts[role] = doubt
-                answers = self._smoke_check(role, server)
+                answers = smoke_check(server, local, self._local["baseline"])
                 self._scores[role] = dict(self._score(local, server, answers))
             if request.workload:
                 self._time(role, server, request.workload)
@@ -134,13 +133,15 @@ class _ServerCheck:
         is_rerun = self._request.continues and "baseline" in self._scores
         if not (self.answered and (served or is_rerun)):
             return
-        for index in sorted(index for index in served if not asked[index].index):
+        for index in sorted(index for index in served if self._can_simulate(asked[index])):
             pair = (self._evaluation(self._local["baseline"], index), before[index])
             if drift := baseline_drift(
                 asked[index].benchmark, *map(self._context.artifacts.outcomes, pair)
             ):
                 self._doubts["baseline"] = drift
         rest = [index for index in range(len(asked)) if index not in served]
+        if any(asked[index].benchmark.harness for index in rest):  # only a server can score it
+            return
         for role, scores in zip(self._local, (before, after), strict=True):
             scores |= {index: self._evaluation(self._local[role], index) for index in rest}
             self._local[role].unload()
@@ -187,15 +188,11 @@ class _ServerCheck:
             speeds=self._speeds,
         )
 
-    def _smoke_check(self, role: SpeedSide, server: Server) -> list[str]:
-        """Return the server's answers to fixed prompts. Raises if its output looks broken."""
-        answers = answers_of(server)
-        fault = smoke.fault_in(answers, self._expected) or smoke.fault_in_probabilities(
-            probabilities_of(server, self._local[role].tokenizer), self._probabilities[role]
-        )
-        if fault:
-            raise _SmokeFailure(fault)
-        return answers
+    def _can_simulate(self, asked: RoundRequest) -> bool:
+        """True for a first round that the reference loader has scored, or can score quickly."""
+        if asked.index or asked.benchmark.harness:
+            return False
+        return not (asked.benchmark.generates and run_of(self._local["baseline"], asked).missing())
 
     def _time(self, role: SpeedSide, server: Server, workload: Workload) -> None:
         self._context.report(0.9, f"Timing {_WHOSE[role]} server")
@@ -218,10 +215,10 @@ class _ServerCheck:
             # What an endpoint serves can change at any time. So its scores are reused only by a
             # check that resumes this one, with the same nonce, and only if it seems unchanged.
             scope = (request.nonce, server.identity, server.is_identified or smoke_answers)
-        served_model = ServedModel(local, server, scope)
-        for index, asked in enumerate(request.rounds):
-            if request.servers.has_baseline and served_model.can_score(asked.benchmark):
-                yield index, self._evaluation(served_model, index)
+        with closing(ServedModel(local, server, scope, self._context.scratch)) as served_model:
+            for index, asked in enumerate(request.rounds):
+                if request.servers.has_baseline and served_model.can_score(asked.benchmark):
+                    yield index, self._evaluation(served_model, index)
 
     def _evaluation(self, served_model: EvaluatedModel, index: int) -> Evaluation:
         eval_run = run_of(served_model, self._request.rounds[index])

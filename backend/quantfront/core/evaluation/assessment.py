@@ -50,7 +50,12 @@ def assess(
         else:
             unscored.append(benchmark.name)
     if unscored and all(result.verdict in ("pass", "undecided") for result in results):
-        return Assessment(verdict="incomparable", reason=f"On {unscored[0]}, {_PARTIAL}.")
+        return Assessment(
+            verdict="incomparable",
+            reason=f"On {unscored[0]}, {_PARTIAL}.",
+            benchmarks=tuple(results),
+            unscored=tuple(unscored),
+        )
     worst = worst_of(results)
     protocols = [paired.candidate.protocol for part in rounds.values() for paired in part]
     return Assessment(

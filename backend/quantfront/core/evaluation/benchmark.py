@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, StrictBool, model_validator
 
 from quantfront.core.base import Frozen, Listed, Name, Section, absent
+from quantfront.core.evaluation.harness import HarnessKey, HarnessTask
 from quantfront.core.evaluation.metrics import Metric
 from quantfront.core.evaluation.outcomes import ChunkRef
 
@@ -166,6 +167,12 @@ class BenchmarkSpec(TaskSettings):
         description="The baseline's published score in percent. A measured baseline far "
         "from it makes the verdict `incomparable`.",
     )
+    harness: HarnessKey | None = Field(
+        default=None,
+        exclude_if=absent(None),
+        description="Run the task through Inspect AI or NeMo Evaluator in place of lm-eval, "
+        "against an inference server.",
+    )
     imported: bool = Field(
         default=False,
         exclude_if=absent(False),
@@ -203,10 +210,18 @@ class Task(TaskSettings):
     may_run_answers: bool = Field(
         default=False, description="Whether the task may execute code that the model writes."
     )
+    harness: HarnessTask | None = Field(
+        default=None, exclude_if=absent(None), description="The task, if lm-eval does not run it."
+    )
     # The job that first loads the model and its tasks (the profile job) fills in the rest.
     member: str = Field(default="", description="The task or group in `source` that is scored.")
     prompts: str = Field(
         default="", description="The digest of every item's requests, in scoring order."
+    )
+    item_ids: str = Field(
+        default="",
+        exclude_if=absent(""),
+        description="The digest of a harness's question ids, in scoring order.",
     )
     spare: str = Field(
         default="", description="The digest of calibration text from the task's training split."
@@ -233,6 +248,9 @@ class ImportedBaseline(Frozen):
 
     chunks: tuple[ChunkRef, ...] = Field(default=(), description="The stored outcomes.")
     dtype: str = Field(default="", description="The data type that the run computed in.")
+    backend: str = Field(
+        default="hf", exclude_if=absent("hf"), description="lm-eval's model type in that run."
+    )
     obstacles: tuple[str, ...] = Field(
         default=(), description="The reasons, if any, why these outcomes cannot be reused."
     )
@@ -283,6 +301,10 @@ class Benchmark(Frozen):
     @property
     def generates(self) -> bool:
         return bool(self.task and self.task.generates)
+
+    @property
+    def harness(self) -> HarnessTask | None:
+        return self.task.harness if self.task else None
 
     @property
     def repeats(self) -> int:

@@ -23,7 +23,7 @@ class Reply:
 
     reasoning: str  # with its marks, and empty if the model did not reason
     answer: str  # empty while the reasoning has not ended
-    has_stopped: bool  # at a stop string
+    stop: str  # the stop string that ended the answer, if one did
 
     @property
     def text(self) -> str:
@@ -54,12 +54,18 @@ class ReplyReader:
         if reasoning:  # a blank line after the end mark is not the stop string "\n\n"
             answer = answer.lstrip()
             reasoning = text[: len(text) - len(answer)]
-        found = [at for stop in self.stops if stop and (at := answer.find(stop)) >= 0]
-        return Reply(reasoning, answer[: min(found, default=len(answer))], bool(found))
+        found = ((answer.find(stop), stop) for stop in self.stops if stop and stop in answer)
+        length, stop = min(found, default=(len(answer), ""))
+        return Reply(reasoning, answer[:length], stop)
 
     def is_done(self, text: str) -> bool:
         """True if more tokens would change nothing: the answer has stopped, or the text loops."""
-        return self.read(text, is_finished=False).has_stopped or is_stuck_in_a_loop(text)
+        return bool(self.read(text, is_finished=False).stop) or is_stuck_in_a_loop(text)
+
+    @staticmethod
+    def next_check(length: int) -> int:
+        """The length at which to call `is_done` next, so that reading stays linear in a text."""
+        return length + 1 + length // 64
 
     @cached_property
     def opening(self) -> str:

@@ -10,9 +10,9 @@ from quantfront.core.base import Finding, Frozen
 from quantfront.core.evaluation.outcomes import Evaluation, Purpose
 from quantfront.core.evaluation.speed import Speed, SpeedSide
 
-# The only flags that a request may pass to vLLM. Others could run code, open files, or change
+# The only flags that a request may pass to a server. Others could run code, open files, or change
 # which model is compared.
-VLLM_FLAGS = (
+_VLLM_FLAGS = (
     "attention-backend",
     "block-size",
     "disable-custom-all-reduce",
@@ -27,8 +27,28 @@ VLLM_FLAGS = (
     "moe-backend",
     "no-enable-chunked-prefill",
     "no-enable-prefix-caching",
+    "stream-interval",
     "tensor-parallel-size",
 )
+_SGLANG_FLAGS = (
+    "attention-backend",
+    "chunked-prefill-size",
+    "context-length",
+    "disable-cuda-graph",
+    "disable-custom-all-reduce",
+    "disable-radix-cache",
+    "dtype",
+    "enable-deterministic-inference",
+    "ep-size",
+    "max-running-requests",
+    "mem-fraction-static",
+    "moe-runner-backend",
+    "stream-interval",
+    "tp-size",
+)
+# The runtimes that a worker can start, with their flags.
+SERVER_FLAGS = {"vllm": _VLLM_FLAGS, "sglang": _SGLANG_FLAGS}
+TENSOR_PARALLEL_FLAGS = ("--tensor-parallel-size", "--tp-size")
 ScoreIn = Literal["auto", "reference", "runtime"]
 DEPLOYMENT_FAULTS = ("server-start", "server-error", "smoke")
 UNREACHABLE = "unreachable"  # the code for a server that was down or busy, which is not a fault
@@ -39,9 +59,9 @@ def _split_words(value: object) -> object:
 
 
 def _allowed_flags(words: tuple[str, ...]) -> tuple[str, ...]:
-    """Check the flags against `VLLM_FLAGS`, and rewrite each as --name or --name=value.
+    """Check the flags against `SERVER_FLAGS`, and rewrite each as --name or --name=value.
 
-    In that form, vLLM cannot mistake a value for another argument.
+    In that form, a server cannot mistake a value for another argument.
     """
     flags: list[str] = []
     for word in (part for each in words for part in each.split()):
@@ -52,8 +72,11 @@ def _allowed_flags(words: tuple[str, ...]) -> tuple[str, ...]:
             flags[-1] += f"={word}"
     for flag in flags:
         found = re.fullmatch(r"--([a-z-]+)(=\w[\w.]{0,40})?", flag, re.ASCII)
-        if not found or found[1] not in VLLM_FLAGS:
-            raise ValueError(f"{flag[:60]!a} is not allowed. Use --{', --'.join(VLLM_FLAGS)}")
+        if not found or found[1] not in (*_VLLM_FLAGS, *_SGLANG_FLAGS):
+            raise ValueError(
+                f"{flag[:60]!a} is not allowed. For vLLM, use --{', --'.join(_VLLM_FLAGS)}. For "
+                f"SGLang, use --{', --'.join(_SGLANG_FLAGS)}"
+            )
     return tuple(flags)
 
 
@@ -76,20 +99,20 @@ class Endpoint(Frozen):
 class Servers(Frozen):
     """The inference servers in which a candidate and its baseline are scored.
 
-    If no endpoint is given for the candidate, the worker starts vLLM for it, and also for the
-    baseline unless the baseline has an endpoint.
+    If no endpoint is given for the candidate, the worker starts the runtime for it, and also for
+    the baseline unless the baseline has an endpoint.
     """
 
     endpoints: dict[SpeedSide, Endpoint] = {}
     flags: tuple[str, ...] = ()
 
     @property
-    def starts_vllm(self) -> bool:
+    def is_started_by_worker(self) -> bool:
         return "candidate" not in self.endpoints
 
     @property
     def has_baseline(self) -> bool:
-        return self.starts_vllm or "baseline" in self.endpoints
+        return self.is_started_by_worker or "baseline" in self.endpoints
 
 
 class ScoredRound(Frozen):
@@ -120,7 +143,7 @@ class Served(Frozen):
         description="True if the candidate's server gave sound answers to a few short prompts.",
     )
     flags: tuple[str, ...] = Field(
-        default=(), description="The extra flags that vLLM was started with."
+        default=(), description="The extra flags that the server was started with."
     )
     findings: tuple[Finding, ...] = Field(
         default=(), description="The check's errors and warnings."

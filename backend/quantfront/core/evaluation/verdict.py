@@ -139,6 +139,8 @@ class Assessment(Frozen):
     server_flags: tuple[str, ...] = ()
     # The imported benchmarks whose results are missing, if nothing else stands before a pass.
     awaits: tuple[str, ...] = Field(default=(), exclude_if=absent(()))
+    # The benchmarks whose first round is missing or unfinished, if that is why there is no verdict.
+    unscored: tuple[str, ...] = Field(default=(), exclude_if=absent(()))
     # Where imported results take part, the assessment from Quantfront's own scores alone.
     own: "Assessment | None" = Field(default=None, exclude_if=absent(None))
 
@@ -174,7 +176,9 @@ class Assessment(Frozen):
     @property
     def is_imprecise(self) -> bool:
         """Whether every drop is under its limit, and only a wide interval prevents a pass."""
-        is_whole = not any(finding.code == "unscored" for finding in self.findings)
+        is_whole = not self.unscored and not any(
+            finding.code == "unscored" for finding in self.findings
+        )
         is_within = all(result.is_within_limit for result in self.benchmarks)
         return self.verdict == "undecided" and is_whole and is_within
 

@@ -14,7 +14,7 @@ from quantfront.core.deployment.destination import Destination
 from quantfront.core.deployment.resolved_recipe import ResolvedRecipe, resolve_recipe
 from quantfront.core.deployment.target import Deployment
 from quantfront.core.evaluation.benchmark import Benchmark
-from quantfront.core.evaluation.serving import Servers
+from quantfront.core.evaluation.serving import TENSOR_PARALLEL_FLAGS, Servers
 from quantfront.core.jobs.model_sizes import ModelSizes
 from quantfront.core.jobs.needs import BASE_BATCH_TOKENS, CUDA_CONTEXT_BYTES, Needs
 from quantfront.core.jobs.peaks import CPU, GPU, MOST_PASS_TOKENS, Peaks
@@ -174,16 +174,16 @@ def waiting_bytes(
 def with_server(
     needs: Needs, servers: Servers | None, destination: Destination, served_bytes: int
 ) -> Needs:
-    """Add the needs of the vLLM that a job starts, if it starts one, for weights of some size."""
-    if not servers or not servers.starts_vllm:
+    """Add the needs of the server that a job starts, if it starts one, for weights of some size."""
+    if not servers or not servers.is_started_by_worker:
         return needs
     gpus = destination.tensor_parallel
     for name, _, value in (flag.partition("=") for flag in servers.flags):
-        if name == "--tensor-parallel-size" and value.isdecimal():  # the last one counts
+        if name in TENSOR_PARALLEL_FLAGS and value.isdecimal():  # the last one counts
             gpus = max(int(value), 1)
     served = math.ceil(served_bytes / _VLLM_SHARE)
     update = {
-        "vllm": True,
+        "server": destination.runtime,
         "gpus": gpus,
         "gpu_bytes": max(needs.gpu_bytes, served // gpus),
         "cpu_bytes": max(needs.cpu_bytes, served),

@@ -14,7 +14,7 @@ from quantfront.core.deployment.resolved_recipe import ResolvedRecipe
 from quantfront.core.deployment.runtimes import RuntimeName
 from quantfront.core.deployment.target import Deployment, Workload
 from quantfront.core.evaluation.benchmark import Benchmark, VerdictPolicy
-from quantfront.core.evaluation.outcomes import Evaluation, Purpose, Screen
+from quantfront.core.evaluation.outcomes import ChunkRef, Evaluation, Purpose, Screen
 from quantfront.core.evaluation.serving import ScoredRound, Served, Servers
 from quantfront.core.jobs.needs import BASE_BATCH_TOKENS
 from quantfront.core.quantization.calibration import Calibration
@@ -144,8 +144,25 @@ class RoundRequest(Frozen):
     index: int
 
 
+class InRuntime(Frozen):
+    """Which of a job's benchmarks are scored in inference servers, and how those are started."""
+
+    benchmarks: tuple[str, ...]
+    servers: Servers
+    destination: Destination
+    fp8_cache: bool
+    nonce: str  # keeps one search's answers from the baseline's endpoint apart from another's
+
+
+class Traces(Frozen):
+    """The baseline's first answers to a generative benchmark, for the KL screen."""
+
+    benchmark: Benchmark
+    chunk: ChunkRef
+
+
 class EvaluateRequest(Frozen):
-    """Score the baseline and a checkpoint on some rounds, with the reference loader."""
+    """Score the baseline and a checkpoint on some rounds. Without any, only screen it."""
 
     kind: Literal["evaluate"] = "evaluate"
     source: ModelSource
@@ -155,6 +172,8 @@ class EvaluateRequest(Frozen):
     purpose: Purpose
     stop_by: VerdictPolicy | None = None  # if set, run the KL screen and stop early on a failure
     kl_ceiling: float | None = None  # the screen also stops a checkpoint whose KL is above this
+    traces: tuple[Traces, ...] = ()
+    in_runtime: InRuntime | None = None  # the reference loader scores the other benchmarks
 
 
 class ServedRoundRequest(RoundRequest):
@@ -250,7 +269,9 @@ class RoundResult(Frozen):
 class EvaluateResult(Frozen):
     kind: Literal["evaluate"] = "evaluate"
     source_folder: str
-    rounds: tuple[RoundResult, ...]  # fewer than were asked for, if it stopped early
+    # In the request's order. A round that an early stop spared is None, or left off the end.
+    rounds: tuple[RoundResult | None, ...]
+    served: Served | None = None  # set if the checkpoint was scored in a server
     screen: Screen | None = None
     findings: tuple[Finding, ...] = ()  # about the baseline, or a check that the checkpoint failed
 

@@ -1,8 +1,10 @@
 """What a job needs of a worker. `footprints.py` estimates it for each kind of job."""
 
 import math
+from typing import Literal
 
 from quantfront.core.base import Frozen
+from quantfront.core.deployment.arithmetic import Arithmetic
 
 # What CUDA itself takes on each GPU, outside torch's allocator.
 CUDA_CONTEXT_BYTES = 600_000_000
@@ -23,7 +25,8 @@ class Needs(Frozen):
     # if the batch is fixed: by the spec, or by a retry after running out of memory.
     token_bytes: int = 0
     tokens: int = 0  # in all of the calibration data, and so the most in a batch
-    vllm: bool = False
+    server: Literal["vllm", "sglang"] | None = None  # the runtime that the job starts
+    arithmetic: Arithmetic | None = None  # the devices whose scores in that runtime would count
 
     @property
     def runs_a_model(self) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pydantic import Field
 
 from quantfront.core.base import Frozen
+from quantfront.core.deployment.runtimes import RUNTIMES
 from quantfront.core.jobs.needs import BASE_BATCH_TOKENS, Needs, least_gigabytes
 from quantfront.core.units import format_bytes
 
@@ -23,6 +24,10 @@ class Slot(Frozen):
     )
     versions: dict[str, str]
     has_vllm: bool = Field(default=False, description="True if the slot's worker can start vLLM.")
+    has_sglang: bool = Field(default=False, description="True if it can start SGLang.")
+    sm: int | None = Field(
+        default=None, description="The compute capability of the slot's GPUs, where 90 is 9.0."
+    )
     cap_bytes: int | None = Field(
         default=None, description="The most that a job may use on each device, from `--memory-gb`."
     )
@@ -62,6 +67,16 @@ class Slot(Frozen):
         more_tokens = min(self.batch_tokens(needs), needs.tokens) - BASE_BATCH_TOKENS
         return needs.gpu_bytes + max(more_tokens, 0) * needs.token_bytes
 
+    def can_start(self, server: str | None) -> bool:
+        """True if the slot's worker has this runtime, or none is needed."""
+        return {None: True, "vllm": self.has_vllm, "sglang": self.has_sglang}.get(server, False)
+
+    def other_arithmetic(self, needs: Needs) -> str | None:
+        """A clause on why scores from a server on this slot would not count, or None."""
+        if not needs.arithmetic or (self.devices and not self.sm):  # the job checks again
+            return None
+        return needs.arithmetic.difference(self.sm)
+
     def lacks(self, needs: Needs) -> str | None:
         """What keeps this slot from a job, as a clause, or None if it is large enough."""
         capped = " under its --memory-gb" if self.is_capped else ""
@@ -88,7 +103,11 @@ def eligible_slots(needs: Needs, slots: Sequence[Slot]) -> list[Slot]:
 
     If a GPU slot is large enough, CPU slots are left out, since waiting for the GPU is faster.
     """
-    able = (slot for slot in slots if not slot.lacks(needs) and (slot.has_vllm or not needs.vllm))
+    able = (
+        slot
+        for slot in slots
+        if slot.can_start(needs.server) and not (slot.lacks(needs) or slot.other_arithmetic(needs))
+    )
     fitting = sorted(able, key=lambda slot: slot.memory_bytes)
     with_gpus = [slot for slot in fitting if slot.devices]
     return with_gpus if needs.runs_a_model and with_gpus else fitting
@@ -103,14 +122,20 @@ def why_no_slot(needs: Needs, slots: Sequence[Slot]) -> str | None:
     """A message that says why no online slot can take a job, or None if one can."""
     if not slots:
         return "No worker is online. Start one with: quantfront worker"
-    if needs.vllm and not (slots := [slot for slot in slots if slot.has_vllm]):
+    slots = [slot for slot in slots if slot.can_start(needs.server)]
+    if needs.server and not slots:
         return (
-            "No worker online has vLLM. Put `vllm` on a worker's PATH, set its "
-            "QUANTFRONT_VLLM_COMMAND, or name an endpoint instead."
+            f"No worker online has {RUNTIMES[needs.server].label}. Put `{needs.server}` on a "
+            f"worker's PATH, or set its QUANTFRONT_{needs.server.upper()}_COMMAND."
         )
     if eligible_slots(needs, slots):
         return None
-    largest = largest_slot(slots)
+    largest = largest_slot([slot for slot in slots if not slot.other_arithmetic(needs)] or slots)
+    if difference := largest.other_arithmetic(needs):
+        return (
+            f"Scores from a server on {largest.name} would not count: {difference}. Start a worker "
+            "with the target GPU, or search with `score_in: reference`."
+        )
     fix = "Start a worker with more memory."
     on_each = largest.gpu_need(needs) if largest.devices else needs.cpu_bytes
     if largest.devices and needs.pooled_bytes > largest.memory_bytes:
@@ -129,5 +154,5 @@ def why_on_a_cpu(needs: Needs, slot: Slot, slots: Sequence[Slot]) -> str | None:
     largest = largest_slot([slot, *slots])
     if not largest.devices:
         return "The job runs on a CPU, as no worker with a GPU is online."
-    lack = largest.lacks(needs) or f"needs vLLM, and {largest.name} has none"
+    lack = largest.lacks(needs) or f"needs a server that {largest.name} cannot provide"
     return f"The job runs on a CPU, which is far slower than a GPU: it {lack}."

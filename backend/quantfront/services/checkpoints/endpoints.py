@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from quantfront.core.evaluation.serving import Endpoint, Servers
+from quantfront.core.evaluation.serving import SERVER_FLAGS, Endpoint, Servers
 from quantfront.core.evaluation.speed import SpeedSide
 from quantfront.services.caller import Caller, LocalCaller
 from quantfront.services.errors import InvalidInput
@@ -24,13 +24,19 @@ def servers_for(
     """
     endpoints = {r: _endpoint(settings, r, text, caller) for r, text in named.items() if text}
     servers = Servers(endpoints=endpoints, flags=tuple(flags))
-    if servers.starts_vllm and runtime != "vllm":
-        raise InvalidInput(f"A worker can start only vLLM. Start {runtime}, and name its endpoint.")
-    if flags and not servers.starts_vllm:
+    if servers.is_started_by_worker and runtime not in SERVER_FLAGS:
         raise InvalidInput(
-            "Flags are for a vLLM that the worker starts, not for an endpoint. Remove the flags "
+            f"A worker can start only vLLM and SGLang. Start {runtime}, and name its endpoint."
+        )
+    if flags and not servers.is_started_by_worker:
+        raise InvalidInput(
+            "Flags are for a server that the worker starts, not for an endpoint. Remove the flags "
             "or the endpoint."
         )
+    for name in (flag.removeprefix("--").partition("=")[0] for flag in flags):
+        if name not in SERVER_FLAGS[runtime]:
+            allowed = ", --".join(SERVER_FLAGS[runtime])
+            raise InvalidInput(f"--{name} is not a flag of {runtime}. Use --{allowed}.")
     candidate, baseline = endpoints.get("candidate"), endpoints.get("baseline")
     if (
         candidate

@@ -4,23 +4,20 @@ import uuid
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from quantfront.core.deployment.destination import Destination
 from quantfront.core.deployment.resolved_recipe import fitting_group_sizes, resolve_recipe
 from quantfront.core.deployment.target import Deployment
-from quantfront.core.evaluation.assessment import likeliest_to_fail, next_rounds
-from quantfront.core.evaluation.benchmark import VerdictPolicy
+from quantfront.core.evaluation.assessment import due_rounds
+from quantfront.core.evaluation.benchmark import Benchmark
 from quantfront.core.evaluation.outcomes import Purpose
 from quantfront.core.evaluation.serving import Servers
 from quantfront.core.jobs.footprints import Footprints, checkpoint_disk_bytes, with_server
 from quantfront.core.jobs.messages import (
     AdmitRequest,
-    EvaluateRequest,
     ProfileRequest,
     QuantizeRequest,
-    RoundRequest,
     SampleRequest,
     SensitivityRequest,
     ServedRoundRequest,
@@ -31,12 +28,11 @@ from quantfront.core.jobs.needs import Needs
 from quantfront.core.quantization.calibration import Calibration
 from quantfront.core.quantization.formats import FORMATS, GROUP_SIZES
 from quantfront.core.search.allocation import usable_formats
-from quantfront.core.search.kl_ceiling import kl_ceiling
 from quantfront.services.jobs import slots
+from quantfront.services.jobs.evaluations import evaluation_of
 from quantfront.services.specs.calibration_plan import plan_calibration
 from quantfront.store.models import CandidateRow, JobRow, SearchRow, ServingRow
 
-_RECENT_ASSESSMENTS = 50  # how many recent verdicts order the benchmarks and set the KL ceiling
 _EVALUATE_VERBS: dict[Purpose, str] = {
     "first": "Score",
     "close_call": "Rerun the close call of",
@@ -59,16 +55,16 @@ class JobQueue:
         self._session = session
         self._search = search
 
-    def profile(self) -> None:
-        """Queue the job that reads the model's structure and the benchmarks' tasks."""
+    def profile(self, benchmarks: Sequence[Benchmark] | None = None) -> JobRow:
+        """Queue the job that reads the model's structure, and these or all benchmarks' tasks."""
         target = self._search.target
         request = ProfileRequest(
             source=self._search.source,
-            tasks=tuple(benchmark for benchmark in target.benchmarks if benchmark.task),
+            tasks=tuple(each for each in benchmarks or target.benchmarks if each.task),
             baseline_results=target.baseline_results,
         )
         title = "Profile the model and read the tasks" if request.tasks else "Profile the model"
-        self._add(request, title, Needs())
+        return self._add(request, title, Needs())
 
     def sample(self) -> None:
         """Choose the search's amount of calibration text, and queue the job that gets the text."""
@@ -135,28 +131,31 @@ class JobQueue:
 
     def first_look(self, candidate: CandidateRow) -> None:
         """Queue a candidate's first scoring on every benchmark. It may be stopped early."""
-        target = self._search.target
-        rounds = {benchmark.name: 0 for benchmark in target.benchmarks}
-        self._evaluate(
-            candidate, rounds, "first", target.verdict_policy if candidate.checkpoint else None
-        )
+        rounds = {benchmark.name: range(1) for benchmark in self._search.target.benchmarks}
+        self._evaluate(candidate, rounds, "first", screens=bool(candidate.checkpoint))
+
+    def screen(self, candidate: CandidateRow) -> None:
+        """Queue a candidate's KL screen and smoke check, without any benchmark."""
+        self._evaluate(candidate, {}, "first", screens=True)
 
     def rerun(self, candidate: CandidateRow, benchmarks: Collection[str], purpose: Purpose) -> None:
         """Queue more items of some benchmarks, in a server if the verdict came from one."""
-        due = next_rounds(self._search.target.benchmarks, candidate.assessment)
-        rounds = {name: index for name, index in due.items() if name in benchmarks}
+        target = self._search.target
+        rounds = due_rounds(target.benchmarks, candidate.assessment, benchmarks, purpose)
         check_id = candidate.assessment.check_id if candidate.assessment else None
         if check_id:
             asked = [
-                ServedRoundRequest(benchmark=each, index=rounds[each.name], purpose=purpose)
-                for each in self._search.target.benchmarks
-                if each.name in rounds
+                ServedRoundRequest(benchmark=each, index=index, purpose=purpose)
+                for each in target.benchmarks
+                for index in rounds.get(each.name, ())
             ]
             servers = self._session.get_one(ServingRow, check_id).servers
             title = f"{_EVALUATE_VERBS[purpose]} {candidate.name} in a server"
             self.serve(candidate, title, servers, asked, continues=check_id)
         else:
-            self._evaluate(candidate, rounds, purpose if all(rounds.values()) else "first")
+            has_first = any(0 in indices for indices in rounds.values())
+            may_stop = has_first and purpose == "first" and bool(candidate.checkpoint)
+            self._evaluate(candidate, rounds, "first" if has_first else purpose, screens=may_stop)
 
     def serve(
         self,
@@ -193,43 +192,17 @@ class JobQueue:
     def _evaluate(
         self,
         candidate: CandidateRow,
-        rounds: Mapping[str, int],
+        rounds: Mapping[str, range],
         purpose: Purpose,
-        stop_by: VerdictPolicy | None = None,
+        *,
+        screens: bool = False,
     ) -> None:
-        search = self._search
-        latest = (
-            select(CandidateRow.assessment, CandidateRow.screen)
-            .where(CandidateRow.search_id == search.id, CandidateRow.assessment.is_not(None))
-            .order_by(CandidateRow.id.desc())
-            .limit(_RECENT_ASSESSMENTS)
+        request, needs = evaluation_of(
+            self._session, self._search, self._footprints, candidate, rounds, purpose, screens
         )
-        recent = self._session.execute(latest).all() if stop_by else ()
-        earlier = [judged for judged, _ in recent if judged]
-        with_kl = [(seen.kl, judged) for judged, seen in recent if judged and seen and seen.kl]
-        # What a person asked for, or what is built for comparison, is always scored.
-        is_optional = candidate.author is None and not candidate.exempt
-        request = EvaluateRequest(
-            source=search.source,
-            checkpoint=candidate.checkpoint,
-            rounds=tuple(
-                RoundRequest(benchmark=benchmark, index=rounds[benchmark.name])
-                for benchmark in likeliest_to_fail(search.target.benchmarks, earlier)
-                if benchmark.name in rounds
-            ),
-            general_text=search.target.calibration.held_out,
-            purpose=purpose,
-            stop_by=stop_by,
-            kl_ceiling=kl_ceiling(with_kl) if is_optional else None,
-        )
-        benchmarks = [each.benchmark for each in request.rounds]
-        generates = any(each.task and each.task.generates for each in benchmarks)
-        size = candidate.checkpoint.size if candidate.checkpoint else 0
-        footprints = self._footprints
-        needs = (
-            footprints.generation(benchmarks, size) if generates else footprints.scoring(benchmarks)
-        )
-        self._add(request, f"{_EVALUATE_VERBS[purpose]} {candidate.name}", needs, candidate.id)
+        verb = _EVALUATE_VERBS[purpose] if rounds else "Screen"
+        where = f" in {request.in_runtime.destination.label}" if request.in_runtime else ""
+        self._add(request, f"{verb} {candidate.name}{where}", needs, candidate.id)
 
     def _add(
         self, request: StepRequest, title: str, needs: Needs, candidate_id: int | None = None

@@ -72,6 +72,8 @@ def record(
             candidate = session.get_one(CandidateRow, job.candidate_id)
             _add_rounds(session, job, result)
             candidate.screen = result.screen or candidate.screen
+            if result.served and result.served.replaces(candidate.served):
+                candidate.served = result.served
             if checkpoint := candidate.checkpoint:
                 findings = tuple(dict.fromkeys(checkpoint.findings + result.findings))
                 candidate.checkpoint = checkpoint.model_copy(update={"findings": findings})
@@ -111,8 +113,13 @@ def _outcome(candidate: CandidateRow) -> str:
         return "scored."
     if errors := candidate.gate_errors:
         return f"blocked by a gate. {errors[0].message}"
-    judged = candidate.assessment
-    return f"{judged.verdict}. {judged.reason}" if judged else "screened out."
+    if judged := candidate.assessment:
+        return f"{judged.verdict}. {judged.reason}"
+    return (
+        "passed the KL screen."
+        if candidate.screen and not candidate.screen.stops
+        else "screened out."
+    )
 
 
 def _pin_tasks(search: SearchRow, result: messages.ProfileResult, artifacts: Artifacts) -> None:
@@ -137,7 +144,8 @@ def _pin_tasks(search: SearchRow, result: messages.ProfileResult, artifacts: Art
 def _add_rounds(session: Session, job: JobRow, result: messages.EvaluateResult) -> None:
     request = job.request
     assert isinstance(request, messages.EvaluateRequest)
-    answered = list(zip(request.rounds, result.rounds, strict=False))
+    pairs = zip(request.rounds, result.rounds, strict=False)
+    answered = [(asked, scored) for asked, scored in pairs if scored]
     for asked, scored in answered:
         if not asked.index:  # a complete first round replaces one that was stopped early
             same = {"checkpoint": scored.candidate.checkpoint, "benchmark": asked.benchmark.name}

@@ -22,6 +22,7 @@ from quantfront.interop.data.workbook import refuse_other_workbooks
 from quantfront.interop.errors import FormatError
 from quantfront.services.caller import LocalCaller
 from quantfront.services.inputs import Inputs
+from quantfront.services.specs.harness_tasks import harness_task
 from quantfront.services.validation import suggestion
 from quantfront.settings import Settings
 
@@ -83,10 +84,14 @@ class Benchmarks:
         )
         if self.is_tracking or asked.imported:
             return benchmark
+        assert benchmark.task
+        if asked.harness:
+            harness = harness_task(asked, asked.harness, self.inputs, self.settings)
+            own = benchmark.task.model_copy(update={"harness": harness, "generates": True})
+            return benchmark.model_copy(update={"name": harness.label, "task": own})
         if entry.replace("_", "-") in BUILT_IN or entry.endswith(".txt"):
             return benchmark.model_copy(update=self._text(asked))
         refuse_other_workbooks(asked.name)
-        assert benchmark.task
         task = self._questions(asked) if entry.endswith(questions.SUFFIXES) else self._task(asked)
         is_file = entry.endswith(questions.SUFFIXES + _TASK_FILES)
         name = Path(asked.name).name if is_file else task["source"]

@@ -8,7 +8,9 @@ from quantfront_worker.jobs import devices
 
 @pytest.fixture
 def four_gpus(tmp_path, monkeypatch):
-    lines = "".join(f"echo '{i}, GPU-{i}{i}, NVIDIA H100 80GB HBM3, 81559'\n" for i in range(4))
+    lines = "".join(
+        f"echo '{i}, GPU-{i}{i}, NVIDIA H100 80GB HBM3, 81559, 9.0'\n" for i in range(4)
+    )
     (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\n{lines}")
     (tmp_path / "nvidia-smi").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))

@@ -19,6 +19,7 @@ class EvalRun(ABC):
 
     protocol: Protocol
     keys: list[str]  # the cache key of each chunk, in order
+    is_imported = False  # True if the outcomes come from a run made elsewhere
 
     def __init__(self, evaluated: EvaluatedModel, request: RoundRequest) -> None:
         self.evaluated = evaluated
@@ -39,6 +40,18 @@ class EvalRun(ABC):
         """Return the indices of the chunks that are not in the cache."""
         return [i for i, key in enumerate(self.keys) if not self.evaluated.artifacts.has_chunk(key)]
 
+    @property
+    def needs_model(self) -> bool:
+        """True if the model must run to complete this round."""
+        return not self.is_imported and bool(self.missing())
+
+    def prefetch(self, indices: list[int]) -> None:
+        """Send a server the requests of these chunks now, so that it is never left idle.
+
+        This default sends none, since only generation takes long enough to need it.
+        """
+        return
+
     def must_fit(self) -> None:
         """Raise FormatError if the model cannot be scored in this job's memory.
 
@@ -57,6 +70,7 @@ class EvalRun(ABC):
             progress.say(f"{doing}, part {index + 1} of {len(self.keys)}")
             self.evaluated.artifacts.save_chunk(self.keys[index], self.score(index))
 
+        self.prefetch(indices)
         tasks = [partial(score_and_save, index) for index in indices]
         for _ in in_waves(tasks, partial(progress.under_way, f"{doing}, block by block")):
             progress.finish_one()

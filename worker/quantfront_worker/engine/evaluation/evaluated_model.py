@@ -11,8 +11,9 @@ from quantfront.core.base import Finding, digest
 from quantfront.core.evaluation import smoke
 from quantfront.core.evaluation.benchmark import Task
 from quantfront.core.evaluation.outcomes import REFERENCE, Chunk, Protocol
-from quantfront.core.jobs.messages import Checkpoint
+from quantfront.core.jobs.messages import Checkpoint, RoundRequest
 from quantfront.core.search.spec import ModelSource
+from quantfront.interop.errors import FormatError
 from quantfront.store.artifacts.blobs import ArtifactError
 from quantfront.store.artifacts.store import Artifacts
 from quantfront_worker.engine.checkpoint.loader import ReferenceModel
@@ -27,6 +28,7 @@ from quantfront_worker.engine.model.revisions import scoring_environment
 from quantfront_worker.engine.model.tokenizer import context_length, load_tokenizer
 
 if TYPE_CHECKING:
+    from quantfront_worker.engine.evaluation.eval_run import EvalRun
     from quantfront_worker.engine.evaluation.lm_eval.model import Responder
 
 _ANY_LENGTH = 10**9
@@ -69,7 +71,8 @@ class EvaluatedModel:
         return Runner(reference, self.label, self.say, self._must_be_intact)
 
     @cached_property
-    def generation_batch(self) -> GenerationBatch:
+    def generation_batch(self) -> GenerationBatch | None:
+        """The limits of a batch of answers. None where a server makes up its own batches."""
         return GenerationBatch.of(self.config)
 
     @cached_property
@@ -126,7 +129,12 @@ class EvaluatedModel:
         """Return the lm-eval model that answers this task's requests."""
         from quantfront_worker.engine.evaluation.lm_eval.model import LocalResponder
 
+        assert self.generation_batch
         return LocalResponder(self._likelihood_scorer, self.generation_batch, self.tokenizer, task)
+
+    def harness_run(self, request: RoundRequest) -> "EvalRun":
+        """Return the run of a round that Inspect AI or NeMo Evaluator scores."""
+        raise FormatError(f"{request.benchmark.name} has a `harness`, which needs a server.")
 
     def key(self, *parts: object) -> str:
         """Return the cache key of this model's result for the inputs `parts`, on this worker."""

@@ -9,15 +9,30 @@ _SECONDS_BETWEEN_REPORTS = 5  # within one wave
 class Progress:
     """Reports a fraction that never falls, so that a rate can be measured from it."""
 
-    def __init__(self, report: Callable[[float, str], None], chunks: int = 0) -> None:
+    def __init__(
+        self,
+        report: Callable[[float, str], None],
+        chunks: int = 0,
+        start: float = 0,
+        share: float = 1,
+    ) -> None:
+        """The fraction goes from `start` over `share` of the rest of the job."""
         self._report, self._chunks = report, chunks
-        self._finished = 0
+        self._start, self._length = start, share * (1 - start)
+        self._finished = 0.0
         self._reached = 0.0  # chunks, counting those that are partly done
         self._reported_at = time.monotonic()
 
     def say(self, message: str) -> None:
         self._reported_at = time.monotonic()
-        self._report(min(self._reached / self._chunks, 1) if self._chunks else 0, message)
+        done = min(self._reached / self._chunks, 1) if self._chunks else 0
+        self._report(self._start + self._length * done, message)
+
+    def expect(self, chunks: int) -> None:
+        """Count more chunks as work to do, without lowering the fraction reached."""
+        grown = self._chunks + chunks
+        self._finished = self._reached = self._reached * grown / self._chunks if self._chunks else 0
+        self._chunks = grown
 
     def under_way(self, message: str, chunks: float) -> None:
         """Record how much is done of the unfinished chunks, and report it now and then."""

@@ -1,4 +1,4 @@
-"""Choose how a benchmark is scored: as plain text, or as an lm-eval task."""
+"""Choose how a benchmark is scored: as plain text, as an lm-eval task, or by another harness."""
 
 from quantfront.core.evaluation.outcomes import Item
 from quantfront.core.jobs.messages import RoundRequest
@@ -15,6 +15,8 @@ def run_of(
     """
     if not request.benchmark.task:
         return TextRun(evaluated, request)
+    if request.benchmark.harness:
+        return evaluated.harness_run(request)
     # Imported here, since lm-eval takes seconds to import and text benchmarks do not need it.
     from quantfront_worker.engine.evaluation.task_run import TaskRun
 

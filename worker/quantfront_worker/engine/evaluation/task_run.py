@@ -3,7 +3,6 @@
 from functools import cached_property, lru_cache
 from importlib.metadata import version
 
-import torch
 from lm_eval.models.utils import resolve_max_length
 
 from quantfront.core.base import digest
@@ -17,7 +16,8 @@ from quantfront_worker.engine.checkpoint.tokenizer_check import generation_setti
 from quantfront_worker.engine.evaluation.eval_run import EvalRun
 from quantfront_worker.engine.evaluation.evaluated_model import EvaluatedModel
 from quantfront_worker.engine.evaluation.lm_eval import grading, tasks
-from quantfront_worker.engine.evaluation.lm_eval.prompts import Prompt
+from quantfront_worker.engine.evaluation.lm_eval.model import Responder
+from quantfront_worker.engine.evaluation.lm_eval.prompts import Prompt, item_id
 from quantfront_worker.engine.model.tokenizer import special_tokens
 
 
@@ -32,20 +32,19 @@ class TaskRun(EvalRun):
         benchmark, tokenizer = self.benchmark, evaluated.tokenizer
         assert benchmark.task
         self._task = task = benchmark.task
-        span, self._seed = benchmark.span(request.index), benchmark.repeats_in(request.index).start
-        prompts = _prompts(evaluated.artifacts, task.prompts)[span.start : span.stop]
-        parts = chunks_of(len(prompts), _item_kind(task, prompts[0]))
-        self._chunks = [prompts[part] for part in parts]
+        span, repeats = benchmark.span(request.index), benchmark.repeats_in(request.index)
+        prompts = stored_prompts(evaluated.artifacts, task.prompts)[span.start : span.stop]
+        # Every question gets one answer before any gets its next, so that a part is a fair sample.
+        asked = [(prompt, repeat) for repeat in repeats for prompt in prompts]
+        parts = chunks_of(len(asked), _item_kind(task, prompts[0]))
+        self._chunks = [asked[part] for part in parts]
+        self._has_traces = not request.index
         self._imported: list[list[Item]] = []
-        if imported and not self._seed:  # a round with a seed of its own must draw new answers
-            self._imported = [imported[span.start : span.stop][part] for part in parts]
-        settings = (
-            version("lm_eval"),
-            task.definition,
-            task.add_bos_token,
-            task.generation,
-            self._seed,
-        )
+        given = {(item.id, item.repeat): item for item in imported or ()}
+        if all((item_id(prompt), repeat) in given for prompt, repeat in asked):
+            items = [given[item_id(prompt), repeat] for prompt, repeat in asked]
+            self._imported, self.is_imported = [items[part] for part in parts], True
+        settings = (version("lm_eval"), task.definition, task.add_bos_token, task.generation)
         batch = evaluated.generation_batch if task.generates else None
         self.keys = [
             evaluated.key(*settings, batch, each) for each in self._imported or self._chunks
@@ -64,21 +63,31 @@ class TaskRun(EvalRun):
         )
 
     def must_fit(self) -> None:
-        if self._task.generates and not self._imported and self.missing():
+        if self._task.generates and self.needs_model:
             self.evaluated.runner.must_fit_to_generate()
+
+    def prefetch(self, indices: list[int]) -> None:
+        for index in indices if self._task.generates and not self._imported else ():
+            self._responder.prefetch(grading.generation_requests(self._suite, self._chunks[index]))
 
     def score(self, index: int) -> Chunk:
         if self._imported:
             return Chunk(items=tuple(self._imported[index]), finite=True)
-        prompts = self._chunks[index]
-        responder, suite = self.evaluated.responder(self._task), self._suite
-        torch.manual_seed(int(digest(self._seed, prompts[0]["key"])[:8], 16))
-        return grading.score_prompts(responder, suite, prompts, self._task.directory)
+        # The KL screen reads the first chunk's answers, so those are kept whole.
+        abridges = bool(index) or not self._has_traces
+        asked, directory = self._chunks[index], self._task.directory
+        return grading.score_prompts(
+            self._responder, self._suite, asked, directory, abridges=abridges
+        )
 
     def folds(self, chunks: list[Chunk]) -> tuple[float, ...]:
         if not all(chunk.finite for chunk in chunks):
             return ()
         return grading.jackknife(self._suite, [item for chunk in chunks for item in chunk.items])
+
+    @cached_property
+    def _responder(self) -> Responder:
+        return self.evaluated.responder(self._task)
 
     @cached_property
     def _suite(self) -> tasks.Suite:
@@ -93,7 +102,7 @@ def _item_kind(task: Task, prompt: Prompt) -> ItemKind:
 
 
 @lru_cache(maxsize=4)
-def _prompts(artifacts: Artifacts, key: str) -> list[Prompt]:
+def stored_prompts(artifacts: Artifacts, key: str) -> list[Prompt]:
     return artifacts.stored(key)
 
 

@@ -12,7 +12,7 @@ from quantfront_worker.engine.model.loading import device
 BUILD_REVISION = 12
 # Raise this with any change that could alter the score of a given checkpoint or baseline.
 # A change to how models are loaded, or to the formats' arithmetic, may need both raised.
-SCORING_REVISION = 10
+SCORING_REVISION = 11
 
 
 def build_environment() -> dict[str, object]:

@@ -5,48 +5,63 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import chdir
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from lm_eval.api.instance import Instance
 
+from quantfront.core.base import digest
 from quantfront.core.evaluation.benchmark import MIN_ITEMS
 from quantfront.core.evaluation.outcomes import Chunk, Item
-from quantfront.core.evaluation.repetition import ends_in_a_loop
 from quantfront.interop.errors import ComputationError, FormatError
 from quantfront.interop.results.lm_eval_samples import item_value
 from quantfront_worker.engine.compat import apply_lm_eval_filters
-from quantfront_worker.engine.evaluation.lm_eval.model import Output, Responder
+from quantfront_worker.engine.evaluation.generation import Output
+from quantfront_worker.engine.evaluation.lm_eval.model import Responder
 from quantfront_worker.engine.evaluation.lm_eval.prompts import Prompt, item_id, requests_of
 from quantfront_worker.engine.evaluation.lm_eval.tasks import Suite, aggregators
 
 _FOLDS = 20
 
 
+Asked = tuple[Prompt, int]  # a question, and the number of the repeat
+
+
+def generation_requests(suite: Suite, asked: Sequence[Asked]) -> list[Instance]:
+    """Return the requests for generated answers that `score_prompts` will make."""
+    instances = ((each, repeat) for prompt, repeat in asked for each in _instances(suite, prompt))
+    requests = (request for each, repeat in instances for request in _requests(each, repeat))
+    return [request for request in requests if request.request_type == "generate_until"]
+
+
 def score_prompts(
-    responder: Responder, suite: Suite, prompts: Sequence[Prompt], directory: str
+    responder: Responder, suite: Suite, asked: Sequence[Asked], directory: str, *, abridges: bool
 ) -> Chunk:
-    """Have the model answer the prompts, and return the items, graded in the task's `directory`."""
-    instances_by_prompt = [_instances(suite, prompt) for prompt in prompts]
-    by_kind: dict[str, list[Instance]] = defaultdict(list)
-    by_task = defaultdict(list)
-    for instance in (instance for instances in instances_by_prompt for instance in instances):
-        by_kind[instance.request_type] += [instance] * instance.repeats
-        by_task[instance.task_name].append(instance)
+    """Have the model answer the prompts, and return the items, graded in the task's `directory`.
+
+    With `abridges`, the items do not keep the middle of a long reasoning.
+    """
+    instances_by_item = [_instances(suite, prompt) for prompt, _ in asked]
+    by_kind, by_task = defaultdict(list), defaultdict(list)
+    for position, (_, repeat) in enumerate(asked):
+        for instance in instances_by_item[position]:
+            by_task[instance.task_name].append(instance)
+            for request in _requests(instance, repeat):
+                by_kind[instance.request_type].append((position, instance, request))
     outputs = defaultdict(list)
-    # Sorted, generation comes first. So it samples from this chunk's seed, before another chunk can
-    # set its own while this one waits for likelihoods.
-    for kind, instances in sorted(by_kind.items()):
-        for instance, answer in zip(instances, responder.respond(kind, instances), strict=True):
+    for kind, waiting in by_kind.items():
+        answers = responder.respond(kind, [request for *_, request in waiting])
+        for (position, instance, _), answer in zip(waiting, answers, strict=True):
             if isinstance(answer, Output):
-                outputs[instance.task_name, instance.doc_id].append(answer)
+                outputs[position].append(answer)
             instance.resps.append(answer.text if isinstance(answer, Output) else answer)
     with chdir(directory):
         for name, instances in by_task.items():
             apply_lm_eval_filters(suite.tasks[name], instances)
         graded = [
-            _grade(suite, prompt, instances, outputs[prompt["task"], prompt["number"]])
-            for prompt, instances in zip(prompts, instances_by_prompt, strict=True)
+            _grade(suite, each, instances_by_item[position], outputs[position], abridges)
+            for position, each in enumerate(asked)
         ]
     items, finite = zip(*graded, strict=True)
     if (
@@ -112,11 +127,25 @@ def _instances(suite: Suite, prompt: Prompt) -> list[Instance]:
     ]
 
 
+def _requests(instance: Instance, repeat: int) -> list[Instance]:
+    """Return a request as often as its task asks, as for a majority vote.
+
+    Each one that generates gets a seed that depends only on its question and its repeat, so that
+    every model gets the same seeds in any batch.
+    """
+    if instance.request_type != "generate_until":
+        return [instance] * instance.repeats
+    context, settings = instance.args
+    place = (instance.task_name, instance.doc_id, instance.idx, repeat)
+    seeds = (int(digest(place, copy)[:8], 16) >> 1 for copy in range(instance.repeats))
+    return [replace(instance, arguments=(context, settings | {"seed": seed})) for seed in seeds]
+
+
 def _grade(
-    suite: Suite, prompt: Prompt, instances: list[Instance], outputs: list[Output]
+    suite: Suite, asked: Asked, instances: list[Instance], outputs: list[Output], abridges: bool
 ) -> tuple[Item, bool]:
     """Return a question's outcome, and whether its score and log-likelihoods were finite."""
-    metric = suite.metric
+    (prompt, repeat), metric = asked, suite.metric
     answers = [instance.filtered_resps[metric.filter] for instance in instances]
     raw = suite.tasks[prompt["task"]].process_results(instances[0].doc, answers).get(metric.name)
     raw = json.loads(json.dumps(raw, default=lambda each: each.tolist()))
@@ -138,14 +167,15 @@ def _grade(
     is_finite = all(map(math.isfinite, [value, *likelihoods]))
     item = Item(
         id=item_id(prompt),
+        repeat=repeat,
         value=value if is_finite else 0,
         weight=weight * prompt["weight"],
         prompt=prompt["key"],
         likelihoods=tuple(round(each, 6) for each in likelihoods) if is_finite else (),
-        outputs=tuple(output.whole for output in outputs),
+        outputs=tuple(each.abridged if abridges else each.whole for each in outputs),
         length=sum(output.tokens for output in outputs) / len(outputs) if outputs else None,
         cut_off=outputs[0].cut_off if outputs else None,
-        loops=bool(outputs) and ends_in_a_loop(outputs[0].whole),
+        loops=bool(outputs) and outputs[0].loops,
         raw=raw if metric.aggregation == "corpus" and is_finite else None,
     )
     return item, is_finite

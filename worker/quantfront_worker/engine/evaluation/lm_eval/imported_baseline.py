@@ -1,6 +1,6 @@
 """Reuse the baseline's outcomes from a user's lm-eval run, if its model and settings match."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +8,13 @@ from quantfront.core.evaluation.benchmark import Benchmark, ImportedBaseline
 from quantfront.core.evaluation.comparability import differences
 from quantfront.core.evaluation.imported_scores import ImportedScore
 from quantfront.core.evaluation.outcomes import Item
+from quantfront.core.evaluation.reasoning import ReplyReader
 from quantfront.core.search.spec import ModelSource
 from quantfront.interop.results.benchmark_scores import readings_of, side_of
 from quantfront.interop.results.lm_eval_results import read_results
 from quantfront.interop.results.run import Run
 from quantfront.store.artifacts.store import Artifacts
-from quantfront_worker.engine.evaluation.lm_eval.prompts import Prompt, item_id
+from quantfront_worker.engine.evaluation.lm_eval.prompts import Prompt, generation_settings, item_id
 from quantfront_worker.engine.evaluation.lm_eval.tasks import Suite
 
 # The settings that must agree. Any other difference shows in the items' prompts.
@@ -25,7 +26,6 @@ _FIELDS = (
     "token_cap",
     "max_length",
     "reasoning",
-    "backend",
     "kv_cache_dtype",
 )
 
@@ -49,10 +49,10 @@ def import_baseline(
         return ImportedBaseline(
             obstacles=(f"the results have no {suite.metric.label} for this task",)
         )
-    items: dict[str, Item] = {}
+    items: dict[tuple[str, int], Item] = {}
 
     def keep(_: str, stream: Iterator[Item]) -> Iterator[Item]:
-        return (items.setdefault(item.id, item) for item in stream)
+        return (items.setdefault((item.id, item.repeat), item) for item in stream)
 
     side = side_of(
         run, readings[:1], lambda text: len(tokenizer.encode(text, add_special_tokens=False)), keep
@@ -62,18 +62,37 @@ def import_baseline(
     obstacles += differences(
         {field: theirs.protocol.get(field, "not stated") for field in _FIELDS}, ours
     ).values()
-    found = [items.get(item_id(prompt)) for prompt in prompts]
+    backend = theirs.protocol.get("backend", "not stated")
+    asked = [(prompt, repeat) for repeat in range(benchmark.repeats) for prompt in prompts]
+    found = [items.get((item_id(prompt), repeat)) for prompt, repeat in asked]
     if not side.scores or not side.scores.weights.any() or None in found:
-        obstacles.append("the results lack some items' outcomes")
+        what = "items' outcomes" if benchmark.repeats == 1 else "items or repeats"
+        obstacles.append(f"the results lack some {what}")
     elif any(
-        item and item.prompt != each["key"] for item, each in zip(found, prompts, strict=True)
+        item and item.prompt != each["key"] for item, (each, _) in zip(found, asked, strict=True)
     ):
         obstacles.append("the prompts differ")
+    elif _cuts_into_reasoning(benchmark, prompts, items.values(), backend):
+        obstacles.append("that run graded the reasoning, or let stop strings end it")
     if obstacles:
         return ImportedBaseline(obstacles=tuple(obstacles))
     return ImportedBaseline(
-        chunks=(artifacts.save_items(list(filter(None, found))),), dtype=theirs.dtype
+        chunks=(artifacts.save_items(list(filter(None, found))),),
+        dtype=theirs.dtype,
+        backend=backend,
     )
+
+
+def _cuts_into_reasoning(
+    benchmark: Benchmark, prompts: list[Prompt], items: Iterable[Item], backend: str
+) -> bool:
+    """True if lm-eval did not keep reasoning apart as a search does, which lowers its score."""
+    assert benchmark.task
+    if benchmark.task.generation.think_end_token:
+        return backend == "hf" and any(each["until"] for each in generation_settings(prompts))
+    reader = ReplyReader(prompts[0]["requests"][0][1])
+    outputs = (output for item in items for output in item.outputs)
+    return any(reader.read(output, is_finished=True).reasoning for output in outputs)
 
 
 def _reasons_to_distrust(reading: ImportedScore, source: ModelSource) -> Iterator[str]:

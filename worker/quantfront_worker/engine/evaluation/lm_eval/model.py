@@ -1,41 +1,35 @@
-"""The model that lm-eval calls: its Hugging Face backend, with prefix sharing and token counts.
+"""The model that lm-eval calls: its Hugging Face backend, with prefix sharing and own generation.
 
 This overrides private methods of lm-eval's HFLM, and was checked against lm-eval 0.4.13.
 """
 
 from abc import abstractmethod
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
+import torch
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
-from lm_eval.models.utils import postprocess_generated_text
+from lm_eval.models.utils import normalize_gen_kwargs
 
 from quantfront.core.base import digest
 from quantfront.core.evaluation.benchmark import Task
 from quantfront.interop.errors import FormatError
 from quantfront_worker.engine.evaluation.activation_sizes import GenerationBatch
+from quantfront_worker.engine.evaluation.generation import SAMPLING, Decoding, Output
 from quantfront_worker.engine.evaluation.likelihoods import Likelihood, LikelihoodScorer
 from quantfront_worker.engine.evaluation.prefix_tree import Request
+from quantfront_worker.engine.evaluation.seeded_sampling import RowStopper, SeededSampler
 from quantfront_worker.engine.model.loading import Model
 from quantfront_worker.engine.model.tokenizer import load_tokenizer
 
 _WINDOWS_AT_ONCE = 32  # of long texts, in one request for likelihoods
-
-
-@dataclass(frozen=True)
-class Output:
-    """One generated answer, with its length in tokens."""
-
-    text: str  # the part that lm-eval grades
-    whole: str  # the whole output, with any reasoning
-    tokens: int
-    cut_off: bool  # by the token cap
+# lm-eval's generation arguments that are not passed on to transformers.
+_HANDLED = (*SAMPLING, "do_sample", "until", "max_gen_toks", "max_length")
 
 
 class Responder(HFLM):  # type: ignore[misc]
@@ -51,11 +45,14 @@ class Responder(HFLM):  # type: ignore[misc]
             backend="causal",
             tokenizer=tokenizer,
             add_bos_token=settings.add_bos_token,
-            think_end_token=settings.generation.think_end_token,
             softmax_dtype="float32",
         )
         # lm-eval would tokenize a prompt again for each of its choices.
         self.tok_encode = lru_cache(maxsize=8)(super().tok_encode)
+        self.decoding = Decoding(tokenizer, settings.generation.think_end_token)
+
+    def prefetch(self, requests: Sequence[Instance]) -> None:
+        """Begin generating answers that will be asked for later, if that can run meanwhile."""
 
     def respond(self, kind: str, requests: Sequence[Instance]) -> list[Any]:
         """Return the answer to each request. `kind` is their lm-eval request type."""
@@ -64,6 +61,9 @@ class Responder(HFLM):  # type: ignore[misc]
         # At batch size 1, lm-eval would score a long text's windows one call at a time.
         self.batch_size_per_gpu = _WINDOWS_AT_ONCE
         return list(getattr(self, kind)(requests, disable_tqdm=True))
+
+    def _settings(self, request: Instance) -> dict[str, Any]:
+        return self.decoding.with_defaults(normalize_gen_kwargs(request.args[1], self.max_gen_toks))
 
     def _loglikelihood_tokens(
         self, requests: list[tuple[Any, list[int], list[int]]], **_: Any
@@ -95,48 +95,70 @@ class LocalResponder(Responder):
         super().__init__(scorer.runner.model, tokenizer, settings)
         self._scorer, self._batch = scorer, batch
         self._device = scorer.runner.device  # the model reports `meta` while it is not loaded
-        self._rows: list[tuple[str, int, bool]] = []
 
     def _likelihoods(self, requests: list[Request]) -> list[Likelihood]:
         return self._scorer.likelihoods(requests)
 
     def _generate(self, requests: Sequence[Instance]) -> list[Output]:
-        """Generate one batch at a time, in lm-eval's order, to match token counts to requests."""
+        """Generate one batch at a time, longest prompts first, as lm-eval does."""
         lengths = [len(self.tok_encode(request.args[0])) for request in requests]
+        settings = [self._settings(request) for request in requests]
+        seeds = [each.pop("seed", 0) for each in settings]
         by_settings = defaultdict(list)
         for index in sorted(range(len(requests)), key=lambda i: (-lengths[i], requests[i].args[0])):
-            by_settings[digest(requests[index].args[1])].append(index)
-        outputs = {}
+            by_settings[digest(settings[index])].append(index)
+        outputs: dict[int, Output] = {}
         for waiting in by_settings.values():
+            shared = settings[waiting[0]]
             while waiting:
-                cap = requests[waiting[0]].args[1].get("max_gen_toks", self.max_gen_toks)
-                size = self._batch.rows(lengths[waiting[0]], cap)
-                batch, waiting, self.batch_size_per_gpu = waiting[:size], waiting[size:], size
-                texts = self.generate_until([requests[i] for i in batch], disable_tqdm=True)
-                for index, text, row in zip(batch, texts, self._rows, strict=True):
-                    outputs[index] = Output(text, *row)
+                size = self._batch.rows(lengths[waiting[0]], shared["max_gen_toks"])
+                batch, waiting = waiting[:size], waiting[size:]
+                prompts = [requests[index].args[0] for index in batch]
+                made = self._generate_batch(prompts, [seeds[index] for index in batch], shared)
+                outputs |= zip(batch, made, strict=True)
         return [outputs[index] for index in range(len(requests))]
 
-    def _model_generate(self, context: Any, max_length: int, stop: list[str], **more: Any) -> Any:
-        rows, prompt = context.shape
-        with self._scorer.runner.generating(rows, prompt, max_length):
-            tokens = super()._model_generate(context, max_length, stop, **more)
-        self._rows = [self._measure(row, stop) for row in tokens[:, context.shape[1] :].tolist()]
-        return tokens
+    def _generate_batch(
+        self, prompts: list[str], seeds: list[int], settings: dict[str, Any]
+    ) -> list[Output]:
+        cap, readers = (
+            settings["max_gen_toks"],
+            [self.decoding.reader(p, settings) for p in prompts],
+        )
+        context, mask = self.tok_batch_encode(prompts, left_truncate_len=self.max_length - cap)
+        rows, width = context.shape
+        stopper = RowStopper(readers, self._decode_row, width)
+        with self._scorer.runner.generating(rows, width, width + cap), torch.no_grad():
+            tokens = self.model.generate(
+                input_ids=context.to(self.device),
+                attention_mask=mask.to(self.device),
+                max_new_tokens=cap,
+                do_sample=False,
+                logits_processor=[SeededSampler(settings, seeds, width)],
+                stopping_criteria=[stopper],
+                eos_token_id=self._ends,
+                pad_token_id=self.tokenizer.pad_token_id,
+                use_cache=True,
+                **{key: value for key, value in settings.items() if key not in _HANDLED},
+            )
+        outputs = []
+        for number, row in enumerate(tokens[:, width:].tolist()):
+            written = row[: stopper.stopped_at.get(number, len(row))]
+            is_finished = any(token in self._ends for token in written)
+            text = self._decode_row(written)
+            outputs.append(
+                self.decoding.output(readers[number], text, cap, is_finished=is_finished)
+            )
+        return outputs
 
-    def _measure(self, row: list[int], stops: list[str]) -> tuple[str, int, bool]:
-        """Return a generated row's text, its token count, and whether the cap cut it off.
+    def _decode_row(self, row: list[int]) -> str:
+        """The text before the row's first end-of-text token. What follows that is padding."""
+        written = list(takewhile(lambda token: token not in self._ends, row))
+        skips = not self.decoding.keeps_special_tokens
+        return str(self.tok_decode(written, skip_special_tokens=skips))
 
-        Tokens after the row's stop sequence do not count: a row runs on until its batch is done.
-        """
+    @cached_property
+    def _ends(self) -> list[int]:
         ends = self.model.generation_config.eos_token_id
-        ends = {self.eot_token_id, *(ends if isinstance(ends, list) else [ends])}
-        before_eos = next((index for index, token in enumerate(row) if token in ends), len(row))
-
-        def has_stopped(count: int) -> bool:
-            text = self.tok_decode(row[:count])
-            return any(stop and stop in text for stop in stops)
-
-        count = min(bisect_left(range(before_eos + 1), True, key=has_stopped), before_eos)
-        whole = postprocess_generated_text(self.tok_decode(row[:count]), stops, None)
-        return whole, count, count == len(row) and not has_stopped(count)
+        listed = ends if isinstance(ends, list) else [ends]
+        return [token for token in {self.eot_token_id, *listed} if token is not None]

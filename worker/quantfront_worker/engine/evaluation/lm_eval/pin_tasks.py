@@ -1,22 +1,24 @@
-"""Store each lm-eval task's prompts and metric when a search starts, to keep them fixed."""
+"""Store each task's prompts and metric when a search starts, to keep them fixed."""
 
 from collections import Counter
 from contextlib import chdir
 from pathlib import Path
-from typing import Any
 
 from lm_eval.models.utils import resolve_max_length
 
-from quantfront.core.evaluation.benchmark import MIN_ITEMS, Benchmark
+from quantfront.core.evaluation.benchmark import Benchmark
 from quantfront.core.jobs.messages import ProfileRequest, ReadTask
 from quantfront.interop.errors import FormatError
 from quantfront.interop.results.discovery import read_runs, result_files
 from quantfront.store.artifacts.store import Artifacts
 from quantfront_worker.context import Context
+from quantfront_worker.engine.evaluation.generation import SAMPLING, Decoding
+from quantfront_worker.engine.evaluation.harness_run import pin_harness_task
 from quantfront_worker.engine.evaluation.lm_eval import prompts as prompts_module
 from quantfront_worker.engine.evaluation.lm_eval import tasks
 from quantfront_worker.engine.evaluation.lm_eval.imported_baseline import import_baseline
 from quantfront_worker.engine.evaluation.lm_eval.prompts import Prompt
+from quantfront_worker.engine.evaluation.task_checks import checked
 from quantfront_worker.engine.model.loading import read_config
 from quantfront_worker.engine.model.tokenizer import load_tokenizer
 
@@ -37,6 +39,10 @@ def read_tasks(request: ProfileRequest, folder: Path, context: Context) -> tuple
     for position, asked in enumerate(request.tasks):
         context.report((position + 1) / (len(request.tasks) + 1), f"Reading {asked.name}")
         assert asked.task
+        if asked.harness:
+            pinned = pin_harness_task(asked, tokenizer, context_length, context)
+            found.append(ReadTask(asked=asked.name, benchmark=pinned))
+            continue
         loaded = tasks.load(asked.task, artifacts)
         if asked.published is not None and len(loaded.members) > 1:
             raise FormatError(
@@ -45,6 +51,8 @@ def read_tasks(request: ProfileRequest, folder: Path, context: Context) -> tuple
             )
         settings = asked.task.model_copy(update={"folders": loaded.folders})
         for name, member in loaded.members.items():
+            if asked.task.member not in ("", name):
+                continue  # a search that is applied to another model names each member of a group
             with chdir(settings.directory):
                 suite = tasks.suite_of(name, member, settings)
                 prompts = prompts_module.build_prompts(suite, settings, tokenizer)
@@ -52,6 +60,7 @@ def read_tasks(request: ProfileRequest, folder: Path, context: Context) -> tuple
                     asked.model_copy(update={"task": settings}),
                     suite,
                     prompts,
+                    Decoding(tokenizer, None),
                     context_length,
                     artifacts,
                 )
@@ -78,21 +87,24 @@ def _pin(
     asked: Benchmark,
     suite: tasks.Suite,
     prompts: list[Prompt],
+    decoding: Decoding,
     context_length: int,
     artifacts: Artifacts,
 ) -> Benchmark:
     """Store a benchmark's prompts and texts, and return a copy of it that refers to them."""
     assert asked.task
-    if len(prompts) < MIN_ITEMS:
+    generation = [
+        decoding.with_defaults(each) for each in prompts_module.generation_settings(prompts)
+    ]
+    in_effect = {
+        key: value for each in generation for key, value in each.items() if key in SAMPLING
+    }
+    if generation:
+        in_effect["max_tokens"] = max(each["max_gen_toks"] for each in generation)
+    if asked.repeats > 1 and suite.metric.aggregation == "corpus":
         raise FormatError(
-            f"The task {suite.name} has {len(prompts)} items, and at least {MIN_ITEMS} are "
-            "needed. Choose a larger task."
-        )
-    generation: list[dict[str, Any]] = prompts_module.generation_settings(prompts)
-    if (cap := max((each["max_gen_toks"] for each in generation), default=0)) >= context_length:
-        raise FormatError(
-            f"The task {suite.name} allows answers of {cap:,} tokens, but the model's context "
-            f"holds only {context_length:,}. Set generation.max_tokens lower."
+            f"The metric {suite.metric.name} is not a mean over answers. Remove `repeats` from "
+            f"{suite.name}, or choose another metric."
         )
     task = {
         "member": suite.name,
@@ -101,6 +113,7 @@ def _pin(
         "definition": suite.definition,
         "generates": bool(generation),
         "samples": any(each["do_sample"] for each in generation),
+        "sampling": in_effect,
     }
     pinned = {
         "name": suite.name,
@@ -111,4 +124,4 @@ def _pin(
         "metric": suite.metric,
         "chance": prompts_module.chance_of(suite, prompts),
     }
-    return asked.model_copy(update=pinned)
+    return checked(asked.model_copy(update=pinned), context_length)

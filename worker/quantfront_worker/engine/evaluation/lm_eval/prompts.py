@@ -18,12 +18,14 @@ from quantfront.core.base import digest
 from quantfront.core.evaluation.benchmark import Generation, Task
 from quantfront.interop.errors import FormatError
 from quantfront.interop.results.lm_eval_samples import prompt_key
+from quantfront_worker.engine.evaluation.generation import Decoding, with_model_sampling
 from quantfront_worker.engine.evaluation.lm_eval.tasks import (
     LM_EVAL_SEED,
     LmTask,
     Suite,
     seed_like_lm_eval,
 )
+from quantfront_worker.engine.evaluation.task_checks import check_template_variables
 
 _SPARE_DOCUMENTS = 512
 
@@ -46,11 +48,12 @@ def build_prompts(suite: Suite, settings: Task, tokenizer: Any) -> list[Prompt]:
         raise FormatError(
             f"The model has no chat template. Set chat_template to false for {suite.name}."
         )
+    check_template_variables(settings, tokenizer)
     seed_like_lm_eval()
     total = sum(map(len, suite.questions.values()))
     prompts = []
     for name, task in suite.tasks.items():
-        _configure(task, settings)
+        _configure(task, settings, Decoding(tokenizer, None).defaults)
         with _recording_examples(task) as suite.examples[name]:
             task.build_all_requests(
                 system_instruction=settings.system,
@@ -161,14 +164,16 @@ def _as_json(doc: Any) -> str:
     return json.dumps(doc, indent=2, default=utils.handle_non_serializable, ensure_ascii=False)
 
 
-def _configure(task: LmTask, settings: Task) -> None:
+def _configure(task: LmTask, settings: Task, model_defaults: dict[str, Any]) -> None:
     own = task.get_config("num_fewshot")
     if own == 0 and settings.fewshot:
         raise FormatError(f"The task {task.task_name} is defined as zero-shot. Remove `fewshot`.")
     task.set_config("num_fewshot", (own or 0) if settings.fewshot is None else settings.fewshot)
     task.set_fewshot_seed(LM_EVAL_SEED)
     if task.get_config("output_type") == "generate_until":
-        task.set_config("generation_kwargs", _overrides(settings.generation), update=True)
+        own_settings = normalize_gen_kwargs(task.get_config("generation_kwargs") or {})
+        generation = with_model_sampling(settings, own_settings["do_sample"], model_defaults)
+        task.set_config("generation_kwargs", _overrides(generation), update=True)
 
 
 def _overrides(generation: Generation) -> dict[str, Any]:
@@ -188,6 +193,7 @@ def _as_chat(
             tokenize=False,
             add_generation_prompt=add_generation_prompt,
             continue_final_message=not add_generation_prompt,
+            **settings.chat_template_kwargs,
         )
     except TemplateError as error:
         # As in lm-eval, a task's description is left out if the template has no system role.
