@@ -3,6 +3,7 @@
 from sqlalchemy import delete, update
 from sqlalchemy.orm import Session
 
+from quantfront.core.base import errors_in
 from quantfront.core.evaluation.sample_size import holding_out
 from quantfront.core.jobs import messages
 from quantfront.core.quantization.calibration import Calibration
@@ -67,11 +68,13 @@ def record(
             _take_checkpoint(search, candidate, result)
             reassess(session, search, candidate, artifacts)
             if not (candidate.assessment or candidate.gate_errors):
-                JobQueue(session, search).first_look(candidate)
+                queue = JobQueue(session, search)
+                (queue.screen if search.target.screens_first else queue.first_look)(candidate)
         case messages.EvaluateResult():
             candidate = session.get_one(CandidateRow, job.candidate_id)
             _add_rounds(session, job, result)
-            candidate.screen = result.screen or candidate.screen
+            if result.screen or errors_in(result.findings):
+                candidate.screen = result.screen
             if result.served and result.served.replaces(candidate.served):
                 candidate.served = result.served
             if checkpoint := candidate.checkpoint:
