@@ -15,6 +15,7 @@ from quantfront.core.evaluation.smoke import PROMPTS
 from quantfront.core.quantization.recipe import Recipe
 from quantfront_worker.engine.model.loading import read_config
 from quantfront_worker.engine.model.tokenizer import load_tokenizer
+from quantfront_worker.serving.answers import AnswerPool
 from quantfront_worker.serving.responder import ServedResponder
 from quantfront_worker.serving.server import Server
 from tests.support.engine import exported
@@ -86,7 +87,7 @@ def test_answers_from_a_real_server_are_the_loaders(search, transformers_serve):
         load_tokenizer(folder),
         Server(Endpoint(name="", url=transformers_serve), folder),
     )
-    served = ServedResponder(server, read_config(folder), tokenizer, task).respond(
+    served = ServedResponder(server, AnswerPool(2), read_config(folder), tokenizer, task).respond(
         "generate_until", asked
     )
     local = responder_of(folder, tokenizer, task).respond("generate_until", asked)

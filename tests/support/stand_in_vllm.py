@@ -6,6 +6,7 @@ The real servers that run on a CPU and install beside the tests give no log-prob
 import functools
 import json
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import torch
@@ -14,6 +15,7 @@ from quantfront_worker.engine.checkpoint.loader import load_checkpoint
 from quantfront_worker.engine.model.tokenizer import load_tokenizer
 
 _MODEL_LOCK = threading.Lock()
+_ENDINGS = {True: "length", False: "stop"}
 
 
 class _Model:
@@ -54,10 +56,13 @@ def make_server(
     shared_error=0,
     other_models=(),
     turn_away=lambda body: None,
+    script=lambda body: None,
 ):
     """`turn_away` sees each completion's body, and may give a status and a Retry-After for it.
 
     With `shares`, it has its maker's way to score a choice, which is off by `shared_error`.
+    `script` sees a request's body with its prompt as text, and may give the text to answer with.
+    That is cut at `max_tokens` characters. Chat completions need a script.
     """
     model = _model_in(folder)
     card = {"id": "served", "root": str(folder), "owned_by": maker, "max_model_len": context}
@@ -96,8 +101,18 @@ def make_server(
             top = (model.logits(tokens)[-1] * logit_scale).log_softmax(-1).topk(body["logprobs"])
             tops = [dict(zip(map(str, top.indices.tolist()), top.values.tolist(), strict=True))]
             return {"text": "", "logprobs": {"top_logprobs": tops}}
+        if (text := script(body | {"prompt": model.tokenizer.decode(tokens)})) is not None:
+            is_capped = len(text) > body["max_tokens"]
+            return {"text": text[: body["max_tokens"]], "finish_reason": _ENDINGS[is_capped]}
         text = model.generate(tokens, body["max_tokens"], body.get("repetition_penalty", 1.0))
         return {"text": "!" * len(text) if broken else text, "finish_reason": "length"}
+
+    def chat(body):
+        text = script(body | {"prompt": body["messages"][-1]["content"]})
+        choice = {"message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+        usage = {"prompt_tokens": 9, "completion_tokens": len(text), "total_tokens": 9 + len(text)}
+        head = {"id": "1", "object": "chat.completion", "created": 1, "model": body["model"]}
+        return head | {"choices": [choice | {"index": 0}], "usage": usage}
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -113,10 +128,16 @@ def make_server(
                 if self.path == "/generate":
                     meta_info = shares and as_sglang_generates(body)
                     return self.send(200 if shares else 404, json.dumps({"meta_info": meta_info}))
+                if self.path == "/v1/chat/completions":
+                    return self.send(
+                        200, json.dumps(chat(body)), {"Content-Type": "application/json"}
+                    )
                 choice = answer(body)
             if not body.get("stream"):
                 return self.send(200, json.dumps({"choices": [choice]}))
-            events = (json.dumps({"choices": [{"text": char}]}) for char in choice["text"])
+            parts = [{"text": char} for char in choice["text"]]
+            parts += [{"text": "", "finish_reason": choice["finish_reason"]}]
+            events = (json.dumps({"choices": [each]}, ensure_ascii=False) for each in parts)
             return self.send(200, "".join(f"data: {each}\n\n" for each in (*events, "[DONE]")))
 
         def send(self, status, text, headers=None):
@@ -124,7 +145,8 @@ def make_server(
             for name, value in (headers or {}).items():
                 self.send_header(name, str(value))
             self.end_headers()
-            self.wfile.write(text.encode())
+            with suppress(ConnectionError):  # a client ends an answer by hanging up
+                self.wfile.write(text.encode())
 
         def log_message(self, *_):
             pass
