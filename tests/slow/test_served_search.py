@@ -61,5 +61,5 @@ def test_a_served_search_resumes_from_its_stored_answers(tmp_path):
     (result,) = candidate["benchmarks"]
     assert (search["state"], candidate["evidence_kind"]) == ("finished", "served")
     assert (result["questions"], result["n"] % 60, 0 < result["baseline"] < 100) == (20, 0, True)
-    # The server's seeds are not reliable, so a chunk that was generated again would be a second file.
+    # The server's seeds are not reliable, so a chunk generated twice would have two files.
     assert before < chunks() and len(chunks()) == len({p.name.split(".")[0] for p in chunks()})

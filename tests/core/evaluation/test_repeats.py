@@ -92,7 +92,7 @@ def test_only_the_riskiest_close_call_gets_more_repeats():
 
 
 def test_answers_pair_only_with_the_same_repeat():
-    benchmark = sampled_benchmark("task", 20, 2, 30)
+    benchmark = sampled_benchmark("task", 20, 2, 20)
     items = [Item(id=f"t/{q}", repeat=r, value=(q + r) % 2) for r in (0, 1) for q in range(20)]
     shifted = [item.model_copy(update={"repeat": item.repeat + 2}) for item in items]
     verdicts = [

@@ -138,7 +138,7 @@ def test_an_endpoint_that_does_not_name_the_model_gives_no_baseline(rig):
 
 def test_a_cap_that_cuts_off_the_baseline_blocks_the_search_at_once(rig):
     rig.thought["baseline"] = 60
-    search, rows = rig.search(INT8)
+    search, _ = rig.search(INT8)
     assert (search.state, rig.answered) == ("blocked", {"baseline": 16})
     assert "Raise generation.max_tokens, for example to 256" in search.stop_reason
 

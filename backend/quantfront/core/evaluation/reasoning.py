@@ -60,7 +60,9 @@ class ReplyReader:
 
     def is_done(self, text: str) -> bool:
         """True if more tokens would change nothing: the answer has stopped, or the text loops."""
-        return bool(self.read(text, is_finished=False).stop) or is_stuck_in_a_loop(text)
+        may_yet_reason = any(start.startswith(text.lstrip()) for start, _ in REASONING_MARKS)
+        has_stopped = bool(self.read(text, is_finished=False).stop) and not may_yet_reason
+        return has_stopped or is_stuck_in_a_loop(text)
 
     @staticmethod
     def next_check(length: int) -> int:

@@ -72,7 +72,7 @@ def test_repeats_sample_with_the_models_own_settings(pinned_model, artifacts, ta
 
 
 def test_repeats_of_one_and_the_same_answer_are_refused(pinned_model, artifacts, task, tmp_path):
-    with pytest.raises(FormatError, match="Set generation.temperature"):
+    with pytest.raises(FormatError, match=r"Set generation\.temperature"):
         read_task(pin_folder(variant(pinned_model, tmp_path)), artifacts, task, repeats=4)
 
 
