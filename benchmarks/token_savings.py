@@ -44,6 +44,7 @@ _BETWEEN_BENCHMARKS, _OF_KL = 0.3, 0.4  # the spread of the logarithms
 _KL_AT_THE_LIMIT = 0.02
 _UNDER_WAY = 256  # answers that a server has begun when a candidate is stopped; all are charged
 _IN_FULL = VerdictPolicy(reruns=0)
+_ANY_RECIPE = Recipe(format="fp8")
 
 
 class Candidate(NamedTuple):
@@ -111,7 +112,7 @@ class Search:
         )
         for number in range(len(self.candidates) + 1):
             costs = {"id": number, "estimate": number or 99, "cost": number or 99}
-            entry = RecipeCandidate(identity=str(number), recipe=Recipe(), by_hand=True, **costs)
+            entry = RecipeCandidate(identity=str(number), recipe=_ANY_RECIPE, by_hand=True, **costs)
             self._entries.append(replace(entry, stage="waiting"))
         scored = Assessment(verdict="pass", reason="")
         self._change(0, stage="started", selection="baseline", assessment=scored)
