@@ -26,7 +26,7 @@ from quantfront.core.quantization.recipe import Recipe
 from quantfront.core.search.planner import Rerun, next_step
 from quantfront.core.search.spec import Budget, Target
 from quantfront.core.search.state import PlannerInput, RecipeCandidate
-from quantfront.core.structure import Structure
+from tests.support import build
 
 # Each benchmark, with the baseline's accuracy and the tokens in an answer.
 BENCHMARKS = (
@@ -44,7 +44,8 @@ _BETWEEN_BENCHMARKS, _OF_KL = 0.3, 0.4  # the spread of the logarithms
 _KL_AT_THE_LIMIT = 0.02
 _UNDER_WAY = 256  # answers that a server has begun when a candidate is stopped; all are charged
 _IN_FULL = VerdictPolicy(reruns=0)
-_ANY_RECIPE = Recipe(format="fp8")
+# The planner proposes nothing here, so the model and the recipes make no difference.
+_ANY_MODEL, _ANY_RECIPE = build.structure(blocks=1), Recipe(format="fp8")
 
 
 class Candidate(NamedTuple):
@@ -120,8 +121,7 @@ class Search:
             self._charge_baseline(benchmark, 0)
 
     def recommendation(self) -> int | None:
-        no_layers = Structure.model_construct()  # the planner proposes nothing, so it reads none
-        while not (step := next_step(PlannerInput(self._target, no_layers, self._entries))).stop:
+        while not (step := next_step(PlannerInput(self._target, _ANY_MODEL, self._entries))).stop:
             assert step.builds or step.scores or step.reruns
             for number in step.builds:
                 kl = self.candidates[number - 1].kl

@@ -27,6 +27,7 @@ from quantfront.core.jobs.scheduling import Slot, eligible_slots, why_on_a_cpu
 from quantfront.core.states import JobState
 from quantfront.redaction import redact
 from quantfront.services.artifacts import ownership
+from quantfront.services.errors import NotFound
 from quantfront.services.imports import earlier_results
 from quantfront.services.jobs import record_result, slots
 from quantfront.services.jobs.state import move
@@ -109,16 +110,18 @@ def complete(workspace: Workspace, claim: Claim, result: StepResult) -> bool:
     """Record a job's result. Returns False, recording nothing, if the worker lost the job."""
     is_late, calibration = False, record_result.mix_calibration(workspace, claim.job_id, result)
     with _fenced(workspace, claim.job_id, claim.holds) as (session, job):
+        stored = job or session.get(JobRow, claim.job_id)  # None if its search was deleted
         if job:
             move(session, job, "succeeded")
             job.progress = 1
             record_result.record(session, job, result, workspace.artifacts, calibration)
         elif isinstance(result, QuantizeResult | AdmitResult):
-            candidate_id = session.get_one(JobRow, claim.job_id).candidate_id
             # An earlier call may have committed just before its connection broke.
-            recorded = session.get_one(CandidateRow, candidate_id).checkpoint
+            recorded = (
+                session.get_one(CandidateRow, stored.candidate_id).checkpoint if stored else None
+            )
             is_late = not recorded or recorded.folder != result.checkpoint.folder
-        search_id = session.get_one(JobRow, claim.job_id).search_id
+        search_id = stored.search_id if stored else None
     if isinstance(result, QuantizeResult | AdmitResult):
         if is_late:
             workspace.artifacts.remove_checkpoint(result.checkpoint)
@@ -194,7 +197,10 @@ def _is_running(job_id: int, attempt: int) -> ColumnElement[bool]:
 
 def _lock(session: Session, job_id: int, fence: ColumnElement[bool]) -> JobRow | None:
     """Lock a job's search, then the job. None if the job fails the SQL condition `fence`."""
-    lock_job(session, job_id)
+    try:
+        lock_job(session, job_id)
+    except NotFound:  # its search was deleted
+        return None
     return session.scalar(select(JobRow).where(JobRow.id == job_id, fence).with_for_update())
 
 

@@ -1,9 +1,12 @@
 """Write a finished job's result to the database."""
 
-from sqlalchemy import delete, update
+from collections.abc import Sequence
+
+from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from quantfront.core.base import errors_in
+from quantfront.core.evaluation.benchmark import Benchmark, VerdictPolicy
 from quantfront.core.evaluation.sample_size import holding_out
 from quantfront.core.jobs import messages
 from quantfront.core.quantization.calibration import Calibration
@@ -11,6 +14,7 @@ from quantfront.services import events
 from quantfront.services.candidates.assess import reassess
 from quantfront.services.checkpoints import server_checks, verifications
 from quantfront.services.jobs.enqueue import JobQueue
+from quantfront.services.searches import amendments, rescoring
 from quantfront.services.specs import calibration_data
 from quantfront.services.workspace import Workspace
 from quantfront.store.artifacts.store import Artifacts
@@ -27,7 +31,9 @@ def mix_calibration(
     if not isinstance(result, messages.SampleResult):
         return None
     with workspace.db.read() as session:
-        search = session.get_one(SearchRow, session.get_one(JobRow, job_id).search_id)
+        search = session.scalar(select(SearchRow).join(JobRow).where(JobRow.id == job_id))
+    if not search:  # it was deleted
+        return None
     calibration = search.target.calibration
     return calibration_data.with_general_text(calibration, result, workspace.artifacts)
 
@@ -54,6 +60,10 @@ def record(
         return
     search = session.get_one(SearchRow, job.search_id)
     match result:
+        case messages.ProfileResult() if job.for_amendment:
+            assert isinstance(job.request, messages.ProfileRequest)
+            read = _read(job.request.tasks, search.target.verdict_policy, result)
+            amendments.record_tasks(session, job, read, artifacts)
         case messages.ProfileResult():
             search.structure, search.shipped = result.structure, result.shipped
             _pin_tasks(search, result, artifacts)
@@ -87,6 +97,7 @@ def record(
             events.emit(session, search.id, "candidate.scored", message, candidate_id=candidate.id)
         case messages.ServeResult():
             server_checks.record(session, search, job, result, artifacts)
+    rescoring.follow_up(session, search, job)
 
 
 def _take_checkpoint(
@@ -126,22 +137,31 @@ def _outcome(candidate: CandidateRow) -> str:
 
 
 def _pin_tasks(search: SearchRow, result: messages.ProfileResult, artifacts: Artifacts) -> None:
-    """Update a search's benchmarks and calibration data, now that a worker has read the tasks.
+    """Update a search's benchmarks and calibration data, now that a worker has read the tasks."""
+    unread = search.target
+    benchmarks = _read(unread.benchmarks, unread.verdict_policy, result)
+    read = unread.model_copy(update={"benchmarks": tuple(benchmarks)})
+    search.drafts = calibration_data.drafts_with_tasks(search.drafts, unread, read, artifacts)
+    calibration = calibration_data.with_tasks(unread.calibration, unread, read, artifacts)
+    search.target = read.model_copy(update={"calibration": calibration})
+
+
+def _read(
+    unread: Sequence[Benchmark], policy: VerdictPolicy, result: messages.ProfileResult
+) -> list[Benchmark]:
+    """Complete benchmarks with what the profile job has read.
 
     An lm-eval task may expand into several benchmarks. A text benchmark gets its chance level,
     which is one over the vocabulary size.
     """
-    unread, policy, benchmarks = search.target, search.target.verdict_policy, []
-    for asked in unread.benchmarks:
+    benchmarks = []
+    for asked in unread:
         if asked.task:
             own = [task.benchmark for task in result.tasks if task.asked == asked.name]
             benchmarks += own if asked.items else [holding_out(each, policy) for each in own]
         else:
             benchmarks.append(asked.model_copy(update={"chance": 1 / result.structure.vocabulary}))
-    read = unread.model_copy(update={"benchmarks": tuple(benchmarks)})
-    search.drafts = calibration_data.drafts_with_tasks(search.drafts, unread, read, artifacts)
-    calibration = calibration_data.with_tasks(unread.calibration, unread, read, artifacts)
-    search.target = read.model_copy(update={"calibration": calibration})
+    return benchmarks
 
 
 def _add_rounds(session: Session, job: JobRow, result: messages.EvaluateResult) -> None:

@@ -12,7 +12,7 @@ from quantfront.core.quantization.calibration_amount import too_few_tokens
 from quantfront.core.quantization.recipe import BUILT_IN, Recipe, baseline_recipe
 from quantfront.core.search.planner import check_savings
 from quantfront.core.search.proposals import release_variants
-from quantfront.core.search.recipe_drafts import RecipeDraft
+from quantfront.core.search.recipe_drafts import RecipeDraft, refusal_of_model
 from quantfront.core.search.recipe_spec import RecipeSpec
 from quantfront.core.search.release_cap import check_family_saves
 from quantfront.core.search.spec import PlanSpec, Spec, Target
@@ -22,9 +22,11 @@ from quantfront.interop.data import questions
 from quantfront.interop.data.text import MAX_TEXT_BYTES
 from quantfront.interop.errors import FormatError
 from quantfront.interop.spec_file import read_spec, write_spec
+from quantfront.schemas.recipes import FirstGuess
 from quantfront.services.caller import REMOTE, Caller
 from quantfront.services.errors import InvalidInput, TooLarge
 from quantfront.services.jobs.capacity import Capacity
+from quantfront.services.recipes import first_guesses
 from quantfront.services.specs import estimates
 from quantfront.services.specs import resolve as spec_resolution
 from quantfront.services.workspace import Workspace
@@ -71,8 +73,9 @@ def preview(
     """
     pinned = spec_resolution.pin(workspace, spec, "", caller)
     target, found = pinned.target, []
-    no_saving: tuple[Finding, ...] = ()
+    of_model: tuple[Finding, ...] = ()
     of_first: tuple[Finding, ...] = ()
+    guesses: list[FirstGuess] = []
     if pinned.mode != "track":
         revision = None if pinned.source.local else pinned.source.revision
         asked = PlanSpec(model=spec.model, revision=revision, recipe=RecipeSpec(base="bf16"))
@@ -80,7 +83,11 @@ def preview(
         if isinstance(structure, schemas.Job):
             return structure
         search = PlannerInput(target, structure)
-        no_saving, starts = check_savings(search), _first_recipes(search)
+        guesses, starts = first_guesses.offered(workspace, search), _first_recipes(search)
+        of_model = (
+            *check_savings(search),
+            *filter(None, [refusal_of_model(search, pinned.drafts)]),
+        )
         drafts = [RecipeDraft(start=each, changes=RecipeSpec(base="-")) for each in starts]
         drafts += [each for each in pinned.drafts if not (each.needs_sensitivity or each.origin)]
         capacity = Capacity.of(workspace, own_slots, downloads=not pinned.source.local)
@@ -98,12 +105,13 @@ def preview(
         amount = found[0].calibration
         of_first += tuple(filter(None, [too_few_tokens(amount.samples * amount.length, structure)]))
     small = filter(None, (too_small(each, target.verdict_policy) for each in target.benchmarks))
-    refusals = (*pinned.undecidable.values(), *no_saving)
+    refusals = (*pinned.undecidable.values(), *of_model)
     return schemas.Preview(
         ok=not errors_in(refusals) and (not found or found[0].ok),
         findings=(*refusals, *of_first, *small, *pinned.findings),
         target=target,
         plans=found,
+        first_guesses=guesses,
         earlier_work=pinned.earlier and pinned.earlier.survey,
     )
 
@@ -132,12 +140,12 @@ def _later_work_warnings(
             yield warning(LATER_WORK, message, needs.obstacle)
     # Whether a task generates is known only once a worker has read it.
     tasks = [benchmark.name for benchmark in target.benchmarks if benchmark.task]
-    if tasks and first.generation.obstacle:
+    if tasks and first.generation.obstacle and "baseline" not in target.servers.endpoints:
         yield warning(
             LATER_WORK,
             "A benchmark that generates its answers cannot be streamed. It needs the baseline's "
             f"weights in about {format_bytes(first.generation.device_bytes)} of memory, which no "
             f"worker online has. If any of these generates, it will not run: {', '.join(tasks)}.",
-            "Use a worker with more memory or more GPUs in a slot. Or search on benchmarks that "
-            "are scored by likelihood, and import the other results from your own servers.",
+            "Use a worker with more memory or more GPUs in a slot. Or name an endpoint as "
+            "`baseline_server`, or mark those benchmarks as `imported`.",
         )
