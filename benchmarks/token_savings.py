@@ -19,6 +19,7 @@ from quantfront.core.evaluation.assessment import due_rounds, likeliest_to_fail
 from quantfront.core.evaluation.benchmark import Benchmark, VerdictPolicy
 from quantfront.core.evaluation.early_stopping import chunks_of, is_clear_loser
 from quantfront.core.evaluation.outcomes import Purpose, Screen
+from quantfront.core.evaluation.output_length import OutputStats, Verbosity
 from quantfront.core.evaluation.sample_size import holding_out
 from quantfront.core.evaluation.verdict import Assessment, BenchmarkResult, result_of, worst_of
 from quantfront.core.quantization.calibration import Calibration
@@ -115,10 +116,14 @@ class Search:
             costs = {"id": number, "estimate": number or 99, "cost": number or 99}
             entry = RecipeCandidate(identity=str(number), recipe=_ANY_RECIPE, by_hand=True, **costs)
             self._entries.append(replace(entry, stage="waiting"))
-        scored = Assessment(verdict="pass", reason="")
-        self._change(0, stage="started", selection="baseline", assessment=scored)
+        results = []
         for benchmark in self._target.benchmarks:
             self._charge_baseline(benchmark, 0)
+            own = self.candidates[0].answers[benchmark.name].before
+            lengths = OutputStats(answers=1, length=TOKENS[benchmark.name])
+            result = Answers(own, own).judged(benchmark, policy, ["first"])
+            results.append(result.but(verbosity=Verbosity.of(lengths, lengths)))
+        self._change(0, stage="started", selection="baseline", assessment=_assessment(results))
 
     def recommendation(self) -> int | None:
         while not (step := next_step(PlannerInput(self._target, _ANY_MODEL, self._entries))).stop:
@@ -133,7 +138,7 @@ class Search:
         return step.recommended and step.recommended - 1
 
     def _first_rounds(self, number: int) -> Iterator[BenchmarkResult]:
-        policy, earlier = self._target.verdict_policy, (e.assessment for e in self._entries[1:])
+        policy, earlier = self._target.verdict_policy, (e.assessment for e in self._entries)
         for benchmark in likeliest_to_fail(self._target.benchmarks, filter(None, earlier)):
             answers, size = self.candidates[number - 1].answers[benchmark.name], benchmark.size(0)
             for chunk in chunks_of(size, "answers")[:-1]:

@@ -81,6 +81,18 @@ def test_a_pass_is_confirmed_only_with_all_of_its_repeats():
     assert holding_out(GPQA, VerdictPolicy(rule="certified")).stages == 1
 
 
+@pytest.mark.parametrize(("lost", "verdict"), [(55, "undecided"), (75, "fail")])
+def test_a_close_call_fails_once_the_last_stage_could_not_save_it(lost, verdict):
+    before = alike(STAGED).before
+    after = before.ravel().copy()
+    three_stages = np.random.default_rng(1).permutation(2376)
+    right, wrong = (three_stages[after[three_stages] == value] for value in (1, 0))
+    after[right[: lost + 150]], after[wrong[:150]] = 0, 1
+    answers = Answers(before, after.reshape(before.shape))
+    result = answers.judged(STAGED, POLICY, ["first", "close_call", "close_call"])
+    assert (result.verdict, result.close) == (verdict, True)
+
+
 def test_only_the_riskiest_close_call_gets_more_repeats():
     other = STAGED.model_copy(update={"name": "other"})
     close = alike(STAGED).judged(STAGED, POLICY, ["first"]).but(verdict="undecided")

@@ -183,7 +183,8 @@ def likeliest_to_fail(
     """Order the benchmarks so that a bad candidate fails as soon as possible.
 
     Generative benchmarks are slow, and go last. Otherwise the order is by the failure rate of
-    `earlier` candidates, then by the share of the limit that they used, then smallest first.
+    `earlier` candidates, then by the share of the limit that they used, then shortest answers
+    first, as those under way are lost in an early stop, then smallest first.
     """
     results = [result for assessment in earlier for result in assessment.benchmarks]
 
@@ -191,7 +192,8 @@ def likeliest_to_fail(
         own = [result for result in results if result.name == benchmark.name]
         failures = sum(result.verdict == "fail" for result in own)
         used = sum(result.share_of_limit for result in own) / (len(own) or 1)
-        return benchmark.generates, -failures / (len(own) + 1), -used, benchmark.size(0)
+        length = max((r.verbosity.baseline.length for r in own if r.verbosity), default=0)
+        return benchmark.generates, -failures / (len(own) + 1), -used, length, benchmark.size(0)
 
     return sorted(benchmarks, key=rank)
 

@@ -332,6 +332,8 @@ class _Rounds:
         """
         limit = self.benchmark.limit
         is_close = pooled.is_close_to(limit)
+        if is_close and self.has_a_look_left and self._is_out_of_reach(pooled):
+            return "fail", "What is left to score is too little to bring the drop under the limit."
         if is_close and self.has_a_look_left:
             return "undecided", "This close call needs a rerun."
         if pooled.drop_pp < limit and not pooled.passes_as_measured(limit):
@@ -340,6 +342,19 @@ class _Rounds:
         verdict: Verdict = "pass" if pooled.drop_pp < limit else "fail"
         is_unconfirmed = is_close and pooled.interval_pp is not None and not self.reruns
         return verdict, remark if is_unconfirmed else ""
+
+    def _is_out_of_reach(self, pooled: Comparison) -> bool:
+        """Whether the drop would clearly be over the limit with all that was held out scored too.
+
+        With a share f of a fixed set scored, the mean of the whole set differs from the mean so far
+        by √(1 − f) standard errors: the finite population correction.
+        """
+        benchmark, count = self.benchmark, len(self.purposes)
+        if not (benchmark.holds_out and pooled.interval_pp and count < benchmark.rounds_for_all):
+            return False
+        share = sum(map(benchmark.size, range(count))) / (benchmark.available * benchmark.repeats)
+        margin = (pooled.drop_pp - pooled.interval_pp[0]) * math.sqrt(1 - share)
+        return pooled.drop_pp - margin > benchmark.limit
 
     def certified(self) -> tuple[Verdict, str]:
         """Apply the `certified` rule: pass only if the drop's whole interval is under the limit.
