@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from quantfront.core.base import digest
-from quantfront.core.checkpoints.contents import group_tensors
+from quantfront.core.checkpoints.inspection import group_tensors
 from quantfront.core.deployment.arithmetic import Arithmetic
 from quantfront.core.deployment.destination import Destination
 from quantfront.core.evaluation import smoke

@@ -334,7 +334,7 @@ def _event(data: dict[str, Any]) -> StreamEvent:
         if isinstance(error, dict) and error.get("code") in BUSY_STATUSES:
             raise Busy("The server rejected a request after its stream had begun.")
         raise BrokenStream(f"The server sent an error: {redact(str(error))[:300]}")
-    choice = next(iter(data["choices"]), {})
+    choice: dict[str, Any] = next(iter(data["choices"]), {})
     text, finish_reason = choice.get("text") or "", choice.get("finish_reason")
     tokens = (data.get("usage") or {}).get("completion_tokens")
     has_token = bool(text or (choice and not finish_reason))

@@ -55,4 +55,4 @@ def _first_sm(scheme: Scheme | None) -> int | None:
         return None
     if scheme.weights.is_mx:
         return _FIRST_SM_OF_MICROSCALING
-    return _FIRST_SM.get(scheme.activations.number_type, _FIRST_SM_OF_MICROSCALING)
+    return _FIRST_SM.get(scheme.activations.number_type or "", _FIRST_SM_OF_MICROSCALING)

@@ -110,6 +110,7 @@ class HarnessRun(EvalRun):
                 concurrency=model.concurrency,
             ),
             folder=model.scratch,
+            endpoint=model.server.endpoint.name,
         )
         return Chunk(items=scored.items, finite=True)
 
