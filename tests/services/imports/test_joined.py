@@ -3,6 +3,7 @@
 import uuid
 
 import pytest
+import yaml
 
 from quantfront.core.evaluation.imported_checkpoints import served_name
 from quantfront.core.jobs import messages
@@ -255,3 +256,51 @@ def test_a_partial_run_waits_and_its_flips_are_apart_from_ours(client, search, r
 def test_a_search_that_builds_needs_a_benchmark_of_its_own(client, spec):
     response = client.post("/api/v1/searches", json=spec | {"benchmarks": [HEAVY]})
     assert (response.status_code, "Every benchmark is imported" in response.text) == (422, True)
+
+
+@pytest.mark.slow
+def test_the_launchers_results_join_by_their_served_name(cli, client, search, tmp_path):
+    address = search(HEAVY)
+    assert cli("launcher", 2, "--task", "evals.quiz", "--out", tmp_path / "heavy").exit_code == 0
+    for side, score in (("baseline", 0.7), ("candidate", 0.6)):
+        config = yaml.safe_load((tmp_path / "heavy" / f"{side}.yaml").read_text())
+        scores = {"score": {"scores": {"score": {"value": score, "stats": {"count": 3000}}}}}
+        results = {
+            "results": {"tasks": {"quiz": {"metrics": scores}}},
+            "target": {"api_endpoint": {"model_id": config["deployment"]["served_model_name"]}},
+        }
+        (tmp_path / side).mkdir()
+        (tmp_path / side / "results.yml").write_text(yaml.safe_dump(results))
+    done = cli("import", 1, tmp_path / "candidate", "--baseline", tmp_path / "baseline")
+    assert "joined #2" in done.stdout
+    assert [each["verdict"] for each in client.get(address).json()["candidates"]] == [None, "fail"]
+
+
+@pytest.mark.slow
+def test_seeded_runs_of_one_tool_join_as_repeats(client, search, tmp_path):
+    def seeded(name, seeds, lost=0):
+        (whole := tmp_path / name).mkdir()
+        for seed in seeds:
+            values = outcomes(lost, 0, 200)
+            settings = {"gen_kwargs": {"temperature": 0.6}, "torch_seed": seed}
+            folder = write_run(
+                tmp_path / f"{name}-{seed}",
+                values[seed:] + values[:seed],
+                model=name,
+                answers=[f"answer {seed}"] * 200,
+                config=settings,
+            )
+            for path in folder.iterdir():
+                path.rename(whole / path.name.replace(".678", f".{seed}"))
+        return whole
+
+    address = search(HEAVY | {"repeats": 4})
+    short = send(
+        client, address, seeded("short", [1, 2]), seeded("bf16", [1, 2, 3, 4]), candidate_id=2
+    )
+    assert "4 answers to each question and the candidate has 2" in short.text
+    assert candidate(client)["awaits_imports"] == ["quiz"]
+    send(client, address, seeded("fp8", [1, 2, 3, 4], lost=1), candidate_id=2)
+    result = candidate(client)["benchmarks"][1]
+    assert (result["n"], result["questions"], result["lost"]) == (800, 200, 4)
+    assert client.get(address).json()["recommended"] == 2

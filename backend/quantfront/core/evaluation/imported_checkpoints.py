@@ -31,7 +31,7 @@ class OwnCheckpoint:
 
 def stated_digests(names: Iterable[str]) -> list[str]:
     """The digests in those model names that are a bare digest, or that `served_name` made."""
-    found = []
+    found: list[str] = []
     for name in map(str.lower, names):
         found += [name] if _DIGEST.fullmatch(name) else _SERVED_NAME.findall(name)
     return found
