@@ -3,8 +3,6 @@
 import base64
 import os
 import re
-import shlex
-import shutil
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -160,19 +158,9 @@ def _webhook_keys(secrets: SecretStr) -> dict[str, list[bytes]]:
     return keys
 
 
-def vllm_command() -> list[str]:
-    """Return the command that starts vLLM on this worker. The model's folder is appended to it."""
-    return shlex.split(os.environ.get(VLLM_COMMAND) or "vllm serve")
-
-
 def cpu_tuning() -> bool:
     """Return True unless this worker's operator has switched off the tuning of CPU scoring."""
     return TypeAdapter(bool).validate_python(os.environ.get(CPU_TUNING) or True)
-
-
-def has_vllm() -> bool:
-    """Return True if the command that starts vLLM is on this machine's PATH."""
-    return bool(shutil.which(next(iter(vllm_command()), "")))
 
 
 def resource_folder(name: str) -> Path:

@@ -123,3 +123,9 @@ def test_the_version(run, cli):
     assert versions["version"] == versions["server_version"]
     assert cli("--version").stdout == f"quantfront {versions['version']}\n"
     assert cli("--json", "list").exit_code == 2
+
+
+def test_a_search_that_needs_a_missing_runtime_is_refused_at_once(cli, spec_file, monkeypatch):
+    monkeypatch.setenv("QUANTFRONT_SGLANG_COMMAND", "not-installed")
+    refused = cli("search", spec_file(runtime="sglang", score_in="runtime"))
+    assert (refused.exit_code, "SGLang is not on the PATH" in refused.stderr) == (2, True)

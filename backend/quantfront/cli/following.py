@@ -59,6 +59,9 @@ class Following:
         report_search(search, as_json)
         if timed_out:
             say(f"Search {search_id} has not ended within {self.timeout:g} s.")
-        say_next_steps(backend, search)
+        if search.state == "running" and not timed_out:
+            say(f"Search {search_id} cannot go on: this machine cannot run its next job.")
+        else:
+            say_next_steps(backend, search)
         say(backend.how_to_review(search_id))
         return search, exit_codes.TIMED_OUT if timed_out else exit_codes.of_search(search)

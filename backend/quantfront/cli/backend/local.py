@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from quantfront import schemas
+from quantfront import schemas, server_commands
 from quantfront.cli.backend.local_api import LocalApi
 from quantfront.cli.extras import NO_WORKER, can_run_jobs
 from quantfront.cli.options import CAP_BELONGS_TO_WORKERS
@@ -15,6 +15,7 @@ from quantfront.cli.output import progress
 from quantfront.cli.output.terminal import say
 from quantfront.cli.workspace import background_work, has_workspace, open_workspace
 from quantfront.core.checkpoints.inspection import group_tensors
+from quantfront.core.deployment.runtimes import RUNTIMES, RuntimeName
 from quantfront.core.evaluation.benchmark import BenchmarkSpec
 from quantfront.core.evaluation.speed import SpeedSide
 from quantfront.core.jobs.needs import least_gigabytes
@@ -38,10 +39,11 @@ from quantfront.services.specs import earlier_work, previews
 from quantfront.services.specs.estimates import PlanRequest
 from quantfront.services.webhooks import sender
 from quantfront.services.workspace import Workspace
-from quantfront.settings import has_vllm
 from quantfront_worker.jobs.local import profiler, this_machine
 
 AnswerT = TypeVar("AnswerT")
+
+_OR_AN_ENDPOINT = "Or start a server yourself, and give --endpoint URL."
 
 
 class LocalBackend:
@@ -82,6 +84,9 @@ class LocalBackend:
     ) -> int:
         if spec.mode != "track":
             self._require_worker()
+            if _scores_in_a_server(spec):
+                advice = "The spec's `score_in`, `baseline_server` or a `harness` needs it."
+                self._require_runtime(spec.runtime, advice)
             if memory_gb is not None:
                 self._check_cap(spec, spec_folder, memory_gb)
         search_id = lifecycle.create_or_resume(self.workspace, self._user, spec, spec_folder)
@@ -182,7 +187,10 @@ class LocalBackend:
         return external.add(self.workspace, self._user, search_id, request, self._caller)
 
     def queue_check(self, candidate_id: int, request: schemas.NewCheck) -> schemas.Job:
-        self._require_worker(starts_vllm=not request.endpoint)
+        self._require_worker()
+        if not request.endpoint:
+            search = self.api.search(self.api.candidate(candidate_id).search_id)
+            self._require_runtime(search.target.runtime, _OR_AN_ENDPOINT)
         job_id = server_checks.check(
             self.workspace, self._user, candidate_id, request, self._caller
         )
@@ -210,7 +218,10 @@ class LocalBackend:
         return integrations.get_plan(self.workspace, integration_id)
 
     def queue_verification(self, integration_id: int, request: schemas.NewVerification) -> int:
-        self._require_worker(starts_vllm=request.start)
+        self._require_worker()
+        if request.start:
+            runtime = self.integration(integration_id).report.destination.runtime
+            self._require_runtime(runtime, _OR_AN_ENDPOINT)
         return integrations.verify(self.workspace, integration_id, request, self._caller)
 
     def choose(self, integration_id: int, choice: schemas.NewChoice) -> schemas.Integration:
@@ -235,17 +246,17 @@ class LocalBackend:
             if finding.code == previews.LATER_WORK:
                 say(f"Note: {finding.message} {finding.fix}")
 
-    def _require_worker(self, starts_vllm: bool = False) -> None:
+    def _require_worker(self) -> None:
         """Refuse a job that this process cannot run, unless a team's workers may take it."""
-        if self.workspace.is_team:
-            return
-        if not can_run_jobs():
+        if not (self.workspace.is_team or can_run_jobs()):
             raise InvalidInput(NO_WORKER)
-        if starts_vllm and not has_vllm():
-            raise InvalidInput(
-                "vLLM is not on the PATH. Install it, set QUANTFRONT_VLLM_COMMAND, or start a "
-                "server yourself and give --endpoint URL."
-            )
+
+    def _require_runtime(self, runtime: RuntimeName, advice: str) -> None:
+        """Refuse a job that starts an inference server which this machine does not have."""
+        is_missing = runtime in server_commands.COMMANDS and not server_commands.can_start(runtime)
+        if is_missing and not self.workspace.is_team:
+            cause = server_commands.why_cannot_start(runtime, RUNTIMES[runtime].label)
+            raise InvalidInput(f"{cause} {advice}")
 
     @contextmanager
     def _cancelling(self, job_id: int | None) -> Iterator[None]:
@@ -259,3 +270,8 @@ class LocalBackend:
             if job_id is not None and not self.workspace.is_team:
                 with suppress(Conflict):  # the job has already ended
                     job_state.cancel(self.workspace, self._user, job_id)
+
+
+def _scores_in_a_server(spec: Spec) -> bool:
+    has_harness = any(each.harness and not each.imported for each in spec.benchmarks)
+    return spec.score_in == "runtime" or bool(spec.baseline_server) or has_harness

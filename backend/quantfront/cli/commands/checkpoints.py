@@ -38,7 +38,7 @@ EndpointOption = Annotated[
     ),
 ]
 VllmFlags = Annotated[
-    str, typer.Option(help="Flags for a vLLM that the worker starts, as in '--enforce-eager'.")
+    str, typer.Option(help="Flags for a server that the worker starts, as in '--enforce-eager'.")
 ]
 
 
@@ -113,7 +113,7 @@ def verify(
         typer.Option(help="The model that the checkpoint was made from: a hub id or a folder."),
     ] = None,
     revision: Revision = None,
-    start: Annotated[bool, typer.Option("--start", help="Start vLLM on a worker.")] = False,
+    start: Annotated[bool, typer.Option("--start", help="Start the runtime on a worker.")] = False,
     endpoint: EndpointOption = None,
     flags: VllmFlags = "",
     as_json: Json = False,
@@ -208,7 +208,7 @@ def check(
     speed: Annotated[bool, typer.Option(help="Time the search's workload in the server.")] = True,
     as_json: Json = False,
 ) -> None:
-    """Run a candidate in an inference server. Without --endpoint, a worker starts vLLM.
+    """Run a candidate in an inference server. Without --endpoint, a worker starts one.
 
     Exits with 1 if the server cannot run the checkpoint correctly, 2 if it cannot be reached, and 5
     if the job failed. Otherwise the verdict decides: 0 for a pass, 1 for a fail, 3 if undecided and

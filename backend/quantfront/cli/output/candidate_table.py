@@ -114,7 +114,9 @@ def unscored(candidate: schemas.Candidate) -> str:
         return "refused"
     if candidate.fault:
         return "failed a gate"
-    return "screened out" if candidate.kl and not candidate.benchmarks else ""
+    if candidate.screened_out:
+        return "screened out"
+    return "screened, not scored" if candidate.kl is not None and not candidate.benchmarks else ""
 
 
 def _verdict_cell(candidate: schemas.Candidate) -> Text:

@@ -138,6 +138,6 @@ def _outcome(search: schemas.Search, job: schemas.Job) -> str:
         return f"{job.title}: {candidate.verdict_reason}"
     if job.kind == "evaluate" and candidate and candidate.verdict:
         return f"{job.title}: {wording.verdict_of(candidate)}. {candidate.verdict_reason}"
-    if job.kind == "evaluate" and candidate and candidate.kl:
+    if job.kind == "evaluate" and candidate and candidate.screened_out:
         return f"{job.title}: {candidate.verdict_reason}"
     return f"{job.title}: done."
