@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.decisions import decide
+
 CHEAP = {"name": "Cheap", "format": "w4a16-nvfp4", "families": {"mlp": "fp8"}}
 SAFE = {"name": "Safe", "format": "fp8", "keep_last_blocks": 1}
 
@@ -46,8 +48,26 @@ def test_only_what_the_new_search_could_use_is_offered(team, passed):
         "reference",
         "preset",
     ]
-    etag = team.client.get("/api/v1/candidates/2").headers["ETag"]
-    rejection = {"action": "reject", "reason": "Rambles."}
-    team.post("candidates/2/decisions", rejection, headers={"If-Match": etag})
+    seen = team.client.get("/api/v1/candidates/2").json()
+    decide(team.client, seen, "reject", reason="Rambles.").raise_for_status()
+    team.post("searches/1/cancel", status=(200, 409))
     team.post("searches/2/cancel")
     assert offered(team) == []
+
+
+@pytest.mark.slow
+def test_a_promoted_allocation_comes_first_and_the_search_goes_on_if_it_fails(team, passed):
+    passed({"name": "Mixed", "format": "w4a16-nvfp4", "bits": 6.5})
+    seen = team.client.get("/api/v1/candidates/2").json()
+    decide(team.client, seen, "promote").raise_for_status()
+    passed(CHEAP)
+    search = team.search(
+        model=team.model("tuned"),
+        budget={"first_guesses": 1},
+        flips=lambda bits, _: (0, 0) if bits >= 7 else (300, 100),
+    )
+    guess = search["candidates"][1]
+    assert (guess["name"], guess["verdict"]) == ("Mixed", "fail")
+    assert team.row(guess["id"]).resolved_recipe == team.row(2).resolved_recipe
+    assert "Cheap" not in [each["name"] for each in search["candidates"]]
+    assert 7 <= team.row(search["recommended"]).bits < 8

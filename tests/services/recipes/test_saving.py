@@ -89,9 +89,14 @@ def test_a_mix_of_the_models_text_and_a_file_is_saved_exactly(team, chats):
     assert after["self-sampled"][0] == {"verbatim": "tuned wrote 0"} != before["self-sampled"][0]
 
 
-def test_a_searchs_own_data_goes_with_the_recipe(team, chats):
-    search = team.search(most=1, recipes=[GPTQ], calibration={"data": chats, "samples": 5})
-    assert_repeats(team, search, [given(search)[0]["id"]])
+def test_a_recipe_and_its_searchs_data_outlive_that_search(team, chats):
+    team.search(most=1, recipes=[GPTQ], calibration={"data": chats, "samples": 5})
+    file, identity = team.file(2), team.row(2).identity
+    team.post("searches/1/cancel")
+    team.client.delete("/api/v1/searches/1").raise_for_status()
+    Path(chats["name"]).unlink()
+    (again,) = given(team.search(most=1, recipes=file))
+    assert team.row(again["id"]).identity == identity
 
 
 @pytest.mark.slow
