@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from quantfront.core.evaluation.benchmark import Benchmark, Task
-from quantfront.core.evaluation.serving import Servers
 from quantfront.core.quantization.calibration import Calibration
 from quantfront.core.search.spec import Budget, Target
 
@@ -41,7 +40,8 @@ def for_another_model(target: Target, calibration: Calibration, candidates: int 
             "imported_benchmarks": tuple(map(_unread, target.imported_benchmarks)),
             "calibration": calibration,
             "budget": budget,
-            "servers": Servers(flags=target.servers.flags),  # an endpoint serves the first model
+            # An endpoint serves the first model.
+            "servers": target.servers.model_copy(update={"endpoints": {}}),
             "baseline_results": None,
             "earlier_work": None,
         }
