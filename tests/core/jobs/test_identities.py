@@ -90,7 +90,11 @@ def test_a_new_field_changes_no_identity_and_no_cache_key():
     ("model", "listed", "left_out"),
     [
         (ResolvedRecipe, RECIPE_IDENTITY_FIELDS, set()),
-        (Calibration, cache_keys.CALIBRATION_FIELDS, {"most_samples", "held_out", "awaits"}),
+        (
+            Calibration,
+            cache_keys.CALIBRATION_FIELDS,
+            {"most_samples", "held_out", "awaits", "asked_weights"},
+        ),
         (ModelSource, cache_keys.SOURCE_FIELDS, set()),
         (QuantizeRequest, cache_keys.BUILD_FIELDS, set()),
         (SensitivityRequest, cache_keys.SENSITIVITY_FIELDS, {"earlier_work"}),

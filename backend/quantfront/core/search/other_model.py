@@ -8,7 +8,7 @@ from quantfront.core.quantization.calibration import Calibration
 from quantfront.core.search.spec import Budget, Target
 
 # What the profile job finds out with a model's tokenizer, chat template and generation config.
-_READ_OF_TASK = ("prompts", "spare", "definition", "generates", "samples", "sampling")
+_READ_OF_TASK = ("prompts", "item_ids", "spare", "definition", "generates", "samples", "sampling")
 _READ_OF_BENCHMARK = ("text", "available", "holds_out", "stages", "metric")
 _OF_THE_MODEL = ("published", "supplied", "chance")
 # Keys of config.json whose value a fine-tune cannot change. Its vocabulary may grow.
