@@ -48,7 +48,8 @@ def clone(
         raise Conflict(f"Search {search_id} only tracks imported results, so its clone does too.")
     target = _changed(Inputs(workspace, REMOTE), original, new.changes)
     errors = (cannot_decide(each, target.verdict_policy) for each in target.benchmarks)
-    undecidable = {"changes.limit": error for error in errors if error}
+    error = next(filter(None, errors), None)
+    undecidable = {"changes.limit": error} if error else {}
     mode = new.mode or original.mode
     pinned = PinnedSpec(original.source, target, mode, drafts, undecidable=undecidable)
     with workspace.db.write() as session:
