@@ -243,6 +243,13 @@ def _draft(
             f"Search {search.id} has not read its tasks yet. Add a recipe with its own "
             "calibration after the search's first job has finished."
         )
+    with workspace.db.read() as session:
+        is_amended = find(session, SearchRow, search_id).amended_at != search.amended_at
+    if is_amended and any(draft.calibration for draft in drafts):
+        raise Conflict(
+            f"Search {search.id} was amended while the calibration data was checked against its "
+            "benchmarks. Add the recipe again."
+        )
     return drafts
 
 
