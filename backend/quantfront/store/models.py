@@ -195,7 +195,7 @@ class CandidateRow(Row):
         judged = self.assessment
         if not judged or judged.verdict != "undecided":
             return False
-        return bool(getattr(judged, "unscored", ())) or (self.pruned and judged.is_open)
+        return bool(judged.unscored) or (self.pruned and judged.is_open)
 
     @property
     def has_fp8_cache(self) -> bool:
