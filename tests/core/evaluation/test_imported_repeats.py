@@ -69,6 +69,15 @@ def test_damage_to_a_few_questions_is_as_uncertain_as_those_questions():
     assert uneven.interval_pp[1] > even.interval_pp[1] + 0.8
 
 
+def test_greedy_repeats_that_differ_by_rounding_count_once():
+    table = np.repeat(answers(1, 60), 16, axis=1)
+    table[0, 0] ^= True
+    greedy, sampled = (side(table, sampling={"temperature": each}) for each in ("0", "0.6"))
+    assert judged(sampled, sampled).verdict == "pass"
+    (result,) = judged(greedy, greedy).results
+    assert (result.verdict, result.n) == ("undecided", 60)
+
+
 def test_unequal_repeats_are_refused_with_the_cause():
     found = judged(side(answers(8)), side(answers(4)))
     assert found.verdict == "incomparable"

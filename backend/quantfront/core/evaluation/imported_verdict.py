@@ -32,6 +32,7 @@ from quantfront.core.evaluation.imported_scores import (
     SHARED_CACHE,
     ImportedScore,
     Side,
+    settings_in,
 )
 from quantfront.core.evaluation.incomplete_answers import IncompleteAnswers
 from quantfront.core.evaluation.output_length import Verbosity, growth
@@ -119,8 +120,8 @@ def match(
     if verbosity and pairs and baseline.scores and candidate.scores:
         interval = growth(baseline.scores.lengths, candidate.scores.lengths, pairs.groups)
         verbosity = verbosity.judged(interval, policy.length_limit)
-    judged = _judge(benchmark, policy, before, after, pairs).but(repeats=candidate.repeats)
-    results = [judged.with_verbosity(verbosity)]
+    judged = _judge(benchmark, policy, before, after, _without_copies(before, pairs))
+    results = [judged.but(repeats=candidate.repeats).with_verbosity(verbosity)]
     objections = []  # reasons why a pass cannot stand
     if message := _partial_run(benchmark, after) or _partial_run(benchmark, before):
         findings.append(
@@ -229,6 +230,21 @@ def _pairs(reading: ImportedScore, before: Scores | None, after: Scores | None) 
     if before and after and before.weights.any() and np.array_equal(before.ids, after.ids):
         return Pairs.of_scores(reading.metric, before, after)
     return None
+
+
+def _without_copies(reading: ImportedScore, pairs: Pairs | None) -> Pairs | None:
+    """Average a greedy run's repeats into one row for each question.
+
+    They differ only by a server's rounding, and would narrow the interval as if they were samples.
+    """
+    is_greedy = settings_in(reading.protocol.get("sampling", "")).get("temperature") == "0"
+    if not (pairs and is_greedy and pairs.questions < len(pairs)):
+        return pairs
+    questions, rows, counts = np.unique(pairs.groups, return_inverse=True, return_counts=True)
+    before, after, weights = (
+        np.bincount(rows, each) / counts for each in (pairs.before, pairs.after, pairs.weights)
+    )
+    return Pairs(pairs.metric, before, after, weights, questions)
 
 
 def _judge(

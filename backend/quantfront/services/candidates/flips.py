@@ -9,7 +9,7 @@ from quantfront.core.evaluation.serving import ScoredRound
 from quantfront.services.candidates import assess
 from quantfront.services.candidates.item_flips import ItemFlips
 from quantfront.services.errors import Conflict, NotFound
-from quantfront.services.imports import store as import_store
+from quantfront.services.imports.reports import latest_reports
 from quantfront.services.validation import printable
 from quantfront.services.workspace import Workspace, find
 from quantfront.store.artifacts.blobs import ArtifactError
@@ -27,7 +27,7 @@ def list_flips(
     with workspace.db.read() as session:
         candidate = find(session, CandidateRow, candidate_id)
         benchmarks = find(session, SearchRow, candidate.search_id).target.all_benchmarks
-        reports = import_store.latest_reports(session, candidate)
+        reports = latest_reports(session, candidate)
         rounds = assess.deciding_rounds(session, candidate)
     rounds = [each for each in rounds if each.benchmark.casefold() == name]
     benchmark = next((each for each in benchmarks if each.name.casefold() == name), None)

@@ -24,7 +24,6 @@ from quantfront.services.imports.prepare import (
     PreparedImport,
     prepare_import,
 )
-from quantfront.services.imports.reports import latest_reports as latest_reports
 from quantfront.services.searches import controls, loop
 from quantfront.services.validation import printable
 from quantfront.services.workspace import Workspace, find, lock_search
@@ -124,12 +123,11 @@ def store(
         outcome.repeat &= outcomes.get(outcome.candidate_id, outcome).repeat
         outcomes[outcome.candidate_id] = outcome
     loop.advance(session, search)
-    promoted = outcomes.get(portfolio.promoted_id)
-    if promoted and promoted.changes:
-        message = (
-            f"{promoted.name} is promoted. Its promotion keeps the earlier figures and location."
-        )
-        findings += (warning("changes-promoted", message, "Promote it again to take the change."),)
+    for each in outcomes.values():
+        if each.changes and each.candidate_id and portfolio.promotions_of(each.candidate_id):
+            kept = "Its promotion keeps the earlier figures and location."
+            fix = "Promote it again to take the change."
+            findings += (warning("changes-promoted", f"{each.name} is promoted. {kept}", fix),)
     return schemas.Import(
         baseline=list(fresh),
         baseline_figures=baseline.reported,
