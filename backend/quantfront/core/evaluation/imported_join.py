@@ -56,8 +56,10 @@ def join(
         results = tuple(each.but(name=beside_ours(each.name)) for each in match.results)
         # The candidate's pass does not rest on an extra one, so that leaves nothing to acknowledge.
         counted.append(match.model_copy(update={"results": results, "unverified": ()}))
+    # Scores that a candidate still lacks here could not lift an imported failure.
+    is_moot = own.unscored and any(each.verdict == "fail" for each in counted)
     ours = ImportedVerdict(
-        verdict=own.verdict,
+        verdict="undecided" if is_moot else own.verdict,
         reason=own.reason,
         results=own.benchmarks,
         findings=own.findings,
@@ -76,6 +78,7 @@ def join(
         "benchmarks": whole.benchmarks,
         "findings": (*whole.findings, *findings),
         "unverified": whole.unverified,
+        "unscored": () if is_moot else own.unscored,
         "own": own,
     }
     if whole.verdict == "pass" and awaited:

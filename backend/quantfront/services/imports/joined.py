@@ -55,7 +55,10 @@ def refresh(session: Session, target: Target, row: CandidateRow) -> None:
     """Recompute a candidate's assessment after an import. No file is read."""
     before, held = row.assessment, reports.by_benchmark(session, row)
     matches = {name: each.match for name, each in held.items() if each.match}
-    row.assessment = with_imports(target, row, before and (before.own or before), held, matches)
+    after = with_imports(target, row, before and (before.own or before), held, matches)
+    if before and after and before.unscored and after.unscored:  # it waits for the same jobs
+        after = after.model_copy(update={"verdict": before.verdict, "reason": before.reason})
+    row.assessment = after
     if row.checkpoint and row.assessment != before:
         row.evidence_version = digest(row.evidence_version, row.assessment)
 
