@@ -1,4 +1,6 @@
-// A spec's benchmark is a name, or an object with a name and settings. The form shows only names.
+// A spec's benchmark is a name, or an object with a name and settings. The form has a list of the
+// names, and a group of fields for each one's settings.
+import { part } from "./dom.js";
 
 export const nameOf = (benchmark) => benchmark?.name ?? benchmark;
 
@@ -24,4 +26,18 @@ export function withSettings(names, before, earlier) {
     const renamed = take(similarity.indexOf(Math.max(...similarity)));
     return renamed?.name === undefined ? name : { ...renamed, name };
   });
+}
+
+/** Give each of `names` its group of fields, named by paths such as `benchmarks.0.repeats`. */
+export function drawSettings(names) {
+  const groups = part("settings");
+  const drawn = Array.from(groups.children, (group) => group.dataset.of);
+  if (JSON.stringify(drawn) === JSON.stringify(names.map(String))) return; // the focus stays
+  groups.replaceChildren();
+  for (const [index, name] of names.entries()) {
+    const group = part("benchmark-settings").content.firstElementChild.cloneNode(true);
+    group.querySelector("legend").textContent = group.dataset.of = name;
+    for (const field of group.elements) field.name = `benchmarks.${index}.${field.name}`;
+    groups.append(group);
+  }
 }

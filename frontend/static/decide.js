@@ -8,8 +8,8 @@ const read = latest(getText);
 let about = "";
 
 /** Fetch the dialog's form, with the current evidence, and keep any reason already typed. */
-async function load(address, seen) {
-  const html = await read(`${address}?seen=${seen}`);
+async function load(address, seen = "", target = "") {
+  const html = await read(`${address}?${new URLSearchParams({ seen, target })}`);
   const typed = about === address ? dialog.querySelector("textarea")?.value : "";
   [about, dialog.innerHTML] = [address, html];
   const reason = dialog.querySelector("textarea");
@@ -18,9 +18,22 @@ async function load(address, seen) {
   reason?.focus();
 }
 
+/** Show what a promotion for the typed target replaces. Until then, the form cannot be sent. */
+async function showEffect(field) {
+  field.setCustomValidity("Wait to see what a promotion for this target replaces.");
+  const html = await read(`${about}?${new URLSearchParams({ target: field.value })}`);
+  const fresh = new DOMParser().parseFromString(html, "text/html");
+  const effect = fresh.getElementById("effect");
+  if (!effect) return load(about, field.form.elements.evidence.value, field.value);
+  dialog.querySelector("#effect").replaceWith(effect);
+  dialog.querySelector(".primary").textContent = fresh.querySelector(".primary").textContent;
+  field.form.dataset.done = fresh.querySelector("form").dataset.done;
+  field.setCustomValidity(effect.dataset.obstacle);
+}
+
 function open(button) {
-  const { candidate, decide, seen } = button.dataset;
-  load(`/candidates/${candidate}/decide/${decide}`, seen).catch((error) =>
+  const { candidate, decide, seen, target } = button.dataset;
+  load(`/candidates/${candidate}/decide/${decide}`, seen, target).catch((error) =>
     notify(error.message, true),
   );
 }
@@ -29,9 +42,14 @@ document.addEventListener("click", ({ target }) => {
   if (target.dataset.decide) open(target);
 });
 
+dialog.addEventListener("input", ({ target }) => {
+  if (target.name === "target") showEffect(target).catch((error) => notify(error.message, true));
+});
+
 dialog.addEventListener("refused", async ({ detail }) => {
   if (detail.status !== 409) return;
-  await load(about, dialog.querySelector("[name=evidence]").value);
+  const { evidence, target } = dialog.querySelector("form").elements;
+  await load(about, evidence.value, target?.value);
   const problem = dialog.querySelector(".problem");
   if (problem) problem.textContent = `Nothing was recorded. ${detail.message}`;
 });

@@ -6,11 +6,20 @@ const listed = (text) =>
     .split(",")
     .map((each) => each.trim())
     .filter(Boolean);
+export const lines = (text) =>
+  text
+    .split("\n")
+    .map((line) => line.trim())
+    .filter(Boolean);
 const filled = (form) => [...form.elements].filter((field) => field.name && !field.disabled);
 
 function isEdited(field) {
+  if (field.type === "hidden") return true;
   if (field.type === "checkbox") return field.checked !== field.defaultChecked;
-  if (field.options) return !field.selectedOptions[0].defaultSelected;
+  if (field.options) {
+    const first = [...field.options].find((each) => each.defaultSelected) ?? field.options[0];
+    return !first.selected;
+  }
   return field.value !== field.defaultValue;
 }
 
@@ -24,9 +33,9 @@ function addedAndRemoved({ value, dataset }) {
 }
 
 /** Parse a field's YAML on the server. A syntax error is reported as a problem with that field. */
-async function parsed({ name, value }) {
+async function parsed(name, yaml) {
   try {
-    return (await call("POST /api/v1/specs", { yaml: value })).spec;
+    return (await call("POST /api/v1/specs", { yaml })).spec;
   } catch (error) {
     const reasons = error.problems?.length ? error.problems : [error];
     if (error.status === 422)
@@ -35,10 +44,24 @@ async function parsed({ name, value }) {
   }
 }
 
-/** Build a JSON body. A PATCH gets only edited fields, so a stale page undoes nobody's changes. */
+/** A list with an entry on each line: a name, or settings as a YAML mapping in braces. */
+const entries = ({ name, value }) =>
+  Promise.all(lines(value).map((line) => (line.startsWith("{") ? parsed(name, line) : line)));
+
+/** Store a file on the server, and return the path by which a request can name it. */
+export async function upload(file) {
+  const body = new FormData();
+  body.append("file", file);
+  return (await call("POST /api/v1/uploads", body)).path;
+}
+
+/**
+ * Build a JSON body. A PATCH, and a form marked `data-changes`, get only edited fields, so that a
+ * stale page undoes nobody's changes.
+ */
 async function asJson(form) {
   const body = {};
-  const isPatch = form.dataset.api.startsWith("PATCH ");
+  const isPatch = form.dataset.api.startsWith("PATCH ") || "changes" in form.dataset;
   for (const field of isPatch ? filled(form).filter(isEdited) : filled(form)) {
     const { name, type, value, checked, dataset } = field;
     if (type === "checkbox" && "list" in dataset)
@@ -46,8 +69,12 @@ async function asJson(form) {
     else if (type === "checkbox") body[name] = checked;
     else if ("was" in dataset) Object.assign(body, addedAndRemoved(field));
     else if ("list" in dataset) body[name] = listed(value);
-    else if ("yaml" in dataset) body[name] = await parsed(field);
-    else if (dataset.key) body[name] = { ...body[name], [dataset.key]: value ? +value : null };
+    else if ("yaml" in dataset) body[name] = await parsed(name, value);
+    else if ("lines" in dataset) body[name] = await entries(field);
+    else if (dataset.key) {
+      const typed = type === "number" ? +value : value;
+      body[name] = { ...body[name], [dataset.key]: value ? typed : null };
+    } else if ("clearable" in dataset) body[name] = value;
     else if (value && (type !== "radio" || checked)) body[name] = value;
   }
   return body;

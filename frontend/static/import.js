@@ -1,6 +1,6 @@
 // The Import page: previews an import's verdicts, and stores it only once that is confirmed.
 import { attempt, leave } from "./actions.js";
-import { call } from "./api.js";
+import { call, latest } from "./api.js";
 import { element, part } from "./dom.js";
 import { asMultipart } from "./forms.js";
 
@@ -27,7 +27,7 @@ function describeBaseline(found) {
     "plan",
     element("h3", "", "The baseline"),
     benchmarks && element("p", "", `The baseline’s results are added for ${benchmarks}.`),
-    element("p", "", costs(found.baseline_figures)),
+    !found.candidates.some((run) => run.joined) && element("p", "", costs(found.baseline_figures)),
     changed(found.baseline_changes),
   );
 }
@@ -38,9 +38,11 @@ function describe(run) {
     "div",
     "plan",
     element("h3", "", `${run.name} `, element("span", `badge ${run.verdict}`, run.verdict)),
-    !run.benchmarks.some((result) => result.reason === run.reason) && element("p", "", run.reason),
+    run.joined && element("p", "", `These results join the verdict of #${run.candidate_id}.`),
+    !run.benchmarks.some((result) => run.reason.startsWith(result.reason)) &&
+      element("p", "", run.reason),
     element("ul", "", ...lines),
-    run.figures && element("p", "", costs(run.figures)),
+    run.figures && !run.joined && element("p", "", costs(run.figures)),
     changed(run.changes),
     run.repeat && element("small", "", "It is in the portfolio already, so nothing is added."),
     run.unverified.length &&
@@ -68,7 +70,10 @@ async function preview() {
   );
   show(baseline, ...runs.map(describe), element("ul", "findings", ...findings));
   const count = runs.filter((run) => !run.repeat).length;
-  const what = count ? `${count} candidate${count > 1 ? "s" : ""}` : "the baseline";
+  const joined = runs.filter((run) => run.joined && !run.repeat);
+  let what = count ? `${count} candidate${count > 1 ? "s" : ""}` : "the baseline";
+  if (count && joined.length === count)
+    what = `the results of ${joined.map((run) => `#${run.candidate_id}`).join(", ")}`;
   confirm.textContent = `Import ${what} into search ${search}`;
   confirm.hidden = !search || !(count || baseline);
 }
@@ -77,11 +82,28 @@ function reset() {
   edits += 1;
   show();
   for (const group of form.querySelectorAll("[data-for]")) {
-    group.hidden = group.querySelector("input").disabled =
+    group.hidden = group.querySelector("input, select").disabled =
       (group.dataset.for === "search") !== Boolean(into.value);
   }
 }
 
+const candidatesOf = latest(async (search) =>
+  search ? (await call(`GET /api/v1/searches/${search}/candidates?limit=1000`)).items : [],
+);
+
+/** Offer the chosen search's own checkpoints, whose verdicts the results can join. */
+async function offerCandidates() {
+  const field = form.elements.candidate_id;
+  field.replaceChildren(field.options[0]);
+  for (const { id, name, checkpoint_digest, verdict } of await candidatesOf(into.value)) {
+    const isChosen = String(id) === field.dataset.chosen;
+    if (checkpoint_digest && verdict) field.add(new Option(`#${id} ${name}`, id, false, isChosen));
+  }
+  reset();
+}
+
+const offer = () => offerCandidates().catch((error) => (problem.textContent = error.message));
+into.addEventListener("input", offer);
 form.addEventListener("input", reset);
 form.addEventListener("submit", (event) => {
   event.preventDefault();
@@ -95,3 +117,4 @@ confirm.addEventListener("click", () =>
   }),
 );
 reset();
+offer();

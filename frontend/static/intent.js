@@ -17,8 +17,8 @@ let pressed = Promise.resolve();
 
 /** A key made of a control's action and its object, which stays the same across redraws. */
 export function identity(control) {
-  const { api, body, decide, candidate, open, load } = control.dataset;
-  const action = [api, body, decide, candidate, open, load].filter(Boolean).join(" ");
+  const { api, body, decide, candidate, target, open, load } = control.dataset;
+  const action = [api, body, decide, candidate, target, open, load].filter(Boolean).join(" ");
   if (control.matches(".scroll")) return control.ariaLabel;
   return action || control.getAttribute("href") || control.value || control.textContent;
 }

@@ -98,7 +98,7 @@ async function checkForChanges() {
   const progress = document.getElementById("progress");
   await released();
   if (actions) return;
-  if (pulse.version !== version || document.querySelector("#own-progress .card"))
+  if (pulse.version !== version || document.querySelector("#own-progress .card, [data-moving]"))
     return refresh(true);
   const fresh = progress && Object.assign(progress.cloneNode(), { innerHTML: pulse.progress });
   const hasMoved = fresh && fresh.outerHTML !== sent.get(progress);

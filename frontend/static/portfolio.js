@@ -5,9 +5,11 @@ import { onKeys, selectedRow } from "./keys.js";
 import { setQuery } from "./live.js";
 
 const body = document.getElementById("rows");
+const table = body.closest("table");
 const pager = document.getElementById("pager");
 const compare = document.querySelector("#compare button");
 const PAGE = Number(body.dataset.page);
+const ROOMY_PX = 440;
 let [rows, page] = [[], 0]; // without the baseline, which is pinned first
 
 const rankedBy = () => (document.querySelector('[data-sort="measured"]') ? "measured" : "cost");
@@ -84,11 +86,19 @@ function onPoint(id) {
 
 function countTicks() {
   const count = body.querySelectorAll(":checked").length;
-  compare.disabled = count < 2 || count > 4;
-  compare.textContent = compare.disabled ? "Tick 2 to 4 to compare" : `Compare these ${count}`;
+  compare.disabled = count < 2 || count > 8;
+  compare.textContent = compare.disabled ? "Tick 2 to 8 to compare" : `Compare these ${count}`;
+}
+
+/** Fit the table's grid to its columns, which an amendment may change, and to its width. */
+function layOut() {
+  const { cells } = table.rows[0];
+  table.style.setProperty("--columns", cells.length);
+  table.classList.toggle("roomy", cells[1].offsetWidth >= ROOMY_PX);
 }
 
 function show() {
+  layOut();
   sort();
   showPage(page);
   countTicks();
@@ -108,6 +118,7 @@ document.addEventListener("click", ({ target }) => {
 body.addEventListener("focusin", ({ target }) => select(target.closest("[data-row]").dataset.row));
 body.addEventListener("change", countTicks);
 document.addEventListener("refreshed", show);
+window.addEventListener("resize", layOut);
 window.addEventListener("hashchange", showSelection);
 window.addEventListener("pageshow", countTicks);
 onKeys({

@@ -10,11 +10,12 @@ function fieldFor(form, path) {
   return field ? [field, path.slice(pathOf(field).length + 1)] : [];
 }
 
-/** What the page calls a field: its label without hints, unless a `data-title` names it. */
+/** What the page calls a field: its label without hints, or its `data-title`, and whose it is. */
 function titleOf(field) {
   const label = field.labels[0];
   const text = (label.querySelector(":scope > span:not(.muted)") ?? label).firstChild.textContent;
-  return field.closest("[data-title]")?.dataset.title ?? text.replace(" (optional)", "").trim();
+  const title = field.closest("[data-title]")?.dataset.title ?? text.replace(" (optional)", "");
+  return [title.trim(), field.closest("[data-of]")?.dataset.of].filter(Boolean).join(" of ");
 }
 
 /** Open the `details` around a field, so that its mark can be seen. */

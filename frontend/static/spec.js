@@ -1,8 +1,9 @@
 // The form and the YAML are two views of one spec, which may hold keys that the form lacks.
 import { attempt, leave, write } from "./actions.js";
 import { call, latest } from "./api.js";
-import { nameOf, withSettings } from "./benchmarks.js";
+import { drawSettings, nameOf, withSettings } from "./benchmarks.js";
 import { element, part } from "./dom.js";
+import { lines, upload } from "./forms.js";
 import { describeProblems, unmark } from "./problems.js";
 
 const REQUIRED = ["model", "objective", "family", "benchmarks"];
@@ -23,11 +24,6 @@ let gpuFigures; // kept while a listed GPU is chosen
 let [untouched, remembered] = [[], []];
 
 const benchmarks = () => [spec.benchmarks ?? []].flat();
-const lines = (text) =>
-  text
-    .split("\n")
-    .map((line) => line.trim())
-    .filter(Boolean);
 
 /** Set a nested key of `owner`. An empty value removes the key, and any parent left empty. */
 function put(owner, [key, ...rest], value) {
@@ -43,6 +39,19 @@ function setBenchmarks(names, shown) {
   const unseen = untouched.filter((each) => ![...shown, ...names].includes(nameOf(each)));
   const seen = untouched.filter((each) => !unseen.includes(each));
   put(spec, ["benchmarks"], [...unseen, ...withSettings(names, seen, remembered)]);
+  fillSettings();
+}
+
+/** Change one setting of the benchmark called `name`. With no setting left, it is a bare name. */
+function setSetting(name, path, value) {
+  spec.benchmarks = benchmarks().map((each) => {
+    if (String(nameOf(each)) !== name) return each;
+    const edited = typeof each === "object" ? { ...each } : { name: each };
+    const keepsArguments = path[0] === "harness" && value && typeof edited.harness === "object";
+    put(edited, keepsArguments ? ["harness", "name"] : path, value);
+    return Object.keys(edited).length > 1 ? edited : edited.name;
+  });
+  rememberBenchmarks();
 }
 
 function setObjective(objective) {
@@ -66,13 +75,23 @@ function setGpuFigure(key, value) {
   spec.gpu = put(typeof spec.gpu === "object" ? { ...spec.gpu } : {}, [key], value);
 }
 
+/** A field's value as the spec holds it, or "" if it is not set. */
+function typedIn({ type, value, checked, dataset }) {
+  if (type === "checkbox") return checked || "";
+  if (value && "boolean" in dataset) return value === "true";
+  return type === "number" && value ? +value : value.trim();
+}
+
 /** Return a function that applies a field's current value to the spec. */
-function editOf({ name, type, value }) {
+function editOf(field) {
+  const { name, value } = field;
   const shown = untouched.map(nameOf); // YAML that is not read yet may name others, which stay
   if (name === "benchmarks") return () => setBenchmarks(lines(value), shown);
   if (name === "objective") return () => setObjective(value);
   if (name === "gpu") return () => setGpu(value);
-  const [path, typed] = [name.split("."), type === "number" && value ? +value : value.trim()];
+  const [path, typed] = [name.split("."), typedIn(field)];
+  const benchmark = field.closest("[data-of]")?.dataset.of;
+  if (benchmark) return () => setSetting(benchmark, path.slice(2), typed);
   if (path[0] === "gpu") return () => setGpuFigure(path[1], typed);
   return () => put(spec, path, typed);
 }
@@ -82,15 +101,26 @@ function rememberBenchmarks() {
   remembered = [...untouched, ...remembered];
 }
 
-function fillForm() {
-  for (const field of form.querySelectorAll("[name]")) {
-    const value = field.name.split(".").reduce((owner, key) => owner?.[key], spec) ?? "";
-    const isIt = (each) => each.value.toLowerCase() === String(value).toLowerCase();
-    if (field.type === "radio") field.checked = isIt(field);
+function fill(fields) {
+  const whole = { ...spec, benchmarks: benchmarks() };
+  for (const field of fields) {
+    const value = field.name.split(".").reduce((owner, key) => owner?.[key], whole) ?? "";
+    const isIt = (each) => each.value.toLowerCase() === String(nameOf(value)).toLowerCase();
+    if (field.type === "radio" || field.type === "checkbox") field.checked = isIt(field);
     else if (field.name === "gpu" && isDescribed(value)) field.value = "other";
     else if (field.options) field.value = [...field.options].find(isIt)?.value ?? "";
     else field.value = field.name === "benchmarks" ? benchmarks().map(nameOf).join("\n") : value;
   }
+}
+
+function fillSettings() {
+  drawSettings(benchmarks().map(nameOf));
+  fill(part("settings").querySelectorAll("[name]"));
+}
+
+function fillForm() {
+  drawSettings(benchmarks().map(nameOf));
+  fill(form.querySelectorAll("[name]"));
 }
 
 async function preview() {
@@ -173,9 +203,7 @@ yaml.addEventListener("input", editYaml);
 
 part("upload").addEventListener("change", ({ target }) =>
   attempt(target, part("upload-problem"), async () => {
-    const body = new FormData();
-    body.append("file", target.files[0]);
-    const { path } = await call("POST /api/v1/uploads", body);
+    const path = await upload(target.files[0]);
     target.value = "";
     await editForm(path, () => {
       spec.benchmarks = [...benchmarks(), path];

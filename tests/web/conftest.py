@@ -4,6 +4,7 @@ import pytest
 
 from quantfront.cli.server import serving
 from quantfront.client import Client
+from tests.fixtures.shipping import build, hub, promoted, shelf  # noqa: F401
 from tests.support.browser import chromium, new_page
 from tests.support.scripted import Scripted
 from tests.support.workers import drain

@@ -289,6 +289,7 @@ def test_an_import_is_previewed_then_promoted_with_an_acknowledgement(page, addr
     expect(page.locator("tr.recommended")).to_contain_text("+200%")  # its answers' length
     button(page.locator("#summary"), "Promote").click()
     dialog(page).get_by_label("unverified: checkpoint").check()
+    assert_accessible(page)
     send(page)
     assert api.promoted("org/bf16").decision.acknowledged == ("checkpoint",)
 
@@ -323,7 +324,9 @@ def test_every_page_is_accessible_and_fits(page, address, api, search, theme, wi
     page.emulate_media(color_scheme=theme)
     page.set_viewport_size({"width": width, "height": 900})
     paths = "/ /new /searches/1#candidate-3 /candidates/5 /compare?ids=3&ids=5 /promoted /inspect"
-    for path in f"{paths} /import /jobs /jobs/4 /activity?limit=20 /account /glossary".split():
+    for (
+        path
+    ) in f"{paths} /import /jobs /jobs/4 /activity?limit=20 /account /webhooks /glossary".split():
         policy = page.goto(address + path).headers["content-security-policy"]
         assert policy.startswith("default-src 'self';") and "script-src" not in policy
         assert_accessible(page)

@@ -1,30 +1,33 @@
-"""The pages of one candidate, its decision and fork dialogs, and the comparison of several."""
+"""The page of one candidate, and its decision and fork dialogs."""
 
 from contextlib import suppress
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
+from pydantic import TypeAdapter, ValidationError
 
 from quantfront import schemas
 from quantfront.core.base import Name
+from quantfront.core.deployment.promotion_target import TargetName
 from quantfront.core.states import Action
 from quantfront.schemas import Id
 from quantfront.services.candidates import flips, forks, promotions, recipe_details
 from quantfront.services.candidates import queries as candidate_queries
-from quantfront.services.errors import Conflict, InvalidInput, ServiceError
+from quantfront.services.errors import Conflict, ServiceError
 from quantfront.services.jobs import state as job_state
 from quantfront.services.searches import page_versions
 from quantfront.services.searches import queries as search_queries
 from quantfront.services.workspace import Workspace
-from quantfront.web.differences import differences
 from quantfront.web.maps import block_map
 from quantfront.web.rendering import Watch, WorkspaceDep, page
+from quantfront.web.shipping import publications_of
 
 router = APIRouter()
 
 _FLIPS_A_PAGE = 8
 _LOG_LINES = 40
+_TARGET_NAME: TypeAdapter[str] = TypeAdapter(TargetName)
 
 
 @router.get("/candidates/{candidate_id:int}")
@@ -36,7 +39,7 @@ def candidate_page(
     direction: Literal["lost", "gained"] = "lost",
     offset: Id = 0,
 ) -> HTMLResponse:
-    watch = _watch(workspace, candidate_id)
+    watch = watch_of(workspace, candidate_id)
     search, by_id = _search_and_candidates(workspace, candidate_id)
     candidate, flipped, wanted = by_id[candidate_id], None, None
     name = benchmark or candidate.limiting_benchmark
@@ -45,7 +48,7 @@ def candidate_page(
         wanted = schemas.FlipFilter(benchmark=name, direction=direction, **window)
         with suppress(Conflict):  # the page says that its items cannot be read
             flipped = flips.list_flips(workspace, candidate_id, wanted)
-    anatomy = _anatomy(workspace, candidate_id)
+    anatomy = anatomy_of(workspace, candidate_id)
     log = job_state.read_log(workspace, candidate.job_ids[-1]) if candidate.job_ids else ""
     return page(
         request,
@@ -61,21 +64,32 @@ def candidate_page(
         grid=block_map(anatomy.cells) if anatomy else None,
         log="\n".join(log.split("\n")[-_LOG_LINES:]),
         endpoints=list(workspace.settings.endpoints),
+        published=publications_of(workspace, candidate_id),
     )
 
 
 @router.get("/candidates/{candidate_id:int}/decide/{action}")
 def decision_part(
-    request: Request, workspace: WorkspaceDep, candidate_id: int, action: Action, seen: str = ""
+    request: Request,
+    workspace: WorkspaceDep,
+    candidate_id: int,
+    action: Action,
+    seen: str = "",
+    target: str = "",
 ) -> HTMLResponse:
     """Render the dialog that promotes, reruns or rejects a candidate.
 
     Its form carries the version of the evidence that it shows, so the API can refuse the decision
     if the evidence changes. `seen` is the version that the page behind the dialog showed.
+    `target` is what a promotion would be for, as far as it has been typed.
     """
     search, by_id = _search_and_candidates(workspace, candidate_id)
-    wanted = schemas.PromotionFilter(model=search.model, limit=1)
-    last = promotions.list_promotions(workspace, wanted).items
+    name, target_problem = None, ""
+    try:
+        name = _TARGET_NAME.validate_python(target) if target.strip() else None
+    except ValidationError:
+        target_problem = "A target’s name has up to 100 letters, digits and . + / : @ _ - signs."
+    promotion = promotions.preview(workspace, candidate_id, name) if action == "promote" else None
     return page(
         request,
         "candidate/decide",
@@ -83,7 +97,8 @@ def decision_part(
         candidate=by_id[candidate_id],
         action=action,
         is_stale=seen not in ("", by_id[candidate_id].evidence),
-        latest=last[0] if last else None,
+        promotion=promotion,
+        target_problem=target_problem,
     )
 
 
@@ -103,35 +118,7 @@ def fork_part(
     return page(request, "candidate/fork_cost", problem=None, fork=fork, target=target)
 
 
-@router.get("/compare")
-def compare_page(
-    request: Request, workspace: WorkspaceDep, ids: Annotated[list[Id], Query(default_factory=list)]
-) -> HTMLResponse:
-    """Show what differs between two to four candidates of one search."""
-    ids = list(dict.fromkeys(ids))
-    if not 2 <= len(ids) <= 4:
-        raise InvalidInput("Tick two to four candidates in a portfolio, then choose Compare.")
-    watch = _watch(workspace, ids[0])
-    search, by_id = _search_and_candidates(workspace, ids[0])
-    if missing := [key for key in ids if key not in by_id]:
-        raise InvalidInput(
-            f"Search {search.id} has no candidate {missing[0]}. Only candidates of one search "
-            "are scored on the same items."
-        )
-    chosen = [by_id[key] for key in ids]
-    sections, alike = differences(search, chosen, [_anatomy(workspace, key) for key in ids])
-    return page(
-        request,
-        "compare",
-        watch=watch,
-        search=search,
-        chosen=chosen,
-        sections=sections,
-        alike=alike,
-    )
-
-
-def _watch(workspace: Workspace, candidate_id: int) -> Watch:
+def watch_of(workspace: Workspace, candidate_id: int) -> Watch:
     search_id = page_versions.search_id_of(workspace, candidate_id)
     return Watch(f"/searches/{search_id}/pulse", page_versions.of_search(workspace, search_id)[0])
 
@@ -144,7 +131,7 @@ def _search_and_candidates(
     return search, {candidate.id: candidate for candidate in search.candidates}
 
 
-def _anatomy(workspace: Workspace, candidate_id: int) -> schemas.ModuleBreakdown | None:
+def anatomy_of(workspace: Workspace, candidate_id: int) -> schemas.ModuleBreakdown | None:
     with suppress(Conflict):  # a candidate that was made elsewhere has no recipe
         return recipe_details.get_anatomy(workspace, candidate_id)
     return None

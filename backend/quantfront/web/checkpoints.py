@@ -1,39 +1,19 @@
-"""The pages of promoted checkpoints, of inspecting a checkpoint, and of its integration."""
+"""The pages of inspecting a checkpoint, and of its integration."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
 from quantfront import schemas
 from quantfront.core.base import digest
 from quantfront.schemas import PageParams
-from quantfront.services.candidates import promotions
 from quantfront.services.checkpoints import inspections, integrations
 from quantfront.services.errors import Forbidden, InvalidInput
 from quantfront.services.jobs import queries as job_queries
-from quantfront.services.searches import page_versions
 from quantfront.services.validation import parse
 from quantfront.services.workspace import Workspace
 from quantfront.web.rendering import Watch, WorkspaceDep, page
 
 router = APIRouter()
-
-
-@router.get("/promoted")
-def promoted_page(
-    request: Request,
-    workspace: WorkspaceDep,
-    wanted: Annotated[schemas.PromotionFilter, Query()],
-) -> HTMLResponse:
-    watch = Watch("/promoted/pulse", page_versions.of_promotions(workspace))
-    found = promotions.list_promotions(workspace, wanted)
-    return page(request, "promoted", watch=watch, found=found, wanted=wanted)
-
-
-@router.get("/promoted/pulse")
-def promoted_pulse(workspace: WorkspaceDep) -> dict[str, str]:
-    return {"version": page_versions.of_promotions(workspace)}
 
 
 @router.get("/inspect")

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from quantfront import schemas
+from quantfront.core.deployment.runtimes import RUNTIMES
 from quantfront.core.evaluation.comparison import describe_drop
 from quantfront.core.quantization.formats import FORMATS
 from quantfront.core.units import format_bytes
+from quantfront.schemas.comparisons import CandidateComparison
 from quantfront.services.reports import wording
 from quantfront.web.maps import row_name
 
@@ -15,15 +17,19 @@ DifferenceRows = dict[str, list[str]]
 
 
 def differences(
-    search: schemas.Search,
-    candidates: Sequence[schemas.Candidate],
+    comparison: CandidateComparison,
     anatomies: Sequence[schemas.ModuleBreakdown | None],
 ) -> tuple[dict[str, DifferenceRows], list[str]]:
     """Return the rows that differ, by section, and the names of the rows that are equal in all."""
+    columns = comparison.columns
+    candidates = [each.candidate for each in columns]
+    is_across = len({each.search.id for each in columns}) > 1
+    unlike = {each.name for each in comparison.benchmarks if not each.same_items}
     sections = {
+        "Search": _rows([_settings(each.search) for each in columns]) if is_across else {},
         "Outcome": _rows([_outcome(each) for each in candidates]),
-        "Drop by benchmark": _rows([_scores(each) for each in candidates]),
-        "Cost": _rows([_costs(search, each) for each in candidates]),
+        "Drop by benchmark": _rows([_scores(each, unlike) for each in candidates]),
+        "Cost": _rows([_costs(each.search, each.candidate) for each in columns]),
         "Recipe": _rows([wording.recipe_of(each) for each in candidates]),
     }
     differing = {
@@ -42,27 +48,40 @@ def _rows(columns: list[dict[str, str]]) -> DifferenceRows:
     return {name: [column.get(name) or "–" for column in columns] for name in names}
 
 
+def _settings(search: schemas.SearchSummary) -> dict[str, str]:
+    target = search.target
+    return {
+        "Revision": search.revision[:8],
+        "Objective": target.objective,
+        "Runtime": RUNTIMES[target.runtime].label,
+        "GPU": str(target.gpu or ""),
+        "Rule": target.rule,
+    } | {f"Limit on {each.name}": f"{each.limit:g} pp" for each in target.all_benchmarks}
+
+
 def _outcome(candidate: schemas.Candidate) -> dict[str, str]:
     return {
         "How sure": wording.certainty(candidate)[0] if candidate.verdict else "",
         "Evidence": candidate.evidence_kind,
-        "Decision": candidate.decision or "",
+        "Decision": wording.standing_of(candidate),
         "Chosen by": wording.SELECTIONS[candidate.selection],
         "Fault": candidate.fault or "",
     }
 
 
-def _scores(candidate: schemas.Candidate) -> dict[str, str]:
+def _scores(candidate: schemas.Candidate, unlike: set[str]) -> dict[str, str]:
+    """A candidate's drops. `unlike` names the benchmarks whose items differ between searches."""
     rows = {}
     for result in candidate.benchmarks:
         items = f", n = {result.n:,}" if result.n else ""
-        rows[result.name] = describe_drop(result) + items if candidate.verdict else "none"
+        name = f"{result.name}, not on the same items" if result.name in unlike else result.name
+        rows[name] = describe_drop(result) + items if candidate.verdict else "none"
         if verbosity := result.verbosity:
             rows[f"{result.name}, answers"] = f"{verbosity.candidate.length:.0f} {verbosity.unit}"
     return rows
 
 
-def _costs(search: schemas.Search, candidate: schemas.Candidate) -> dict[str, str]:
+def _costs(search: schemas.SearchSummary, candidate: schemas.Candidate) -> dict[str, str]:
     rows = {f"{name}, reported": f"{value:g}" for name, value in candidate.reported.items()}
     if candidate.cost is not None and (
         search.target.objective == "custom" or not candidate.estimates
@@ -87,6 +106,8 @@ def _formats(anatomies: Sequence[schemas.ModuleBreakdown | None]) -> DifferenceR
     """List the modules whose format differs. Blocks that differ in the same way share a row."""
     blocks = defaultdict(list)
     known = [each.cells for each in anatomies if each]
+    if len({tuple(cell.group for cell in cells) for cells in known}) > 1:
+        return {}  # revisions of a model with other modules
     for cells in zip(*known, strict=True):
         if len({cell.format for cell in cells}) > 1:
             labels = (FORMATS[cell.format].label for cell in cells)

@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from quantfront.services.errors import ServiceError
 from quantfront.services.workspace import Workspace
 from quantfront.settings import resource_folder
-from quantfront.web import candidates, checkpoints, searches, team
+from quantfront.web import amending, candidates, checkpoints, comparing, searches, shipping, team
 from quantfront.web.login import login_routes
 from quantfront.web.rendering import page
 
@@ -26,7 +26,8 @@ def plotly() -> FileResponse:
 
 
 def add_pages(app: FastAPI, workspace: Workspace) -> None:
-    routers = [each.router for each in (searches, candidates, checkpoints, team)]
+    modules = (searches, amending, candidates, comparing, shipping, checkpoints, team)
+    routers = [each.router for each in modules]
     for router in (*routers, login_routes(workspace), _router):
         app.include_router(router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=resource_folder("frontend") / "static"))

@@ -16,9 +16,11 @@ from quantfront.core.deployment.hardware import GPUS
 from quantfront.core.deployment.objective import COST_TITLES
 from quantfront.core.deployment.runtimes import RUNTIMES
 from quantfront.core.evaluation.comparison import describe_drop
+from quantfront.core.evaluation.harness import TOOLS
 from quantfront.core.evaluation.metrics import UNIT_SIGNS
 from quantfront.core.quantization.algorithms import ALGORITHMS
 from quantfront.core.quantization.formats import FORMATS, GROUP_SIZES
+from quantfront.core.search.families import FormatFamilyName
 from quantfront.core.states import JobState, Role, SearchState
 from quantfront.core.structure import DECODER, FAMILY_LABELS
 from quantfront.services.reports import wording
@@ -77,10 +79,12 @@ _templates.globals |= {
     "ALGORITHMS": ALGORITHMS,
     "COST_TITLES": COST_TITLES,
     "DECODER": DECODER,
+    "FAMILIES": get_args(FormatFamilyName),
     "FAMILY_LABELS": FAMILY_LABELS,
     "FORMATS": FORMATS,
     "GPUS": {name: name for name in GPUS},
     "GROUP_SIZES": GROUP_SIZES,
+    "HARNESSES": TOOLS,
     "JOB_STATES": get_args(JobState),
     "LEVELS": LEVELS,
     "ROLES": get_args(Role),

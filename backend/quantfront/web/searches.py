@@ -39,8 +39,9 @@ def searches_pulse(workspace: WorkspaceDep) -> dict[str, str]:
 
 
 @router.get("/new")
-def new_search_page(request: Request) -> HTMLResponse:
-    return page(request, "new", suffixes=previews.UPLOAD_SUFFIXES)
+def new_search_page(request: Request, workspace: WorkspaceDep) -> HTMLResponse:
+    endpoints = list(workspace.settings.endpoints)
+    return page(request, "new", suffixes=previews.UPLOAD_SUFFIXES, endpoints=endpoints)
 
 
 @router.post("/new/preview")
@@ -124,12 +125,14 @@ def cancel_part(request: Request, workspace: WorkspaceDep, search_id: int) -> HT
 
 @router.get("/import")
 def import_page(
-    request: Request, workspace: WorkspaceDep, search: int | None = None
+    request: Request,
+    workspace: WorkspaceDep,
+    search: int | None = None,
+    candidate: int | None = None,
 ) -> HTMLResponse:
     found = search_queries.list_searches(workspace, schemas.SearchFilter(limit=1000))
     searches = found.items
-    if search and all(
-        each.id != search for each in searches
-    ):  # archived, or not in the latest 1,000
+    # The chosen search may be archived, or not among the latest 1,000.
+    if search and all(each.id != search for each in searches):
         searches = [search_queries.get_search(workspace, search), *searches]
-    return page(request, "import", searches=searches, chosen=search)
+    return page(request, "import", searches=searches, chosen=search, candidate=candidate)

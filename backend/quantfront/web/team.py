@@ -1,4 +1,4 @@
-"""The pages of workers and jobs, activity, accounts and the glossary."""
+"""The pages of workers and jobs, activity, accounts, webhooks and the glossary."""
 
 from typing import Annotated
 
@@ -6,12 +6,14 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import HTMLResponse
 
 from quantfront import schemas
+from quantfront.schemas.webhooks import DeliveryFilter
 from quantfront.services import events
-from quantfront.services.accounts import users
+from quantfront.services.accounts import locks, users
 from quantfront.services.jobs import queries as job_queries
 from quantfront.services.jobs import slots
 from quantfront.services.jobs import state as job_state
 from quantfront.services.searches import page_versions
+from quantfront.services.webhooks import deliveries
 from quantfront.web.rendering import Watch, WorkspaceDep, page
 
 router = APIRouter()
@@ -60,14 +62,38 @@ def activity_pulse(workspace: WorkspaceDep) -> dict[str, str]:
 @router.get("/account")
 def account_page(request: Request, workspace: WorkspaceDep) -> HTMLResponse:
     actor = request.state.actor
+    is_admin = actor.role == "admin"
+    everyone = users.list_users(workspace) if is_admin else []
     return page(
         request,
         "account",
         watch=Watch("/activity/pulse", page_versions.of_activity(workspace)),
         has_accounts=users.login_is_required(workspace),
         tokens=users.list_tokens(workspace, actor.name),
-        users=users.list_users(workspace) if actor.role == "admin" else [],
+        users=everyone,
+        tokens_of={user.name: users.tokens_of(workspace, user.name) for user in everyone},
+        locked=locks.locked_addresses(workspace) if is_admin else [],
     )
+
+
+@router.get("/webhooks")
+def webhooks_page(
+    request: Request, workspace: WorkspaceDep, wanted: Annotated[DeliveryFilter, Query()]
+) -> HTMLResponse:
+    actor = request.state.actor
+    return page(
+        request,
+        "webhooks",
+        watch=Watch("/webhooks/pulse", deliveries.version(workspace)),
+        receivers=deliveries.list_receivers(workspace, actor),
+        found=deliveries.list_deliveries(workspace, actor, wanted),
+        wanted=wanted,
+    )
+
+
+@router.get("/webhooks/pulse")
+def webhooks_pulse(workspace: WorkspaceDep) -> dict[str, str]:
+    return {"version": deliveries.version(workspace)}
 
 
 @router.get("/glossary")

@@ -1,5 +1,6 @@
 """Write a search's decision report, as Markdown or as a self-contained HTML file."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import pairwise
@@ -10,14 +11,17 @@ from markdown_it import MarkdownIt
 from quantfront import schemas
 from quantfront.core.deployment.objective import COST_TITLES
 from quantfront.core.evaluation.comparison import describe_drop
+from quantfront.core.evaluation.verdict import BenchmarkResult
 from quantfront.core.units import moment
-from quantfront.interop.markdown import escape, escape_cell
+from quantfront.interop.markdown import bullets, escape, table
+from quantfront.schemas.amendments import Amendment
 from quantfront.services.reports import wording
 from quantfront.services.reports.frontier_plot import COLOURS, frontier_plot
 from quantfront.services.reports.selection_methods import methods_of, winner
 from quantfront.settings import resource_folder
 
-_EMPTY = "–"  # in a cell that has no value
+_LOOSENED = "loosened-after-results"  # the code of a finding that the opening shows
+_EMPTY = "–"  # what `table` puts in a cell that has no value
 
 
 def write_markdown(search: schemas.Search, notes: Sequence[schemas.Note], now: datetime) -> str:
@@ -30,13 +34,23 @@ def write_html(search: schemas.Search, notes: Sequence[schemas.Note], now: datet
         Environment(loader=templates, autoescape=True, trim_blocks=True, lstrip_blocks=True)
         .get_template("report.html")
         .render(
-            model=search.model,
+            title=search.name or search.model,
             opening=_as_html(_opening(search, now)),
             record=_as_html(_record(search, notes)),
             plot=frontier_plot(search),
             colours=COLOURS,
+            ticks=_ticks,
         )
     )
+
+
+def _ticks(low: float, high: float) -> list[float]:
+    """Up to five values from `low` to `high`, spaced by 1, 2 or 5 times a power of ten."""
+    if high <= low:
+        return [low]
+    power = 10.0 ** math.floor(math.log10((high - low) / 5))
+    step = next(power * each for each in (1, 2, 5, 10, 20) if (high - low) / (power * each) < 5)
+    return [step * each for each in range(math.ceil(low / step), math.floor(high / step) + 1)]
 
 
 def _as_html(blocks: Iterable[str]) -> str:
@@ -61,18 +75,24 @@ def _as_html(blocks: Iterable[str]) -> str:
 def _opening(search: schemas.Search, now: datetime) -> Iterator[str]:
     """The Markdown blocks above the plot: the result, the chosen candidates and the target."""
     target, by_id = search.target, {each.id: each for each in search.candidates}
-    yield f"# Decision report: {escape(search.model)}"
+    yield f"# Decision report: {escape(search.name or search.model)}"
     yield escape(
-        f"Search {search.id}, started by {search.owner} on {moment(search.created_at)}. "
-        f"It is {search.state} as of {moment(now)}."
+        f"Search {search.id} of {search.model}, started by {search.owner} on "
+        f"{moment(search.created_at)}. It is {search.state} as of {moment(now)}."
     )
     yield escape(search.headline)
-    if not search.promoted:
+    for finding in search.findings:
+        if finding.code == _LOOSENED:
+            yield f"> **Loosened after the results came.** {escape(finding.message)}"
+    promoted = [each for each in search.candidates if each.promoted_for]
+    if not promoted:
         yield "Nothing is promoted."
-    for key in dict.fromkeys(filter(None, (search.promoted, search.recommended))):
-        yield from _candidate(by_id[key], "Promoted" if key == search.promoted else "Recommended")
+    for candidate in promoted:
+        yield from _candidate(candidate, "Promoted")
+    if search.recommended and not by_id[search.recommended].promoted_for:
+        yield from _candidate(by_id[search.recommended], "Recommended")
     yield "## Target"
-    yield _table(
+    yield table(
         ("Revision", "Baseline", "Objective", "Family", "Runtime", "GPU", "Rule"),
         [
             (
@@ -88,6 +108,9 @@ def _opening(search: schemas.Search, now: datetime) -> Iterator[str]:
     )
     if target.calibration.samples and not target.calibration.awaits:
         yield escape(f"Default calibration: {target.calibration.describe()}.")
+    protocols = {each.name: wording.protocol_of(each) for each in target.benchmarks}
+    if lines := [f"{name}: {text}" for name, text in protocols.items() if text]:
+        yield bullets(lines)
 
 
 def _candidate(candidate: schemas.Candidate, role: str) -> Iterator[str]:
@@ -99,29 +122,30 @@ def _candidate(candidate: schemas.Candidate, role: str) -> Iterator[str]:
     label, meaning = wording.certainty(candidate)
     verdict = f"**Verdict: {candidate.verdict or 'none'}.**"
     yield f"{verdict} {escape(f'{label}. {meaning} {wording.scored(candidate)}')}"
-    yield _table(
+    yield table(
         ("Benchmark", "Baseline", "Score", "Drop", "Limit", "Items", "Verdict"),
         (
             (
-                r.name,
+                f"{r.name}, imported" if r.imported and "imported" not in r.name else r.name,
                 r.shown(r.baseline),
                 r.shown(r.score),
                 describe_drop(r),
                 r.amount(r.limit_pp),
-                f"{r.n:,}" if r.n else None,
-                r.verdict,
+                _items(r),
+                _verdict(r),
             )
             for r in candidate.benchmarks
         ),
     )
     facts = wording.recipe_of(candidate) | {
+        "Promoted for": ", ".join(candidate.promoted_for),
         "Unverified": ", ".join(candidate.unverified),
         "Checkpoint": candidate.checkpoint_path,
         "Digest": candidate.checkpoint_digest,
         "Serve command": candidate.serve_command,
     }
     lines = [f"{name}: {value}" for name, value in facts.items() if value]
-    yield _list(
+    yield bullets(
         lines + [f"{each.severity.capitalize()}: {each.message}" for each in candidate.findings]
     )
 
@@ -137,7 +161,7 @@ def _record(search: schemas.Search, notes: Sequence[schemas.Note]) -> Iterator[s
         "divergence from the baseline on fixed text, and general KL on held-out text that the "
         "baseline wrote. Neither grants a pass."
     )
-    yield _table(
+    yield table(
         (
             "Candidate",
             "Formats",
@@ -158,7 +182,7 @@ def _record(search: schemas.Search, notes: Sequence[schemas.Note]) -> Iterator[s
                 *(None if kl is None else f"{kl:.3f}" for kl in (c.general_kl, c.kl)),
                 f"{wording.verdict_of(c)} ({c.evidence_kind})" if c.verdict else None,
                 c.verdict_reason,
-                c.decision,
+                wording.standing_of(c),
             )
             for c in search.candidates
         ),
@@ -169,23 +193,61 @@ def _record(search: schemas.Search, notes: Sequence[schemas.Note]) -> Iterator[s
     yield escape(winner(methods_of(search)))
     made = [(decision, c) for c in search.candidates for decision in c.decisions]
     yield "## Decisions"
-    yield _table(
+    yield table(
         ("When", "Who", "Decision", "Candidate", "Verdict then", "Reason"),
         (
             (moment(d.created_at), d.author, _decided(d), _named(c), d.verdict, d.reason)
             for d, c in sorted(made, key=lambda each: each[0].created_at)
         ),
     )
+    if search.history:
+        yield "## Amendments"
+        yield table(
+            ("When", "Who", "Change", "Outcome", "Reason"),
+            (
+                (
+                    moment(each.created_at),
+                    each.author,
+                    " ".join(change.text for change in each.changes),
+                    _amendment_outcome(each),
+                    each.reason,
+                )
+                for each in search.history
+            ),
+        )
     if notes:
         yield "## Notes"
-        yield _list(f"{each.author}, {moment(each.created_at)}: {each.text}" for each in notes)
-    if search.findings:
+        yield bullets(f"{each.author}, {moment(each.created_at)}: {each.text}" for each in notes)
+    if caveats := [each for each in search.findings if each.code != _LOOSENED]:
         yield "## Caveats"
-        yield _list(f"{each.message} {each.fix}" for each in search.findings)
+        yield bullets(f"{each.message} {each.fix}" for each in caveats)
+
+
+def _items(result: BenchmarkResult) -> str | None:
+    if result.questions:
+        return f"{result.n:,} answers to {result.questions:,} questions"
+    return f"{result.n:,}" if result.n else None
+
+
+def _verdict(result: BenchmarkResult) -> str:
+    if result.verbosity and result.verbosity.is_too_long:
+        return f"{result.verdict}: answers {result.verbosity.ratio - 1:.0%} longer"
+    return result.verdict
+
+
+def _amendment_outcome(amendment: Amendment) -> str:
+    if amendment.state != "applied":
+        return f"Not applied. {amendment.problem or 'A worker is reading its tasks.'}"
+    sentences = ["Loosened after the results came." if amendment.loosened else "Applied."]
+    sentences += [
+        f"#{each.candidate_id}: {each.before or 'none'} → {each.after or 'none'}."
+        for each in amendment.verdicts
+    ]
+    return " ".join(sentences)
 
 
 def _decided(decision: schemas.Decision) -> str:
-    parts: list[str] = [decision.action]
+    parts = [f"{decision.action} for {decision.target}" if decision.target else decision.action]
     if decision.override:
         parts.append("as an override")
     if decision.acknowledged:
@@ -204,13 +266,3 @@ def _marked(search: schemas.Search, candidate: schemas.Candidate) -> str:
 
 def _named(candidate: schemas.Candidate) -> str:
     return f"#{candidate.id} {candidate.name}"
-
-
-def _table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [" | ".join(escape_cell(str(cell or _EMPTY)) for cell in row) for row in (head, *rows)]
-    lines.insert(1, " | ".join(["---"] * len(head)))
-    return "\n".join(f"| {line} |" for line in lines) if lines[2:] else "None."
-
-
-def _list(lines: Iterable[str]) -> str:
-    return "\n".join(f"- {escape(line)}" for line in lines)

@@ -148,7 +148,7 @@ def frontier_plot(search: schemas.Search, axis: str = "", benchmark: str = "") -
     The drop is on the named benchmark, or else on the one where the candidate uses most of its
     limit. If the benchmarks have different limits, each drop is a percentage of its own limit.
     """
-    axes, benchmarks = cost_axes(search), search.target.benchmarks
+    axes, benchmarks = cost_axes(search), search.target.all_benchmarks
     x_axis = axes.get(axis, axes[search.target.objective])
     chosen = [each for each in benchmarks if each.name == benchmark]
     limits = {each.limit for each in chosen or benchmarks}

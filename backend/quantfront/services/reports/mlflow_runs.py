@@ -46,6 +46,7 @@ def record_of(search: schemas.Search, candidate: schemas.Candidate, recipe: str 
         "evidence": candidate.evidence_kind,
         "recommended": candidate.id == search.recommended,
         "decision": candidate.decision,
+        "promoted_for": ", ".join(candidate.promoted_for) or None,
         "decided_by": last.author if last else None,
         "decision_reason": last.reason if last else None,
         "override": any(each.override for each in candidate.decisions),

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 
 from quantfront import schemas
+from quantfront.core.evaluation.benchmark import Benchmark
 from quantfront.core.evaluation.confirmation import describe_confirmation
+from quantfront.core.evaluation.verdict import BenchmarkResult
 from quantfront.core.quantization.algorithms import ALGORITHMS
 from quantfront.core.quantization.calibration import Calibration
 from quantfront.core.states import Selection
@@ -132,6 +134,13 @@ def closeness(candidate: schemas.Candidate) -> str:
     return "close call" if has_interval else "uncertainty unknown"
 
 
+def standing_of(candidate: schemas.Candidate) -> str:
+    """What people decided on a candidate, as in "promoted for vllm-h100". Empty if nothing."""
+    if candidate.promoted_for:
+        return f"promoted for {', '.join(candidate.promoted_for)}"
+    return candidate.decision or ""
+
+
 def _confirmation(candidate: schemas.Candidate) -> str:
     if candidate.confirmed:
         return "Confirmed"
@@ -143,6 +152,9 @@ def certainty(candidate: schemas.Candidate) -> tuple[str, str]:
     results = candidate.benchmarks
     if candidate.verdict == "incomparable":
         return "No comparison", "The candidate's run cannot be compared with the baseline's."
+    if candidate.awaits_imports:
+        names = ", ".join(candidate.awaits_imports)
+        return "Awaits imported results", f"It cannot pass until those on {names} are imported."
     if candidate.verdict == "pass" and candidate.confirmed:
         if candidate.close:
             return (
@@ -180,4 +192,31 @@ def certainty(candidate: schemas.Candidate) -> tuple[str, str]:
 
 def scored(candidate: schemas.Candidate) -> str:
     """Say in a sentence where a candidate's scores came from."""
+    imported = [result.name for result in candidate.benchmarks if result.imported]
+    if imported and candidate.evidence_kind != "imported":
+        return f"{_SCORED[candidate.evidence_kind]} Imported: {', '.join(imported)}."
     return _SCORED[candidate.evidence_kind]
+
+
+def metric_of(result: BenchmarkResult) -> str:
+    """A result's metric, as in "exact_match, avg@16" if each question is answered 16 times."""
+    given = round(result.n / result.questions) if result.n and result.questions else 1
+    if given < result.repeats:  # repeats are given in stages
+        return f"{result.metric}, avg@{given} of {result.repeats}"
+    return f"{result.metric}, avg@{given}" if given > 1 else result.metric
+
+
+def protocol_of(benchmark: Benchmark) -> str:
+    """Describe a benchmark's harness, template variables and sampling. Empty if it has none."""
+    if not (task := benchmark.task):
+        return ""
+    settings = task.chat_template_kwargs | task.sampling
+    listed = ", ".join(f"{key} {_setting(value)}" for key, value in settings.items())
+    sentences = [f"Run by {task.harness.tool}."] if task.harness else []
+    return " ".join([*sentences, f"Settings: {listed}."] if listed else sentences)
+
+
+def _setting(value: bool | float | str) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return value if isinstance(value, str) else f"{value:,.10g}"
