@@ -77,7 +77,9 @@ def scores_fp4(workspace):
     return is_wanted
 
 
-@pytest.mark.both_databases
+@pytest.mark.parametrize(
+    "database_url", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)], indirect=True
+)
 def test_a_loosened_limit_finishes_what_was_stopped_early(client, workspace, finished, amend):
     assert outcome(client, finished) == ("finished", 2, ["pass", "fail"])
     assert client.get(FP4).json()["benchmarks"][0]["stopped_early"]
@@ -118,6 +120,7 @@ def test_a_tightened_limit_takes_back_a_pass_but_not_a_promotion(client, workspa
     assert (promoted["decision"], promoted["decisions"][0]["stale"]) == ("promoted", True)
 
 
+@pytest.mark.slow
 def test_an_added_benchmark_is_scored_cheapest_first(client, workspace, started, amend):
     run(workspace, lambda *_: 0)
     assert outcome(client, started) == ("finished", 3, ["pass", "pass"])
@@ -145,6 +148,7 @@ def test_scores_belong_to_one_definition_of_a_benchmark(client, workspace, finis
     assert run(workspace).requests == []
 
 
+@pytest.mark.slow
 def test_a_pruned_candidate_is_built_again_before_it_is_scored(client, workspace, finished, amend):
     assert client.post(f"{finished}/prune").json()["candidates"] == [3]
     amend(limit=5)
@@ -152,16 +156,24 @@ def test_a_pruned_candidate_is_built_again_before_it_is_scored(client, workspace
     assert outcome(client, finished) == ("finished", 3, ["pass", "pass"])
 
 
-def test_what_the_kl_ceiling_stopped_is_screened_again(client, workspace, started, amend):
+@pytest.mark.slow
+@pytest.mark.parametrize("is_pruned", [False, True])
+def test_what_the_kl_ceiling_stopped_is_screened_again(
+    client, workspace, started, amend, is_pruned
+):
     script = {"lost": lambda _, bits: 120, "kl_of": lambda bits: 0.1 if bits >= 6 else 0.3}
     amend(budget={"candidates": 5})
     run(workspace, **script)
     rows = client.get(started).json()["candidates"]
     key = next(each["id"] for each in rows if "Screened out" in each["verdict_reason"])
     screened = f"/api/v1/candidates/{key}"
+    if is_pruned:
+        assert key in client.post(f"{started}/prune").json()["candidates"]
     amend(limit=5)
-    assert client.get(screened).json()["stage"] == "waiting"
-    client.post(f"{screened}/approve").raise_for_status()  # a cheaper pass would have it skipped
+    for each in rows[1:]:  # or a cheaper pass would have it skipped
+        if each["id"] != key:
+            seen = client.get(f"/api/v1/candidates/{each['id']}").json()
+            decide(client, seen, "reject").raise_for_status()
     run(workspace, **script)
     assert client.get(screened).json()["verdict"] == "pass"
 
@@ -175,6 +187,7 @@ def test_a_job_with_the_old_limit_is_followed_up(client, workspace, started, ame
     assert outcome(client, started)[:2] == ("finished", 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_cancelled", [False, True])
 def test_a_job_on_a_replaced_benchmark_records_nothing(
     client, workspace, started, amend, is_cancelled
@@ -195,6 +208,7 @@ def test_a_job_on_a_replaced_benchmark_records_nothing(
     assert outcome(client, started) == ("finished", 2, ["pass", "fail"])
 
 
+@pytest.mark.slow
 def test_a_verdict_from_a_server_is_completed_in_that_server(client, workspace, finished, amend):
     workspace.settings.endpoints["staging"] = "http://127.0.0.1:1/v1/"  # which is never called
     listed = {"endpoint": "staging", "baseline_endpoint": "staging#bf16"}
@@ -222,6 +236,7 @@ def test_a_task_takes_effect_once_a_worker_has_read_it(client, workspace, finish
     assert [each["name"] for each in client.get(FP8).json()["benchmarks"]][1] == "quiz.jsonl"
 
 
+@pytest.mark.slow
 def test_a_reconciler_applies_what_a_dead_process_left(
     client, workspace, finished, amend, quiz, monkeypatch
 ):
@@ -234,6 +249,7 @@ def test_a_reconciler_applies_what_a_dead_process_left(
     assert outcome(client, finished)[:2] == ("running", None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("overlaps", [False, True])
 def test_a_task_that_cannot_be_used_changes_nothing(
     client, workspace, finished, amend, quiz, overlaps
@@ -254,6 +270,7 @@ def test_a_task_that_cannot_be_used_changes_nothing(
     assert amend(limit=2)["state"] == "applied"
 
 
+@pytest.mark.slow
 def test_an_added_text_leaves_out_what_calibration_has(
     client, workspace, finished, amend, tmp_path
 ):
@@ -268,6 +285,7 @@ def test_an_added_text_leaves_out_what_calibration_has(
     assert "overlap this search's calibration" in amend(422, add=[str(path)])["error"]["message"]
 
 
+@pytest.mark.slow
 def test_the_first_job_reads_what_is_amended_before_it_ends(
     client, workspace, started, amend, quiz
 ):
@@ -278,6 +296,7 @@ def test_the_first_job_reads_what_is_amended_before_it_ends(
     assert [each["limit_pp"] for each in client.get(FP8).json()["benchmarks"]] == [1, 3]
 
 
+@pytest.mark.slow
 def test_a_larger_budget_reopens_a_search(client, workspace, finished, amend):
     done = amend(budget={"candidates": 3, "worker_minutes": 60})
     assert (done["verdicts"], done["loosened"], len(done["changes"])) == ([], False, 2)
@@ -287,6 +306,7 @@ def test_a_larger_budget_reopens_a_search(client, workspace, finished, amend):
     assert change["text"] == "The budget of worker minutes goes from 60 to unlimited."
 
 
+@pytest.mark.slow
 def test_a_smaller_budget_loosens_the_certified_rule(client, workspace, spec):
     asked = spec | {"rule": "certified", "budget": {"candidates": 50}}
     address = client.post("/api/v1/searches", json=asked).headers["Location"]
@@ -295,6 +315,7 @@ def test_a_smaller_budget_loosens_the_certified_rule(client, workspace, spec):
     assert done.json()["loosened"]
 
 
+@pytest.mark.slow
 def test_only_a_spec_with_the_present_limits_resumes_a_search(client, workspace, spec):
     def resumed(**changes):
         return lifecycle.create_or_resume(
@@ -313,6 +334,7 @@ def test_only_a_spec_with_the_present_limits_resumes_a_search(client, workspace,
     assert resumed() == 2
 
 
+@pytest.mark.slow
 def test_imported_results_are_judged_again(client, spec, tmp_path):
     def send(**runs):
         folders = {k: write_run(tmp_path / str(v), outcomes(*v)) for k, v in runs.items()}
@@ -335,6 +357,7 @@ def test_imported_results_are_judged_again(client, spec, tmp_path):
     assert amend(add=[{"name": "quiz", "fewshot": 3}]) == "undecided"
 
 
+@pytest.mark.slow
 def test_a_change_during_the_trial_is_not_overwritten(
     client, workspace, started, amend, monkeypatch
 ):

@@ -39,6 +39,7 @@ def test_a_search_is_found_by_its_name_in_any_case(client, started, spec):
     assert refusal["problems"][0]["field"] == "name"
 
 
+@pytest.mark.slow
 def test_a_spec_resumes_its_search_under_a_new_name_and_never_a_clone(client, workspace, spec):
     def run(name):
         named = parse_spec(spec | {"name": name})
@@ -52,6 +53,7 @@ def test_a_spec_resumes_its_search_under_a_new_name_and_never_a_clone(client, wo
     assert client.get(f"{SEARCHES}/2").json()["recommended"]
 
 
+@pytest.mark.slow
 def test_a_clone_asks_for_the_same_work_and_can_be_compared(client, workspace, spec, tmp_path):
     def builds():
         def answer(request, artifacts):

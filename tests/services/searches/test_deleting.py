@@ -122,6 +122,7 @@ def test_what_is_promoted_or_adopted_prevents_it(client, workspace, started):
     assert all(Path(each["checkpoint_path"]).exists() for each in (best, other))
 
 
+@pytest.mark.slow
 def test_it_takes_its_owner_and_an_end_to_its_jobs(workspace, client_of, spec):
     owner, other = client_of("olga", "member"), client_of("otto", "member")
     address = owner.post("/api/v1/searches", json=spec).headers["Location"]
@@ -137,6 +138,7 @@ def test_it_takes_its_owner_and_an_end_to_its_jobs(workspace, client_of, spec):
     assert not workspace.artifacts.has_checkpoint(late.checkpoint)
 
 
+@pytest.mark.slow
 def test_an_interrupted_deletion_can_be_repeated(client, workspace, started, monkeypatch):
     def fail(*_):
         raise OSError("The disk is gone.")

@@ -87,4 +87,6 @@ def follow_up(session: Session, search: SearchRow, job: JobRow) -> None:
 def _lacks_scores(row: CandidateRow) -> bool:
     if row.assessment:
         return row.awaits_scoring
-    return not (row.gate_errors or (row.screen and row.screen.stops))
+    if row.screen:  # the planner itself scores what has passed the screen, if it has its files
+        return row.pruned and not (row.screen.stops or row.gate_errors)
+    return not row.gate_errors
