@@ -221,7 +221,8 @@ class LocalBackend:
         self._require_worker()
         if request.start:
             runtime = self.integration(integration_id).report.destination.runtime
-            self._require_runtime(runtime, _OR_AN_ENDPOINT)
+            # Ascend is served by vLLM, with a plugin.
+            self._require_runtime("vllm" if runtime == "ascend" else runtime, _OR_AN_ENDPOINT)
         return integrations.verify(self.workspace, integration_id, request, self._caller)
 
     def choose(self, integration_id: int, choice: schemas.NewChoice) -> schemas.Integration:

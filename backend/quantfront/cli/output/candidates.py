@@ -17,7 +17,7 @@ def print_candidate(candidate: schemas.Candidate) -> None:
         ("Benchmark", "Baseline", "Candidate", "Drop (95% interval)", "Scores"),
         [
             (
-                each.name,
+                f"{each.name}\n{wording.metric_of(each)}" if each.questions else each.name,
                 each.shown(each.baseline),
                 each.shown(each.score),
                 drop_cell(each),

@@ -1,20 +1,26 @@
 """Print a comparison of two evaluation runs, and what an import added."""
 
+from collections.abc import Sequence
 from functools import partial
 
+from rich.table import Table
 from rich.text import Text
 
 from quantfront import schemas
 from quantfront.cli.output.terminal import (
     VERDICT_COLOURS,
     drop_cell,
+    fits,
     new_table,
+    plain,
     report,
     standard_output,
     write,
     write_findings,
 )
 from quantfront.core.evaluation.output_length import Verbosity
+from quantfront.core.evaluation.verdict import BenchmarkResult
+from quantfront.services.reports import wording
 
 
 def report_import(result: schemas.Import, as_json: bool, is_preview: bool = False) -> None:
@@ -24,31 +30,9 @@ def report_import(result: schemas.Import, as_json: bool, is_preview: bool = Fals
 
 def print_comparison(result: schemas.RunComparison) -> None:
     write(f"{result.candidate} against {result.baseline}")
-    headings = (
-        "Benchmark",
-        "Metric",
-        "Baseline",
-        "Candidate",
-        "Drop (95% interval)",
-        "n",
-        "Lost",
-        "Gained",
-        "Verdict",
-    )
-    table = new_table(*headings)
-    for each in result.benchmarks:
-        counts = (
-            "" if count is None else f"{count:,}" for count in (each.n, each.lost, each.gained)
-        )
-        verdict = f"{each.verdict}, close" if each.close else each.verdict
-        table.add_row(
-            *map(Text, (each.name, each.metric, each.shown(each.baseline), each.shown(each.score))),
-            drop_cell(each),
-            *counts,
-            Text(verdict, VERDICT_COLOURS[each.verdict]),
-        )
     if result.benchmarks:
-        standard_output().print(table)
+        wide = _wide_table(result.benchmarks)
+        standard_output().print(wide if fits(wide) else _narrow_table(result.benchmarks))
     for each in result.benchmarks:
         if each.verbosity:
             write(f"{each.name}: {_describe_output_length(each.verbosity)}")
@@ -58,6 +42,43 @@ def print_comparison(result: schemas.RunComparison) -> None:
     if result.unverified:
         write(f"Unverified: {', '.join(result.unverified)}.")
     write(f"{result.verdict.capitalize()}. {result.reason}")
+
+
+def _wide_table(results: Sequence[BenchmarkResult]) -> Table:
+    scores = ("Baseline", "Candidate", "Drop (95% interval)")
+    table = new_table("Benchmark", "Metric", *scores, "n", "Lost", "Gained", "Verdict")
+    for each in results:
+        table.add_row(
+            plain(each.name),
+            plain(wording.metric_of(each)),
+            each.shown(each.baseline),
+            each.shown(each.score),
+            drop_cell(each),
+            *("" if count is None else f"{count:,}" for count in (each.n, each.lost, each.gained)),
+            _verdict_cell(each),
+        )
+    return table
+
+
+def _narrow_table(results: Sequence[BenchmarkResult]) -> Table:
+    table = new_table("Benchmark", "Baseline,\ncandidate", "Drop (95% interval)", "Verdict")
+    for each in results:
+        counts = {"n": each.n, "lost": each.lost, "gained": each.gained}
+        known = ", ".join(
+            f"{name} {count:,}" for name, count in counts.items() if count is not None
+        )
+        table.add_row(
+            plain(f"{each.name}\n{wording.metric_of(each)}"),
+            f"{each.shown(each.baseline)}\n{each.shown(each.score)}",
+            f"{drop_cell(each)}\n{known}",
+            _verdict_cell(each),
+        )
+    return table
+
+
+def _verdict_cell(result: BenchmarkResult) -> Text:
+    verdict = f"{result.verdict}, close" if result.close else result.verdict
+    return Text(verdict, VERDICT_COLOURS[result.verdict])
 
 
 def _describe_output_length(verbosity: Verbosity) -> str:
