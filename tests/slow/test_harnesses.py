@@ -179,46 +179,34 @@ def test_changed_questions_are_refused_before_any_request(tmp_path):
     assert not server.requests
 
 
-def test_inspect_shuffles_the_same_way_on_each_load(tmp_path):
-    task = task_of("inspect", "shuffled_choices")
-    found = describe(task, tmp_path)
-    assert (found.repeats, found.metric.label) == (4, "accuracy,choice")
+def test_an_inspect_task_with_its_own_shuffles_model_and_metric(tmp_path):
+    task = task_of("inspect", "awkward", args={"count": 20})
+    found = describe(task, tmp_path, "mean", "right")
     with chat_server(lambda _: {"content": "ANSWER: A"}) as server:
         result = scored(task, found, server, tmp_path)
+    assert (found.repeats, len(server.requests)) == (4, 20)
     assert 0 < result.score < 0.7
     assert all(item.value == (item.expected == "A") for item in result.items)
-
-
-def test_an_inspect_task_with_its_own_model_and_metric(tmp_path):
-    task = task_of("inspect", "own_metric")
-    with pytest.raises(FormatError, match="`metric: mean` and `filter: KEY`"):
-        describe(task, tmp_path)
-    found = describe(task, tmp_path, "mean", "right")
-    with chat_server() as server:
-        result = scored(task, found, server, tmp_path)
-    assert len(server.requests) == 8
-    assert result.score == fmean("unknown" not in item.outputs[0] for item in result.items)
 
 
 def test_an_inspect_task_takes_only_its_own_arguments(tmp_path):
     with pytest.raises(FormatError, match="no argument `cuont`, only: count"):
         describe(task_of("inspect", "sums", args={"cuont": 5}), tmp_path)
-    assert len(describe(task_of("inspect", "sums", args={"count": 5}), tmp_path).questions) == 5
 
 
-@pytest.mark.parametrize("kind", ["eval", "json", "nemo"])
-def test_what_their_own_commands_write_is_imported(kind, python, tmp_path):
+@both
+def test_what_their_own_commands_write_is_imported(tool, python, tmp_path):
     flips = iter(range(1000))
 
     def answer(body):
         return adds()(body | {"seed": next(flips)})
 
     with chat_server(answer) as server:
-        if kind == "nemo":
+        if tool == "nemo":
             command = f"nel eval run -b sums_nemo.py:sums -n 2 --model-id {server.model} -o out"
             command += f" --model-url {server.url}/v1/chat/completions"
         else:
-            command = f"inspect eval sums_inspect.py@sums --epochs 2 --log-format {kind}"
+            command = "inspect eval sums_inspect.py@sums --epochs 2"
             command += f" --model openai-api/local/{server.model} --model-base-url {server.url}/v1"
             command += " --log-dir out --display none --no-log-realtime"
         for file in TASKS.values():

@@ -2,7 +2,7 @@
 
 from inspect_ai import Task, task
 from inspect_ai.dataset import MemoryDataset, Sample
-from inspect_ai.scorer import Score, choice, match, metric, model_graded_qa, scorer
+from inspect_ai.scorer import Score, match, metric, model_graded_qa, scorer
 from inspect_ai.solver import generate, multiple_choice
 
 
@@ -23,17 +23,6 @@ def judged_sums(count=40):
     return Task(dataset=samples(count), scorer=model_graded_qa())
 
 
-@task
-def shuffled_choices():
-    """Shuffled without a seed, as GPQA is."""
-    dataset = MemoryDataset(
-        [Sample(input=f"Which is {n}?", choices=[str(n), "x", "y"], target="A") for n in range(20)]
-    )
-    dataset.shuffle()
-    dataset.shuffle_choices()
-    return Task(dataset=dataset, solver=multiple_choice(), scorer=choice(), epochs=4)
-
-
 @metric
 def best():
     return lambda scores: max(each.score.value["right"] for each in scores)
@@ -42,15 +31,20 @@ def best():
 @scorer(metrics=[best()])
 def two_grades():
     async def score(state, target):
-        return Score(value={"right": state.output.completion.endswith(target.text), "polite": 1})
+        return Score(value={"right": state.output.completion[-1] == target.text, "polite": 1})
 
     return score
 
 
 @task
-def own_metric():
-    """Names its own model, and has no metric that is a mean."""
-    return Task(dataset=samples(8), scorer=two_grades(), model="mockllm/model")
+def awkward(count=2):
+    """Shuffles without a seed as GPQA does, names its own model, and has no mean for a metric."""
+    choices = ["right", "wrong", "worse"]
+    dataset = MemoryDataset([Sample(f"Pick {n}.", choices, "A") for n in range(count)])
+    dataset.shuffle()
+    dataset.shuffle_choices()
+    solver = multiple_choice()
+    return Task(dataset, solver=solver, scorer=two_grades(), model="mockllm/model", epochs=4)
 
 
 @task

@@ -17,6 +17,7 @@ from quantfront.core.evaluation.paired import Keys, Pairs, Scores
 from quantfront.interop.data.tables import column_key
 from quantfront.interop.data.text import read_text
 from quantfront.interop.errors import FormatError
+from quantfront.interop.results import nemo_bundle
 from quantfront.interop.results.answers import TokenCounter
 from quantfront.interop.results.lm_eval_samples import samples_of
 from quantfront.interop.results.run import Run, Samples
@@ -65,7 +66,9 @@ def readings_of(
     def fits(reading: ImportedScore) -> bool:
         if reading.metric.name == UNNAMED and not reading.model:
             return True
-        names = (None, reading.metric.name.lower(), reading.metric.label.lower())
+        names = [None, reading.metric.name.lower(), reading.metric.label.lower()]
+        if reading.metric.name == nemo_bundle.MEAN:
+            names.append(nemo_bundle.PASS)
         is_filter = (filter_name or "").lower() in ("", reading.metric.filter.lower())
         return (None if metric is None else metric.lower()) in names and is_filter
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from quantfront.core.evaluation.imported_scores import ImportedScore
-from quantfront.core.evaluation.metrics import Metric
+from quantfront.core.evaluation.metrics import Aggregation, Metric
 from quantfront.interop.results.lm_eval_results import aggregation_of
 from quantfront.interop.results.run import (
     Run,
@@ -89,7 +89,7 @@ def _readings(
         if name.endswith("_stderr") or not is_score(value):
             continue
         yield tool_reading(
-            Metric.named(name, "none", aggregation_of(name, None), _direction(config, name)),
+            Metric.named(name, "none", _aggregation(config, name), _direction(config, name)),
             value,
             entry.get(f"{name}_stderr"),
             protocol | {"metric": name},
@@ -101,15 +101,28 @@ def _readings(
         )
 
 
-def _direction(config: dict[str, Any], name: str) -> bool | None:
-    """Whether higher is better for a metric, or None if the task's config does not say."""
+def _declared(config: dict[str, Any], name: str, key: str) -> Any:
+    """A metric's setting in a task's config, where it may be one of a group. None if absent."""
     listed = config.get("metrics") or config.get("metric")
     for entry in map(mapping, listed if isinstance(listed, list) else ()):
-        given = entry.get("higher_is_better")
+        given = entry.get(key)
         own = given if entry.get("metric_name") == name else mapping(given).get(name)
-        if isinstance(own, bool):
+        if own is not None:
             return own
     return None
+
+
+def _direction(config: dict[str, Any], name: str) -> bool | None:
+    """Whether higher is better for a metric, or None if the task's config does not say."""
+    given = _declared(config, name, "higher_is_better")
+    return given if isinstance(given, bool) else None
+
+
+def _aggregation(config: dict[str, Any], name: str) -> Aggregation:
+    function = _declared(config, name, "corpus_level_fn")
+    if not isinstance(function, str) or "perplexity" in name:
+        return aggregation_of(name, None)
+    return "mean" if re.search(r"\bmean\b", function) else "corpus"
 
 
 def _protocol(

@@ -29,8 +29,9 @@ from quantfront.interop.results.run import (
 RESULTS = "results.jsonl"
 TRAJECTORIES = "trajectories.jsonl"  # only this file says why each answer ended
 
-_MEAN = "mean_reward"
-_PASS = "pass@1"  # the same mean, by the name that NeMo Evaluator uses if each reward is 0 or 1
+MEAN = "mean_reward"
+# NeMo Evaluator's name for the same mean if each reward is 0 or 1, as may hold for only one run.
+PASS = "pass@1"
 _SCORER = "scorer:"
 _KIND = "a result of NeMo Evaluator"
 _FIX = "NeMo Evaluator scores those as wrong. Repair the server or the judge, and run it again."
@@ -44,8 +45,8 @@ def read_bundle(content: dict[str, Any], fallback_name: str) -> Run:
     benchmark, config = mapping(content.get("benchmark")), mapping(content.get("config"))
     listed = mapping(benchmark.get("scores")).items()
     scores = {name: each["value"] for name, each in listed if "value" in mapping(each)}
-    if _PASS in scores:
-        scores.setdefault(_MEAN, scores[_PASS])
+    if PASS in scores:
+        scores[MEAN] = scores.pop(PASS)
     model, n = str(config.get("model") or ""), count_in(benchmark.get("samples"))
     fields = {"dataset": benchmark.get("name"), "items": n, "backend": f"chat {ENDPOINT}"}
     # `nel eval run` records none of these three.
@@ -70,7 +71,7 @@ def read_bundle(content: dict[str, Any], fallback_name: str) -> Run:
             model=model,
             tool=TOOLS["nemo"],
         )
-        for name in sorted(scores, key=lambda name: (name != _PASS, name != _MEAN))
+        for name in sorted(scores, key=lambda name: name != MEAN)
     ]
     run = Run(model or fallback_name, readings)
     failures = mapping(mapping(benchmark.get("scores")).get("failures"))
@@ -83,7 +84,7 @@ def read_bundle(content: dict[str, Any], fallback_name: str) -> Run:
 
 
 def _metric(name: str) -> Metric:
-    is_mean = name in (_PASS, _MEAN) or name.startswith(_SCORER)
+    is_mean = name == MEAN or name.startswith(_SCORER)
     return Metric.named(name, aggregation="mean" if is_mean else "corpus")
 
 
@@ -104,7 +105,6 @@ class _Tally:
     total: float = 0
     repeats: int = 1
     problems: set[object] = field(default_factory=set)
-    is_binary: bool = True
     has_usage: bool = False
     errors: list[str] = field(default_factory=list)
     given_up: int = 0  # answers that the model itself failed, as when an agent runs out of time
@@ -114,19 +114,17 @@ def add_answers(run: Run, results: Path, trajectories: Path | None) -> None:
     """Attach a benchmark's answers to its run. A run without scores gets their mean."""
     tally = _tally(results)
     if not run.readings:
-        run.readings += [
-            tool_reading(
-                _metric(name),
-                tally.total / tally.count,
-                None,
-                {"metric": name},
-                task=tally.task,
-                n=len(tally.problems),
-                repeats=tally.repeats,
-                tool=TOOLS["nemo"],
-            )
-            for name in ((_PASS, _MEAN) if tally.is_binary else (_MEAN,))
-        ]
+        mean = tool_reading(
+            _metric(MEAN),
+            tally.total / tally.count,
+            None,
+            {"metric": MEAN},
+            task=tally.task,
+            n=len(tally.problems),
+            repeats=tally.repeats,
+            tool=TOOLS["nemo"],
+        )
+        run.readings.append(mean)
     task, faults = run.readings[0].task, []
     where = f"the {results.name} of {task}"
     if tally.errors:
@@ -157,7 +155,6 @@ def _tally(path: Path) -> _Tally:
         tally.total += reward
         tally.repeats = max(tally.repeats, repeat + 1)
         tally.problems.add(problem)
-        tally.is_binary &= reward in (0, 1)
         tally.has_usage |= _completion_tokens(row) is not None
         details = mapping(row.get("scoring_details"))
         judge = mapping(details.get("judge"))
