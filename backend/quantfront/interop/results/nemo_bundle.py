@@ -38,7 +38,8 @@ _FIX = "NeMo Evaluator scores those as wrong. Repair the server or the judge, an
 
 
 def is_bundle(content: dict[str, Any]) -> bool:
-    return {"name", "scores"} <= mapping(content.get("benchmark")).keys()
+    benchmark = mapping(content.get("benchmark"))
+    return bool(benchmark.get("name")) and "scores" in benchmark
 
 
 def read_bundle(content: dict[str, Any], fallback_name: str) -> Run:

@@ -156,6 +156,7 @@ def choose_metric(task: Any) -> tuple[str, str]:
             return each
     if metric == "mean" and score and len(scorers) == 1:
         task.metrics = [mean()] if score == names[0] else {score: [mean()]}
+        registry_info(scorers[0]).metadata["metrics"] = task.metrics
         return metric, score
     listed = "; ".join(f"metric: {each}, filter: {of}" for each, of in means) or "none"
     raise Refused(
