@@ -43,8 +43,9 @@ def test_no_request_breaks_the_server(app, client, workspace, started, monkeypat
         case.validate_response(response, checks=CHECKS[:1] if is_stream else CHECKS)
 
     briefly = settings(max_examples=10, suppress_health_check=list(HealthCheck))
-    for found in schema.get_all_operations():
-        operation = found.ok()
+    operations = [found.ok() for found in schema.get_all_operations()]
+    # Deletions come last, or the other requests would find no search.
+    for operation in sorted(operations, key=lambda each: each.method.lower() == "delete"):
         cases = operation.as_strategy() | operation.as_strategy(GenerationMode.NEGATIVE)
         briefly(given(cases)(send))()
     assert {200, 201, 404, 409, 422} <= statuses
