@@ -114,8 +114,8 @@ def test_a_loser_is_stopped_and_the_finalist_gets_every_repeat(rig):
     assert (len(seeds[0]), seeds[0]) == (800, seeds[1])
     assert {(body["temperature"], "stop" in body) for _, body in rig.requests} == {(0.3, False)}
     assert rig.jobs[-5:] == [
-        "Screen int8",
         "Screen int4",
+        "Screen int8",
         "Score int4 in vLLM",
         "Score int8 in vLLM",
         "Confirm int8 in vLLM",

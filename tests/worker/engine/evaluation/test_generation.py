@@ -22,7 +22,7 @@ from tests.support.tasks import read_task, score
 pytestmark = pytest.mark.usefixtures("on_cpu")
 
 ROWS = [{"question": f"What is {n} + 1?", "answer": str(n + 1)} for n in range(16)]
-GREEDY = {"until": ["\n"], "do_sample": False, "max_gen_toks": 8}
+GREEDY = {"until": [" ", "e", "t"], "do_sample": False, "max_gen_toks": 8}
 
 
 @pytest.fixture

@@ -288,7 +288,8 @@ def test_a_loser_is_stopped_early_even_when_its_job_is_resumed(
         [],
     )
     first = run_step(request, artifacts)
-    (scored,) = first.rounds
+    scored, spared = first.rounds
+    assert spared is None
     rounds = {
         benchmarks[0].name: [
             Round(
