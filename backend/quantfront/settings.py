@@ -31,6 +31,7 @@ class Settings(BaseSettings):
     home: AbsolutePath = Path("~/.quantfront")
     database_url: SecretStr | None = None
     broker_url: SecretStr | None = None
+    slurm: AbsolutePath | None = None  # the file that describes a cluster; see docs/slurm.md
     allowed_paths: Annotated[tuple[AbsolutePath, ...], NoDecode] = ()
     # Listed separately from `allowed_paths`, because an lm-eval task file can run any code.
     task_folders: Annotated[tuple[AbsolutePath, ...], NoDecode] = ()

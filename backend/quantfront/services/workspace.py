@@ -45,7 +45,7 @@ class Workspace:
     @property
     def is_team(self) -> bool:
         """True if separate worker processes run the jobs, and not the server itself."""
-        return bool(self.broker) or not self.db.is_embedded
+        return bool(self.broker or self.settings.slurm) or not self.db.is_embedded
 
 
 def find(session: Session, table: type[AnyRow], row_id: int, *, lock: bool = False) -> AnyRow:
