@@ -41,6 +41,7 @@ def test_cancelling_a_search_asks_first(page, address, api, spec):
     page.goto(f"{address}/searches/1")
     from_menu(page, "More", "Cancel the search")
     expect(dialog(page)).to_contain_text(re.compile("1 job off the queue.*Profile the model", re.S))
+    assert_accessible(page)
     page.keyboard.press("Enter")  # the focus is on Close
     expect(dialog(page)).to_be_hidden()
     assert api.search(1).state == "running"

@@ -250,6 +250,46 @@ def test_imported_results_join_a_candidate_and_longer_answers_fail_it(
     assert_accessible(page)
 
 
+def test_repeats_are_shown_by_question(page, address, api, workspace, spec, tmp_path):
+    def seeded_runs(name, lost_by_seed):
+        (whole := tmp_path / name).mkdir()
+        for seed, lost in enumerate(lost_by_seed):
+            settings = {"gen_kwargs": {"temperature": 0.6}, "torch_seed": seed}
+            values, answers = outcomes(lost, 0, 200), [f"answer {seed}"] * 200
+            run = write_run(whole / "one", values, model=name, answers=answers, config=settings)
+            for path in run.iterdir():
+                path.rename(whole / path.name.replace(".678", f".{seed}"))
+        return whole
+
+    quiz = {"name": "quiz", "imported": True, "repeats": 4, "limit": 3}
+    only = {"recipes": ["fp8"], "budget": {"candidates": 0}}
+    api.create_search(spec | only | {"benchmarks": [*spec["benchmarks"], quiz]})
+    drain(workspace, Scripted())
+    ours, theirs = seeded_runs("fp8", [2, 1, 1, 0]), seeded_runs("bf16", [0] * 4)
+    api.import_results(1, ours, baseline=theirs, candidate_id=2)
+    page.goto(f"{address}/candidates/2?benchmark=quiz")
+    expect(page.locator("#scores")).to_contain_text(re.compile("avg@4: .* 800 answers to 200 q"))
+    counts = page.locator("#flips tbody").get_by_text("answers right")
+    expect(counts).to_have_text([f"{right} of 4 answers right" for right in (4, 1, 4, 3)])
+    assert_accessible(page)
+
+
+def test_an_undecided_candidate_is_promoted_with_an_acknowledgement(
+    page, address, api, workspace, spec
+):
+    api.create_search(spec | {"recipes": ["fp8"], "budget": {"candidates": 0}, "reruns": 0})
+    drain(workspace, Scripted(lambda bits, index: (1200, 1175)))
+    page.goto(f"{address}/candidates/2")
+    button(page.locator("#head"), "Promote").click()
+    expect(dialog(page)).to_contain_text(api.candidate(2).unverified_reason)
+    dialog(page).locator(".primary").click()
+    assert api.search(1).promoted is None
+    assert_accessible(page)
+    dialog(page).get_by_label("I acknowledge").check()
+    send(page)
+    assert api.promoted(spec["model"]).decision.acknowledged == ("accuracy",)
+
+
 def test_an_admin_revokes_a_token_lifts_a_lock_and_resends_a_webhook(
     page,
     address,
