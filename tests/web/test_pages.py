@@ -30,7 +30,7 @@ def test_a_loosened_limit_shows_wherever_the_pass_does(client, workspace, starte
         said = text_of(client, address).partition(LOOSENED)[2][:300]
         assert "from 0.9 pp to 9 pp" in said and "<i>ship</i> it" in said, address
     report = client.get(f"{started}/report.md").text
-    assert report.index(LOOSENED) < report.index("## Target") < report.index("## Amendments")
+    assert report.index(LOOSENED) < report.index("## Settings") < report.index("## Amendments")
     assert re.search(r"tightened from 1 pp to 0.9 pp. \| Applied.*\n.*#3: fail →", report)
 
 

@@ -18,7 +18,7 @@ def test_an_error_names_and_marks_its_field(page, address, api, spec, faults):
     )
     expect(page.locator("#preview li")).to_have_count(3)
     said = sorted(line.split(":")[0] for line in page.locator("#preview li").all_inner_texts())
-    assert said == ["Benchmarks, line 2, items", "Tensor-parallel size", "sede"]
+    assert said == ["Items of python-docs", "Tensor-parallel size", "sede"]
     expect(size := page.get_by_label("Tensor-parallel size")).to_be_visible()  # it was folded away
     expect(size).to_have_attribute("aria-invalid", "true")
     size.fill("1")

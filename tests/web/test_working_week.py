@@ -281,7 +281,7 @@ def test_an_undecided_candidate_is_promoted_with_an_acknowledgement(
     drain(workspace, Scripted(lambda bits, index: (1200, 1175)))
     page.goto(f"{address}/candidates/2")
     button(page.locator("#head"), "Promote").click()
-    expect(dialog(page)).to_contain_text(api.candidate(2).unverified_reason)
+    expect(dialog(page)).to_contain_text("The verdict is undecided. Its scores are too noisy")
     dialog(page).locator(".primary").click()
     assert api.search(1).promoted is None
     assert_accessible(page)

@@ -92,7 +92,8 @@ def webhooks_page(
 
 
 @router.get("/webhooks/pulse")
-def webhooks_pulse(workspace: WorkspaceDep) -> dict[str, str]:
+def webhooks_pulse(request: Request, workspace: WorkspaceDep) -> dict[str, str]:
+    request.state.actor.must_be_admin("see webhooks")
     return {"version": deliveries.version(workspace)}
 
 

@@ -73,7 +73,7 @@ def _as_html(blocks: Iterable[str]) -> str:
 
 
 def _opening(search: schemas.Search, now: datetime) -> Iterator[str]:
-    """The Markdown blocks above the plot: the result, the chosen candidates and the target."""
+    """The Markdown blocks above the plot: the result, the chosen candidates and the settings."""
     target, by_id = search.target, {each.id: each for each in search.candidates}
     yield f"# Decision report: {escape(search.name or search.model)}"
     yield escape(
@@ -91,7 +91,7 @@ def _opening(search: schemas.Search, now: datetime) -> Iterator[str]:
         yield from _candidate(candidate, "Promoted")
     if search.recommended and not by_id[search.recommended].promoted_for:
         yield from _candidate(by_id[search.recommended], "Recommended")
-    yield "## Target"
+    yield "## Settings"
     yield table(
         ("Revision", "Baseline", "Objective", "Family", "Runtime", "GPU", "Rule"),
         [
