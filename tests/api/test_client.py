@@ -2,7 +2,10 @@
 
 import json
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 
@@ -125,6 +128,34 @@ def test_the_rest_of_the_client(api, workspace, spec):
         "family",
         "benchmarks",
     ]
+
+
+def test_waiting_times_out_and_outlasts_a_restart(workspace, app, spec, monkeypatch):
+    monkeypatch.setattr("quantfront.cli.server.build_app", lambda _: app)
+    port, pauses = free_port(), []
+    with ExitStack() as server, Client(f"http://127.0.0.1:{port}") as api:
+        server.enter_context(serving(workspace, "127.0.0.1", [port]))
+        search_id = api.create_search(spec | {"budget": {"candidates": 1}}).id
+        with pytest.raises(TimeoutError):
+            api.wait(search_id, timeout=0.05)
+
+        def stop_and_then_restart(seconds):
+            pauses.append(seconds)
+            if len(pauses) == 1:
+                server.close()
+            else:
+                drain(workspace, Scripted())
+                server.enter_context(serving(workspace, "127.0.0.1", [port]))
+
+        clock = SimpleNamespace(monotonic=time.monotonic, sleep=stop_and_then_restart)
+        for module in ("searches", "connection"):
+            monkeypatch.setattr(f"quantfront.client.{module}.time", clock)
+        assert (api.wait(search_id).state, len(pauses)) == ("finished", 2)
+
+
+def test_a_token_with_a_pasted_ellipsis_is_refused_clearly():
+    with pytest.raises(ApiError, match="Copy it again"):
+        Client("http://127.0.0.1", "qf_abc…")
 
 
 def test_a_server_that_is_down_is_named():

@@ -8,6 +8,7 @@ from quantfront.cli import questions
 from quantfront.cli.output import progress
 from quantfront.core.jobs.messages import StepFailure
 from quantfront.services.jobs import claims
+from tests.support.checkpoints import made
 from tests.support.scripted import Scripted
 from tests.support.workers import SLOT, drain
 
@@ -89,6 +90,21 @@ def test_a_failed_job_is_told_apart_from_a_search_in_which_nothing_passes(
     assert run("wait", 1, exits=1)["state"] == "finished"
     assert "needs a pass" in invoke("promote", 2, exits=2).stderr
     assert run("promote", 2, "--override", "--reason", "Known loss.")["decision"] == "promoted"
+
+
+@pytest.mark.slow
+def test_other_commands_exit_with_5_when_their_job_fails(invoke, searched, tmp_path, monkeypatch):
+    def fail_instead(workspace, claim, result):
+        claims.fail(workspace, claim, StepFailure(message="The disk broke."))
+        return True
+
+    searched(budget=ONE)
+    monkeypatch.setattr(claims, "complete", fail_instead)
+    folder = made(tmp_path / "theirs-7")
+    invoke("add", 1, folder, exits=5)
+    invoke("check", 2, "--endpoint", "staging", exits=5)
+    invoke("adapt", folder, "--reason", "Go.")
+    invoke("verify", 1, exits=5)
 
 
 @pytest.mark.slow
