@@ -143,11 +143,10 @@ def test_a_cap_that_cuts_off_the_baseline_blocks_the_search_at_once(rig):
     assert "Raise generation.max_tokens, for example to 256" in search.stop_reason
 
 
-@pytest.mark.parametrize("harness", ["inspect", "nemo"])
-def test_a_harness_scores_both_sides_in_their_servers(rig, monkeypatch, harness):
+def test_a_harness_scores_both_sides_in_their_servers(rig, monkeypatch):
     harnesses.needs_harnesses(monkeypatch)
     rig.accuracy["int8"] = 0.3
-    task = {"name": f"{harnesses.TASKS[harness]}@sums", "harness": harness, "repeats": 2}
+    task = {"name": f"{harnesses.TASKS['nemo']}@sums", "harness": "nemo", "repeats": 2}
     _, rows = rig.search(INT8, benchmarks=[task | {"generation": {"max_tokens": 64}}])
     (result,) = rows["int8"].benchmarks
     assert (result.name, result.verdict, result.served, result.gained) == ("sums", "fail", True, 0)

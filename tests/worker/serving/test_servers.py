@@ -154,7 +154,7 @@ def with_vllm(monkeypatch):
 
 
 def test_a_worker_starts_the_server_and_a_fault_is_rechecked_with_other_flags(
-    search, model, with_vllm
+    search, model, with_vllm, monkeypatch
 ):
     with_vllm(search.rows["int8"].checkpoint_path, model)
     found, _ = search.check("int8", flags="--block-size 7")
@@ -164,6 +164,10 @@ def test_a_worker_starts_the_server_and_a_fault_is_rechecked_with_other_flags(
     assert "are looping, as in '!!!" in found.served.fault.message
     found, _ = search.check("int8", flags="--dtype float32")
     assert "vLLM stopped answering" in found.served.fault.message
+    found, _ = search.check("int8", flags="--dtype bfloat16", evaluate=False, speed=False)
+    assert (found.fault, found.served.decides) == (None, False)
+    assert "it is a CPU, and the search names a GPU" in found.served.findings[0].message
+    monkeypatch.setattr("quantfront_worker.steps.serve.other_arithmetic", lambda *_: None)
     found, _ = search.check("int8", flags="--dtype bfloat16")
     assert (found.fault, found.served.decides, found.verdict) == (None, True, "pass")
     assert found.speed.candidate.weights_bytes < found.speed.baseline.weights_bytes

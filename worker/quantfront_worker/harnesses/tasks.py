@@ -76,9 +76,10 @@ def describe(
         found = drive(task, request, scratch)
     if len(set(found["ids"])) < len(found["ids"]):
         raise FormatError(f"Two questions of {task.label} have the same id.")
+    named = metric_named(found["metric"], found["filter"])
     return Description(
         questions=[f"{task.label}/{each}" for each in found["ids"]],
-        metric=metric_named(found["metric"], found["filter"]),
+        metric=named.model_copy(update={"aggregation": "mean"}),  # which `run` makes sure of
         digest=f"{_setup_digest(task, request)}-{found['digest']}",
         texts=[text.encode(errors="replace").decode() for text in found["texts"]],
         repeats=found["repeats"],

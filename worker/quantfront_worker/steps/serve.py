@@ -88,9 +88,11 @@ class _ServerCheck:
         is_started = request.servers.is_started_by_worker
         self._label = request.destination.label if is_started else "the endpoint"
         # For each side whose server is not verified, the reason.
-        self._doubts: dict[SpeedSide, str] = (
-            {} if is_started else {"candidate": "it has not been reached"}
-        )
+        self._doubts: dict[SpeedSide, str] = {}
+        if not is_started:
+            self._doubts["candidate"] = "it has not been reached"
+        elif difference := other_arithmetic(self._local["candidate"].folder, request.destination):
+            self._doubts["candidate"] = difference
         self.answered = False
 
     def run_side(self, role: SpeedSide) -> None:
@@ -112,11 +114,9 @@ class _ServerCheck:
             label = server.label
             self._label = label if role == "candidate" else self._label
             if local:
-                self._doubts.pop(role, None)
-                doubt = why_unverified(server, request.destination)
-                if role == "candidate" and not server.endpoint.name:
-                    doubt = doubt or other_arithmetic(local.folder, request.destination)
-                if doubt:
+                if server.endpoint.name:
+                    self._doubts.pop(role, None)
+                if doubt := why_unverified(server, request.destination):
                     self._doubts[role] = doubt
                 answers = smoke_check(server, local, self._local["baseline"])
                 self._scores[role] = dict(self._score(local, server, answers))
@@ -161,8 +161,8 @@ class _ServerCheck:
                 "Scores from an unverified server can fail a candidate, but cannot pass it."
             )
             fix = (
-                "Serve each model from its own folder, in the target runtime, with its whole "
-                "context."
+                "Serve each model from its own folder, in the target runtime and on the target "
+                "GPU, with its whole context."
             )
             findings.append(warning("doubtful-server", message, fix))
         if self.answered and not smoke.can_judge(self._expected):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from quantfront.core.base import digest
 from quantfront.core.evaluation.benchmark import MIN_ITEMS, Benchmark, Generation
 from quantfront.core.evaluation.outcomes import Chunk
+from quantfront.core.evaluation.reasoning import REASONING_MARKS
 from quantfront.core.jobs.messages import RoundRequest
 from quantfront.interop.errors import FormatError
 from quantfront_worker import harnesses
@@ -116,8 +117,10 @@ class HarnessRun(EvalRun):
 
     @cached_property
     def _generation(self) -> Generation:
-        task = self._task
-        return Generation(**task.generation.model_dump(exclude_none=True) | task.sampling)
+        task, template = self._task, str(self.evaluated.tokenizer.chat_template)
+        end_mark = next((end for _, end in REASONING_MARKS if end in template), None)
+        asked = task.generation.model_dump(exclude_none=True) | task.sampling
+        return Generation(**{"think_end_token": end_mark} | asked)
 
 
 def _chunks(questions: list[str], repeats: range) -> Iterator[tuple[list[str], range]]:
