@@ -45,7 +45,7 @@ SPEC = {
     "budget": {"candidates": 0},
     "recipes": [
         {"name": "INT8", "format": "int8"},
-        {"name": "INT8, attention in BF16", "format": "int8", "attention": "bf16"},
+        {"name": "INT8, attention in BF16", "format": "int8", "families": {"attention": "bf16"}},
     ],
 }
 
@@ -93,9 +93,9 @@ def seed_effect(workspace: Workspace, candidate_id: int) -> str:
     apart = np.mean([np.var(np.roll(before, by, axis=0) - after) for by in range(1, len(before))])
     same_text = np.mean(np.equal(*(table(side, "outputs") for side in sides)))
     return (
-        f"variance {shared:.3f} with shared seeds and {apart:.3f} without, {1 - shared / apart:.0%} "
-        f"less; {same_text:.0%} of {before.size} answers are the same text; they have "
-        f"{table(sides[0], 'length').mean():.0f} tokens"
+        f"variance {shared:.3f} with shared seeds and {apart:.3f} without, "
+        f"{1 - shared / apart:.0%} less; {same_text:.0%} of {before.size} answers are the same "
+        f"text; they have {table(sides[0], 'length').mean():.0f} tokens"
     )
 
 

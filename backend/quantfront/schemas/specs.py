@@ -135,6 +135,9 @@ class Preview(View):
     target: Target = Field(
         description="The spec's objective, benchmarks and deployment, with defaults filled in."
     )
+    decides: list[str] = Field(
+        default=[], description="For each benchmark, a sentence on the limits that it can decide."
+    )
     plans: list[Plan] = Field(
         description="Estimated costs of the main format's standard recipe, of plain FP8 for "
         "comparison, and of the spec's own recipes."

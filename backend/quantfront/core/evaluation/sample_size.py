@@ -117,6 +117,26 @@ def too_small(benchmark: Benchmark, policy: VerdictPolicy) -> Finding | None:
     )
 
 
+def what_it_decides(benchmark: Benchmark, policy: VerdictPolicy) -> str:
+    """A sentence on the limits that a benchmark can decide or, if unread, the size it needs."""
+    flip_rate, shares = _flip_rate(benchmark), policy.shares(benchmark)
+    to_pass = items_needed(flip_rate, _must_rule_out(benchmark, policy), shares)
+    assumption = f"If {flip_rate:.0%} of its answers flip, a recipe that loses nothing"
+    if not benchmark.available:
+        each = f", with {benchmark.repeats} repeats each" if benchmark.repeats > 1 else ""
+        return (
+            f"{benchmark.name}: its size is known once a worker has read it. {assumption} takes "
+            f"about {math.ceil(to_pass / benchmark.repeats):,} questions{each} to pass at "
+            f"{benchmark.limit:g} pp."
+        )
+    have, unit = _planned(benchmark, policy)
+    least = math.ceil(10 * benchmark.limit * math.sqrt(to_pass / have)) / 10
+    return (
+        f"{benchmark.name}: {have:,} {unit}. {assumption} usually passes at a limit of "
+        f"{least:g} pp or more. The limit is {benchmark.limit:g} pp."
+    )
+
+
 def _flip_rate(benchmark: Benchmark) -> float:
     is_sampled = benchmark.task and (benchmark.task.samples or benchmark.repeats > 1)
     return _SAMPLED_FLIP_RATE if is_sampled else _TYPICAL_FLIP_RATE

@@ -14,8 +14,9 @@ from quantfront.core.evaluation.benchmark import (
     VerdictPolicy,
 )
 from quantfront.core.evaluation.passages import PASSAGE_CHARS, Document, split
-from quantfront.core.evaluation.sample_size import cannot_decide
+from quantfront.core.evaluation.sample_size import cannot_decide, holding_out
 from quantfront.interop.data import questions
+from quantfront.interop.data.questions import Question
 from quantfront.interop.data.task_names import task_names
 from quantfront.interop.data.text import BUILT_IN
 from quantfront.interop.data.workbook import refuse_other_workbooks
@@ -42,7 +43,7 @@ class Benchmarks:
     scored: list[str] = field(default_factory=list)  # calibration data must not overlap this
     held_out: dict[str, list[Document]] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)  # warnings about question files
-    question_counts: dict[str, int] = field(default_factory=dict)  # by the file's name
+    read_files: dict[str, list[Question]] = field(default_factory=dict)  # by the file's name
 
     def add(self, asked: BenchmarkSpec) -> None:
         benchmark = self._pin(asked)
@@ -62,14 +63,21 @@ class Benchmarks:
 
     def undecidable(self, policy: VerdictPolicy) -> dict[str, Finding]:
         """The texts and files of questions that are too small for any recipe to pass, by field."""
-        found = {}
-        for position, benchmark in enumerate(self.pinned):
-            if count := self.question_counts.get(benchmark.name):
-                sizes = {"available": count, "items": min(benchmark.items or count, count)}
-                benchmark = benchmark.model_copy(update=sizes)
-            if error := cannot_decide(benchmark, policy):
-                found[f"benchmarks.{position}"] = error
-        return found
+        errors = (cannot_decide(self.as_read(each, policy), policy) for each in self.pinned)
+        return {f"benchmarks.{position}": error for position, error in enumerate(errors) if error}
+
+    def as_read(self, benchmark: Benchmark, policy: VerdictPolicy) -> Benchmark:
+        """A file of questions as a worker will find it. Any other benchmark is left as it is."""
+        if not (benchmark.task and (found := self.read_files.get(benchmark.name))):
+            return benchmark
+        samples = benchmark.repeats > 1 or bool(benchmark.task.generation.temperature)
+        generates = not found[0]["choices"]
+        task = benchmark.task.model_copy(
+            update={"generates": generates, "samples": generates and samples}
+        )
+        items = min(benchmark.items or len(found), len(found))
+        read = benchmark.model_copy(update={"available": len(found), "items": items, "task": task})
+        return read if benchmark.items else holding_out(read, policy)
 
     def _pin(self, asked: BenchmarkSpec) -> Benchmark:
         entry = asked.name.lower()
@@ -146,7 +154,7 @@ class Benchmarks:
                 "Remove `repeats`."
             )
         self.scored += [each["question"] for each in found]
-        self.question_counts[Path(asked.name).name] = len(found)
+        self.read_files[Path(asked.name).name] = found
         return {
             "source": Path(asked.name).name,
             "questions": self.inputs.keep(found),

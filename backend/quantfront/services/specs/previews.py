@@ -6,7 +6,7 @@ from pathlib import Path
 
 from quantfront import schemas
 from quantfront.core.base import Finding, errors_in, warning
-from quantfront.core.evaluation.sample_size import too_small
+from quantfront.core.evaluation.sample_size import cannot_decide, too_small, what_it_decides
 from quantfront.core.jobs.scheduling import Slot
 from quantfront.core.quantization.calibration_amount import too_few_tokens
 from quantfront.core.quantization.recipe import BUILT_IN, Recipe, baseline_recipe
@@ -104,12 +104,15 @@ def preview(
         of_first = (*found[0].findings, *_later_work_warnings(target, found[0], largest))
         amount = found[0].calibration
         of_first += tuple(filter(None, [too_few_tokens(amount.samples * amount.length, structure)]))
-    small = filter(None, (too_small(each, target.verdict_policy) for each in target.benchmarks))
+    policy = target.verdict_policy
+    decidable = [each for each in pinned.sized if not cannot_decide(each, policy)]
+    small = filter(None, (too_small(each, policy) for each in decidable))
     refusals = (*pinned.undecidable.values(), *of_model)
     return schemas.Preview(
         ok=not errors_in(refusals) and (not found or found[0].ok),
         findings=(*refusals, *of_first, *small, *pinned.findings),
         target=target,
+        decides=[what_it_decides(each, policy) for each in pinned.sized],
         plans=found,
         first_guesses=guesses,
         earlier_work=pinned.earlier and pinned.earlier.survey,

@@ -5,6 +5,7 @@ from functools import partial
 
 from quantfront.core.base import Finding, digest
 from quantfront.core.deployment.objective import Objective
+from quantfront.core.evaluation.benchmark import Benchmark
 from quantfront.core.quantization.calibration import Calibration
 from quantfront.core.search.recipe_drafts import RecipeDraft
 from quantfront.core.search.spec import ModelSource, Spec, Target
@@ -38,6 +39,7 @@ class PinnedSpec:
     findings: tuple[Finding, ...] = ()  # warnings about the files of questions
     # The benchmarks on which no recipe could pass, by their fields in the spec.
     undecidable: dict[str, Finding] = field(default_factory=dict)
+    sized: tuple[Benchmark, ...] = ()  # the benchmarks, with the sizes that are known already
 
     def check_can_start(self) -> None:
         """Refuse a new search that nothing could pass. A stored one may still be resumed."""
@@ -129,6 +131,7 @@ def pin(
         earlier=earlier,
         findings=tuple(benchmarks.findings),
         undecidable=benchmarks.undecidable(target.verdict_policy),
+        sized=tuple(benchmarks.as_read(each, target.verdict_policy) for each in benchmarks.own),
     )
 
 
