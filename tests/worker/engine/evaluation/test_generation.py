@@ -9,6 +9,7 @@ from lm_eval.api.instance import Instance
 from scipy.stats import chisquare
 
 from quantfront.core.evaluation.benchmark import Task
+from quantfront.core.jobs.messages import InRuntime
 from quantfront.interop.errors import FormatError
 from quantfront.interop.model_source import pin_folder
 from quantfront.store.artifacts.store import Artifacts
@@ -17,7 +18,8 @@ from quantfront_worker.engine.evaluation.seeded_sampling import SeededSampler
 from quantfront_worker.engine.model.tokenizer import load_tokenizer
 from tests.support.scoring import responder_of
 from tests.support.task_files import write_task
-from tests.support.tasks import read_task, score
+from tests.support.tasks import read_task, request_for, run_lm_eval, score
+from tests.support.workers import run_step
 
 pytestmark = pytest.mark.usefixtures("on_cpu")
 
@@ -57,6 +59,8 @@ def answers(folder, prompts, **settings):
 def test_repeats_sample_with_the_models_own_settings(pinned_model, artifacts, task, tmp_path):
     own = {"do_sample": True, "temperature": 0.9, "top_k": 20, "max_new_tokens": 6}
     source = pin_folder(variant(pinned_model, tmp_path, **own))
+    (plain,) = read_task(source, artifacts, task)
+    assert (plain.task.samples, plain.task.sampling["max_tokens"]) == (False, 8)
     (benchmark,) = read_task(source, artifacts, task, repeats=3, generation={"min_p": 0.01})
     assert benchmark.task.sampling == {
         "temperature": 0.9,
@@ -67,8 +71,6 @@ def test_repeats_sample_with_the_models_own_settings(pinned_model, artifacts, ta
     items = score(source, artifacts, benchmark).items
     assert [item.repeat for item in items] == [0] * 16 + [1] * 16 + [2] * 16
     assert len({item.id for item in items}) == 16 < len({item.outputs for item in items})
-    (plain,) = read_task(source, artifacts, task)
-    assert (plain.task.samples, plain.task.sampling["max_tokens"]) == (False, 8)
 
 
 def test_repeats_of_one_and_the_same_answer_are_refused(pinned_model, artifacts, task, tmp_path):
@@ -138,3 +140,41 @@ def test_reasoning_marks_that_are_special_tokens_are_kept(pinned_model):
     text = "<|channel|>analysis<|message|>3?<|channel|>final<|message|>4"
     output = decoding.output(decoding.reader("Q", {"until": []}), text, 99, is_finished=True)
     assert (decoding.keeps_special_tokens, output.text) == (True, "4")
+
+
+@pytest.mark.slow
+def test_seeded_runs_from_the_runtime_stand_in_for_a_baseline_that_is_never_served(
+    pinned_model, artifacts, task, tmp_path
+):
+    template = "{{ messages[-1].content }}{% if enable_thinking %}<think>{% endif %}"
+    folder, runs = variant(pinned_model, tmp_path, template), tmp_path / "runs"
+    for seed in (1, 2):
+        sampling = {"do_sample": True, "temperature": 0.9}
+        options = {"gen_kwargs": sampling, "torch_random_seed": seed, "apply_chat_template": True}
+        run_lm_eval(
+            folder, tmp_path, "gsm8k_local", runs / str(seed), ",enable_thinking=False", **options
+        )
+    for path in runs.rglob("results*.json"):  # as lm-eval's vllm backend would name itself
+        content = json.loads(path.read_text())
+        content["config"] |= {"model": "vllm", "model_dtype": "auto"}
+        content["config"]["model_args"] = content["config"]["model_args"].replace("float32", "auto")
+        path.write_text(json.dumps(content))
+
+    def read(**more):
+        settings = {"chat_template": True, "chat_template_kwargs": {"enable_thinking": False}}
+        settings |= {"generation": {"temperature": 0.9}, "repeats": 2} | more
+        return read_task(pin_folder(folder), artifacts, task, str(runs), **settings)[0]
+
+    benchmark = read()
+    assert benchmark.supplied.obstacles == ()
+    in_runtime = InRuntime(
+        benchmarks=[benchmark.name], servers={}, destination={}, fp8_cache=False, nonce=""
+    )
+    request = request_for(pin_folder(folder), benchmark, in_runtime=in_runtime)
+    result = run_step(request, artifacts)
+    assert [each.code for each in result.findings] == ["baseline-reused"]
+    assert len(artifacts.outcomes(result.rounds[0].baseline).items) == 32
+    in_the_loader = run_step(request_for(pin_folder(folder), benchmark), artifacts)
+    assert "backend (vllm against hf)" in in_the_loader.findings[0].message
+    assert "the results lack some items or repeats" in read(repeats=3).supplied.obstacles
+    assert read(chat_template_kwargs={"enable_thinking": True}).supplied.obstacles

@@ -1,5 +1,6 @@
 """Reuse the baseline's outcomes from a user's lm-eval run, if its model and settings match."""
 
+import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from quantfront.core.evaluation.reasoning import ReplyReader
 from quantfront.core.search.spec import ModelSource
 from quantfront.interop.results.benchmark_scores import readings_of, side_of
 from quantfront.interop.results.lm_eval_results import read_results
-from quantfront.interop.results.run import Run
+from quantfront.interop.results.run import Run, stated
 from quantfront.store.artifacts.store import Artifacts
 from quantfront_worker.engine.evaluation.lm_eval.prompts import Prompt, generation_settings, item_id
 from quantfront_worker.engine.evaluation.lm_eval.tasks import Suite
@@ -28,6 +29,7 @@ _FIELDS = (
     "reasoning",
     "kv_cache_dtype",
 )
+_OF_TEMPLATE = ("enable_thinking", "chat_template_args")
 
 
 def import_baseline(
@@ -59,10 +61,13 @@ def import_baseline(
     )
     theirs, ours = side.reading, _own_protocol(benchmark, suite, context_length)
     obstacles = list(_reasons_to_distrust(theirs, source))
-    obstacles += differences(
-        {field: theirs.protocol.get(field, "not stated") for field in _FIELDS}, ours
-    ).values()
+    obstacles += differences(_settings_of(theirs), ours).values()
     backend = theirs.protocol.get("backend", "not stated")
+    assert benchmark.task
+    given = {key for settings in generation_settings(prompts) for key in settings}
+    if implied := benchmark.task.sampling.keys() - given - {"max_tokens"}:
+        # lm-eval's backends do not all read the model's generation config, and record nothing.
+        obstacles.append(f"neither the run nor the spec states {', '.join(sorted(implied))}")
     asked = [(prompt, repeat) for repeat in range(benchmark.repeats) for prompt in prompts]
     found = [items.get((item_id(prompt), repeat)) for prompt, repeat in asked]
     if not side.scores or not side.scores.weights.any() or None in found:
@@ -81,6 +86,15 @@ def import_baseline(
         dtype=theirs.dtype,
         backend=backend,
     )
+
+
+def _settings_of(reading: ImportedScore) -> dict[str, str]:
+    """A run's settings that must agree. Its template's variables show in its prompts instead."""
+    settings = {field: reading.protocol.get(field, "not stated") for field in _FIELDS}
+    if "reasoning" in reading.protocol:
+        given = json.loads(settings["reasoning"])
+        settings["reasoning"] = stated({k: v for k, v in given.items() if k not in _OF_TEMPLATE})
+    return settings
 
 
 def _cuts_into_reasoning(
