@@ -24,7 +24,16 @@ async function showEffect(field) {
   const html = await read(`${about}?${new URLSearchParams({ target: field.value })}`);
   const fresh = new DOMParser().parseFromString(html, "text/html");
   const effect = fresh.getElementById("effect");
-  if (!effect) return load(about, field.form.elements.evidence.value, field.value);
+  const hasOverride = (where) => Boolean(where.querySelector("[name=override]"));
+  if (!effect || hasOverride(fresh) !== hasOverride(dialog)) {
+    // This target needs another form, in which the typing goes on.
+    const typed = field.value;
+    await load(about, field.form.elements.evidence.value, typed);
+    const next = dialog.querySelector("[name=target]");
+    next?.focus();
+    if (next) next.value = field.value;
+    return next && next.value !== typed && showEffect(next);
+  }
   dialog.querySelector("#effect").replaceWith(effect);
   dialog.querySelector(".primary").textContent = fresh.querySelector(".primary").textContent;
   field.form.dataset.done = fresh.querySelector("form").dataset.done;

@@ -6,6 +6,7 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
+from quantfront.interop.data.text import BUILT_IN
 from quantfront.services.accounts import sessions, users
 from quantfront.services.errors import Unauthorized
 from quantfront.services.webhooks import sender
@@ -142,10 +143,53 @@ def test_an_amendment_is_previewed_and_then_shown_in_the_history(
     assert_accessible(page)
 
 
+def test_a_benchmark_is_swapped_for_an_uploaded_file(page, address, api, workspace, spec):
+    api.create_search(spec | {"recipes": ["fp8"], "budget": {"candidates": 0}})
+    drain(workspace, Scripted())
+    page.goto(f"{address}/searches/1")
+    button(page, "Amend").click()
+    dialog(page).get_by_label("Remove python-docs").check()
+    dialog(page).get_by_text("Add benchmarks").click()
+    text = BUILT_IN["python-code"]()[:200_000].encode()
+    file = {"name": "ours.txt", "mimeType": "text/plain", "buffer": text}
+    dialog(page).get_by_label("Or your own").set_input_files(file)
+    expect(dialog(page).get_by_label("Benchmarks to add")).to_have_value(re.compile("ours.txt$"))
+    button(dialog(page), "Preview").click()
+    expect(dialog(page)).to_contain_text("python-docs is removed")
+    assert_accessible(page)
+    send(page)
+    assert [each.name for each in api.search(1).target.benchmarks] == ["ours.txt"]
+
+
+def test_an_override_is_repeated_for_another_target_and_published_to_the_hub(
+    page, address, api, workspace, spec, hub
+):
+    api.create_search(spec | {"recipes": ["w4a16-nvfp4"], "budget": {"candidates": 0}})
+    drain(workspace, Scripted())
+    api.decide(api.candidate(2), "promote", "A trial.", override=True)
+    page.goto(f"{address}/candidates/2")
+    button(page, "Promote for another target").click()
+    dialog(page).get_by_label("Target").fill("edge")
+    dialog(page).get_by_label("Override the verdict").check()
+    dialog(page).get_by_label("Reason").fill("Another trial.")
+    assert_accessible(page)
+    send(page)
+    assert api.promoted(spec["model"], "edge").decision.override
+
+    button(page, "Publish").click()
+    dialog(page).get_by_label("Repository").fill("acme/trial")
+    send(page)
+    until(lambda: api.publication(1).state == "succeeded")
+    poll(page)
+    expect(page.locator("#shipping")).to_contain_text(re.compile("acme/trial.*Private", re.S))
+    assert_accessible(page)
+
+
 def test_name_clone_compare_across_searches_and_delete(page, address, api, workspace, search):
     page.goto(f"{address}/searches/1")
     from_menu(page, "More", "Name it")
     dialog(page).get_by_label("Name").fill("Nightly <b>")
+    assert_accessible(page)
     send(page)
     expect(page.locator("h1")).to_contain_text("Nightly <b>")
     from_menu(page, "More", "Clone")
