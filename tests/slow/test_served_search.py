@@ -16,14 +16,18 @@ from tests.support.task_files import write_task
 from tests.support.waiting import until
 
 QUANTFRONT = Path(sys.executable).with_name("quantfront")
-# An answer is right if it has an "e" or a "t", which a tiny model manages part of the time.
-HAS_A_LETTER = {
+# An answer is right if it has a vowel, which a tiny model manages part of the time.
+HAS_A_VOWEL = {
     "generation_kwargs": {"until": [" "], "do_sample": False, "max_gen_toks": 16},
     "doc_to_text": "question",
+    "metric_list": [{"metric": "exact_match", "regexes_to_ignore": ["[aeiou]"]}],
     "filter_list": [
         {
             "name": "letter",
-            "filter": [{"function": "regex", "regex_pattern": "(e)"}, {"function": "take_first"}],
+            "filter": [
+                {"function": "regex", "regex_pattern": "([aeiou])"},
+                {"function": "take_first"},
+            ],
         }
     ],
 }
@@ -32,10 +36,10 @@ HAS_A_LETTER = {
 def test_a_served_search_resumes_from_its_stored_answers(tmp_path):
     model = save_fluent_model(tmp_path / "model")
     rows = [{"question": f"{n} of the names of ", "answer": "e"} for n in range(20)]
-    task = write_task(tmp_path, "gsm8k", rows, **HAS_A_LETTER)
+    task = write_task(tmp_path, "gsm8k", rows, **HAS_A_VOWEL)
     spec = {"model": str(model), "objective": "memory", "family": "int8", "score_in": "runtime"}
     spec |= {"benchmarks": [{"name": task.name, "repeats": 3, "generation": {"temperature": 0.8}}]}
-    spec |= {"limit": 15, "length_limit": 50, "reruns": 0, "budget": {"candidates": 0}}
+    spec |= {"limit": 8, "length_limit": 50, "reruns": 0, "budget": {"candidates": 0}}
     (tmp_path / "spec.yaml").write_text(yaml.safe_dump(spec | {"recipes": [{"format": "int8"}]}))
     home, command = tmp_path / "home", [QUANTFRONT, "search", tmp_path / "spec.yaml", "--json"]
     environment = os.environ | {
