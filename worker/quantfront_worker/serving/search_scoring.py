@@ -19,6 +19,7 @@ from quantfront_worker.serving.served_model import (
     ServedModel,
     connect,
     other_arithmetic,
+    scope_of_started,
     smoke_check,
     why_unverified,
 )
@@ -128,7 +129,7 @@ class RuntimeScoring:
                         f"folder or hub id, in {plan.destination.label}."
                     )
                 smoke_check(server, local, self._baseline)
-                scope: object = (plan.servers.flags, plan.destination)
+                scope = scope_of_started(plan.servers, plan.destination)
                 if role in plan.servers.endpoints:  # what an endpoint serves can change
                     scope = (plan.nonce, server.identity)
                 with closing(ServedModel(local, server, scope, self._context.scratch)) as model:

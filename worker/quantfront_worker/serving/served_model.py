@@ -21,6 +21,7 @@ from quantfront.core.evaluation.speed import SpeedSide
 from quantfront.core.evaluation.speed_ranking import CPU
 from quantfront.core.jobs.messages import RoundRequest
 from quantfront.interop.checkpoints.reader import read_checkpoint
+from quantfront.server_commands import server_command
 from quantfront_worker.engine.evaluation.eval_run import EvalRun
 from quantfront_worker.engine.evaluation.evaluated_model import EvaluatedModel
 from quantfront_worker.engine.evaluation.harness_run import HarnessRun
@@ -83,6 +84,11 @@ def other_arithmetic(folder: Path, destination: Destination) -> str | None:
         major, minor = torch.cuda.get_device_capability()
         sm = 10 * major + minor
     return Arithmetic.of(schemes, destination.sm).difference(sm)
+
+
+def scope_of_started(servers: Servers, destination: Destination) -> object:
+    """What could change the answers of a server that a worker starts, besides its version."""
+    return servers.flags, destination, server_command(destination.runtime)[1:]
 
 
 def answers_of(server: Server) -> list[str]:

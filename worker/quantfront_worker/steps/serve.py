@@ -23,6 +23,7 @@ from quantfront_worker.serving.served_model import (
     SmokeFailure,
     connect,
     other_arithmetic,
+    scope_of_started,
     smoke_check,
     why_unverified,
 )
@@ -210,8 +211,9 @@ class _ServerCheck:
         self, local: EvaluatedModel, server: Server, smoke_answers: list[str]
     ) -> Iterator[tuple[int, Evaluation]]:
         request = self._request
-        scope: object = (request.servers.flags, request.destination)
-        if request.servers.endpoints:
+        if not request.servers.endpoints:
+            scope = scope_of_started(request.servers, request.destination)
+        else:
             # What an endpoint serves can change at any time. So its scores are reused only by a
             # check that resumes this one, with the same nonce, and only if it seems unchanged.
             scope = (request.nonce, server.identity, server.is_identified or smoke_answers)
