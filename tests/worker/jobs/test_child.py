@@ -14,13 +14,16 @@ from tests.support.waiting import until
 
 
 def test_a_step_gets_the_workers_settings_but_not_the_databases(tmp_path, monkeypatch):
-    monkeypatch.setenv("QUANTFRONT_CPU_TUNING", "false")
+    names = ("CPU_TUNING", "INSPECT_PYTHON", "NEMO_PYTHON", "SGLANG_COMMAND", "VLLM_COMMAND")
+    passed_on = [f"QUANTFRONT_{name}" for name in names]
+    for name in passed_on:
+        monkeypatch.setenv(name, "false")
     monkeypatch.setenv("QUANTFRONT_DATABASE_URL", "sqlite:///private.db")
-    script = "import os; print([name for name in os.environ if 'QUANTFRONT_' in name])"
+    script = "import os; print(sorted(name for name in os.environ if 'QUANTFRONT_' in name))"
     child = Child([sys.executable, "-S", "-c", script], tmp_path / "log", "", 60)
     status = child.allow(60)
     child.close()
-    assert (status, (tmp_path / "log").read_text()) == (0, "['QUANTFRONT_CPU_TUNING']\n")
+    assert (status, (tmp_path / "log").read_text()) == (0, f"{passed_on}\n")
 
 
 def test_jobs_share_the_imports_but_not_their_logs_or_failures(tmp_path):

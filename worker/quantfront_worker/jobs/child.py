@@ -14,11 +14,20 @@ from contextlib import suppress
 from pathlib import Path
 
 from quantfront.redaction import ENDPOINT_KEY, redact
-from quantfront.settings import CPU_TUNING, VLLM_COMMAND
+from quantfront.server_commands import COMMANDS
+from quantfront.settings import CPU_TUNING
 from quantfront_worker.jobs import guard
 from quantfront_worker.jobs.attempt import ENDED, LINGER_SECONDS
 
 _POLL_SECONDS = 0.02
+# The starts of the QUANTFRONT_ variables that a step gets.
+_PASSED_ON = (
+    ENDPOINT_KEY,
+    CPU_TUNING,
+    *(variable for variable, _ in COMMANDS.values()),
+    "QUANTFRONT_INSPECT_PYTHON",
+    "QUANTFRONT_NEMO_PYTHON",
+)
 
 
 def allocator_settings(cap_bytes: int | None) -> dict[str, str]:
@@ -50,7 +59,7 @@ class Child:
         inherited = {
             key: value
             for key, value in os.environ.items()
-            if "QUANTFRONT_" not in key or key.startswith((ENDPOINT_KEY, VLLM_COMMAND, CPU_TUNING))
+            if "QUANTFRONT_" not in key or key.startswith(_PASSED_ON)
         }
         self._log = log_file.open("wb", buffering=0)
         self._ended: tuple[int, float] | None = None  # the last job's exit status and end time
