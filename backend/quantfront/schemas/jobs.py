@@ -4,6 +4,7 @@ from datetime import datetime
 
 from pydantic import Field
 
+from quantfront.core.jobs.allocations import AllocationState
 from quantfront.core.jobs.messages import StepKind
 from quantfront.core.jobs.scheduling import Slot
 from quantfront.core.states import EventKind, JobState
@@ -29,6 +30,12 @@ class Job(View):
     worker: str | None = Field(description="The name of the worker slot that took the job.")
     stuck: str | None = Field(
         default=None, description="Why no worker can take the job, if none can."
+    )
+    waiting: str | None = Field(
+        default=None, description="What a queued job waits for in Slurm, and why that is pending."
+    )
+    slurm_id: str | None = Field(
+        default=None, description="The id of the Slurm job that it waits for, or that took it."
     )
     placement: str | None = Field(
         default=None, description="Why the job went to a CPU, if it runs a model on one."
@@ -61,3 +68,20 @@ class Worker(Slot):
     """A worker's slot that is online: some GPUs, or the CPU, that run one job at a time."""
 
     job_id: int | None = Field(description="The id of the job that the slot is running.")
+
+
+class Allocation(View):
+    """A Slurm job that Quantfront submitted. It runs one worker."""
+
+    slurm_id: str | None = Field(description="Slurm's job id. Null if Slurm has not accepted it.")
+    partition: str = Field(description="The Slurm partition.")
+    devices: tuple[str, ...] = Field(description="The GPUs that it asks for.")
+    time_limit_minutes: int = Field(description="Its time limit.")
+    state: AllocationState = Field(
+        description="Its state. While it is `starting`, Slurm runs it but its worker is not online."
+    )
+    reason: str = Field(description="Why it is pending, or how it ended.")
+    worker: str | None = Field(description="The name of its worker's slot, once that is online.")
+    log_file: str | None = Field(description="The file to which Slurm writes its worker's output.")
+    created_at: datetime = Field(description="When it was submitted.")
+    ended_at: datetime | None = Field(description="When Quantfront saw that it had ended.")

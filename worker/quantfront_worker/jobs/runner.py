@@ -4,6 +4,7 @@ import logging
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Sequence
 
 from quantfront.core.jobs.messages import StepFailure, StepKind
@@ -21,6 +22,11 @@ log = logging.getLogger(__name__)
 # -P keeps the working directory, which may hold anything, off the import path.
 STEP_COMMAND = (sys.executable, "-P", "-u", "-m", "quantfront_worker.steps")
 _HEARTBEAT_SECONDS = 1
+# Slurm and systemd send SIGTERM to all of a worker's processes, and its job's may get it first.
+_TERMINATED = (-signal.SIGTERM, 128 + signal.SIGTERM)
+_OWN_SIGNAL_SECONDS = 3
+
+HandBack = Callable[[Workspace, Claim], None]
 
 
 class Runner:
@@ -32,13 +38,23 @@ class Runner:
         local_slot: LocalSlot,
         stop: threading.Event,
         command: Sequence[str],
+        hand_back: HandBack = claims.release,
     ) -> None:
+        self.has_worked = False
+        self._idle_since: float | None = time.monotonic()
+        self._hand_back = hand_back
         self._workspace = workspace
         self._local_slot = local_slot
         self._stop = stop
         self._command = command
         self._busy = threading.Lock()
         self._child: Child | None = None
+
+    @property
+    def idle_seconds(self) -> float:
+        """How long the slot has had no job."""
+        since = self._idle_since
+        return 0 if since is None else time.monotonic() - since
 
     def take(
         self,
@@ -57,7 +73,11 @@ class Runner:
                 self._workspace, slot, job_id=job_id, search_id=search_id, kind=kind
             ):
                 log.info("%s runs job %d, attempt %d.", slot.name, claim.job_id, claim.attempt)
-                self._run(claim)
+                self._idle_since, self.has_worked = None, True
+                try:
+                    self._run(claim)
+                finally:
+                    self._idle_since = time.monotonic()
             elif self._child and not self._child.is_waiting:
                 self._dismiss_child()
             return claim is not None
@@ -132,13 +152,15 @@ class Runner:
 
     def _report(self, attempt: Attempt, claim: Claim, status: int | None) -> None:
         answer = attempt.answer()
-        if isinstance(answer, StepFailure):
-            claims.fail(self._workspace, claim, answer)
-        elif answer:
+        # A step can also fail because the signal that stops this worker ended its server.
+        is_stopping = self._stop.wait(_OWN_SIGNAL_SECONDS if status in _TERMINATED else 0)
+        if answer and not isinstance(answer, StepFailure):
             claims.complete(self._workspace, claim, answer)
-        elif status is None:
-            claims.release(self._workspace, claim)
-        else:
+        elif is_stopping or (status is None and not answer):
+            self._hand_back(self._workspace, claim)
+        elif isinstance(answer, StepFailure):
+            claims.fail(self._workspace, claim, answer)
+        elif status is not None:
             claims.report_crash(self._workspace, claim, self._crash(status))
 
     def _crash(self, status: int) -> StepFailure:

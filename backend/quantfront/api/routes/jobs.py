@@ -7,10 +7,12 @@ from fastapi.responses import PlainTextResponse
 
 from quantfront import schemas
 from quantfront.api.routing import JSON_ERRORS, CurrentUser, CurrentWorkspace
+from quantfront.schemas.jobs import Allocation
 from quantfront.services import events
 from quantfront.services.jobs import queries as job_queries
 from quantfront.services.jobs import slots
 from quantfront.services.jobs import state as job_state
+from quantfront.services.slurm import queries as slurm
 
 router = APIRouter(tags=["jobs"])
 
@@ -57,6 +59,14 @@ def list_workers(workspace: CurrentWorkspace) -> schemas.Page[schemas.Worker]:
     """List every worker slot that is online."""
     workers = slots.list_workers(workspace)
     return schemas.Page(items=workers, total=len(workers))
+
+
+@router.get("/allocations")
+def list_allocations(
+    workspace: CurrentWorkspace, page: Annotated[schemas.PageParams, Query()]
+) -> schemas.Page[Allocation]:
+    """List the Slurm jobs that Quantfront submitted in the last 30 days, newest first."""
+    return slurm.list_allocations(workspace, page)
 
 
 @router.get("/events")

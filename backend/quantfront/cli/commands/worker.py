@@ -29,16 +29,25 @@ def worker(
             help="A file to keep touching while the database answers, for a liveness probe."
         ),
     ] = None,
+    idle_seconds: Annotated[
+        float | None, typer.Option(min=1, help="Exit after this long without a job.")
+    ] = None,
+    # The name of the Slurm allocation that this worker runs in. Only batch scripts give it.
+    allocation: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Run jobs: one at a time on each GPU, or on each --slot, or else on the CPU."""
     from quantfront.cli.extras import NO_WORKER, can_run_jobs
     from quantfront.cli.workspace import open_workspace
     from quantfront.services.errors import InvalidInput
+    from quantfront_worker.jobs.allocation import work_in_allocation
     from quantfront_worker.jobs.devices import plan_slots
     from quantfront_worker.jobs.worker import work
 
     if not can_run_jobs():
         raise InvalidInput(NO_WORKER)
     logging.getLogger("quantfront_worker").setLevel(logging.INFO)
+    if allocation:
+        work_in_allocation(open_workspace(), allocation, idle_seconds, cpu=cpu)
+        return
     slots = plan_slots(name, slot or [], cpu=cpu, memory_gb=memory_gb)
-    work(open_workspace(), slots, alive_file=alive_file)
+    work(open_workspace(), slots, alive_file=alive_file, idle_seconds=idle_seconds)

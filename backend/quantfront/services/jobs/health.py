@@ -8,6 +8,7 @@ from sqlalchemy import func, select
 from quantfront.core.jobs.scheduling import why_no_slot
 from quantfront.core.states import JobState, SearchState
 from quantfront.services.jobs import slots
+from quantfront.services.slurm import queries as slurm
 from quantfront.services.workspace import Workspace
 from quantfront.store.database import OUTAGE
 from quantfront.store.models import JobRow, SearchRow
@@ -49,10 +50,11 @@ def queue_stats(workspace: Workspace) -> QueueStats:
 
         online = slots.online(session)
         queued = session.scalars(select(JobRow.needs).filter_by(state="queued"))
+        unfit = sum(why_no_slot(needs, online) is not None for needs in queued)
         return QueueStats(
-            stuck_jobs=sum(why_no_slot(needs, online) is not None for needs in queued),
+            stuck_jobs=unfit + sum(wait.is_stuck for wait in slurm.waits(session).values()),
             jobs=by_state(JobRow, get_args(JobState)),
             searches=by_state(SearchRow, get_args(SearchState)),
-            slots_online=len(online),
+            slots_online=len(slots.of_workers(session)),
             free_bytes=workspace.artifacts.work.free_bytes(),
         )

@@ -6,11 +6,13 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from quantfront import schemas
+from quantfront.core.jobs.allocations import slurm_id_of
 from quantfront.core.jobs.scheduling import why_no_slot
 from quantfront.schemas import PageParams
 from quantfront.services.jobs import slots
 from quantfront.services.jobs.state import retry_obstacles
 from quantfront.services.paging import page_of
+from quantfront.services.slurm import queries as slurm
 from quantfront.services.workspace import Workspace, find
 from quantfront.store.models import JobRow
 
@@ -29,12 +31,16 @@ def get_job(workspace: Workspace, job_id: int) -> schemas.Job:
 
 
 def job_views(session: Session, rows: Sequence[JobRow]) -> list[schemas.Job]:
-    """Convert job rows to API objects, with why each is stuck or cannot be retried."""
+    """Convert job rows to API objects, with why each waits, is stuck or cannot be retried."""
     online = slots.online(session)
     jobs = [schemas.Job.model_validate(row) for row in rows]
     obstacles = retry_obstacles(session, rows)
+    waits = slurm.waits(session) if any(job.state == "queued" for job in jobs) else {}
     for job, row in zip(jobs, rows, strict=True):
-        job.retry_obstacle = obstacles.get(job.id)
-        if job.state == "queued":
+        job.retry_obstacle, job.slurm_id = obstacles.get(job.id), slurm_id_of(job.worker)
+        if wait := waits.get(job.id):
+            job.slurm_id = wait.slurm_id
+            job.stuck, job.waiting = (wait.message, None) if wait.is_stuck else (None, wait.message)
+        elif job.state == "queued":
             job.stuck = why_no_slot(row.needs, online)
     return jobs

@@ -17,6 +17,8 @@ from quantfront.core.jobs.scheduling import Slot, eligible_slots
 from quantfront.services.artifacts import upkeep
 from quantfront.services.jobs import claims, slots
 from quantfront.services.searches import amendments, loop
+from quantfront.services.slurm import offers, supplier
+from quantfront.services.slurm.commands import Slurm
 from quantfront.services.webhooks import sender
 from quantfront.services.workspace import Workspace
 from quantfront.store.columns import DatabaseClock
@@ -68,7 +70,7 @@ def reconciling(
     """Run background upkeep until the block ends: requeue lost jobs, and send jobs to idle workers.
 
     This also keeps this process's worker slots marked as online. Overdue planning, cleaning the
-    artifact store and each receiver of webhooks can be slow, so each has a thread of its own.
+    artifact store, Slurm and each receiver of webhooks can be slow, so each has its own thread.
     """
     reconciler, stop = Reconciler(workspace, own_slots, alive_file), threading.Event()
     changed = workspace.db.jobs_changed
@@ -83,6 +85,7 @@ def reconciling(
     try:
         with (
             _sending_webhooks(workspace),
+            _getting_workers_from_slurm(workspace),
             in_background(run, stop, changed),
             in_background(lambda: _plan_for_dead_processes(workspace, stop), stop),
             in_background(lambda: upkeep.keep_up(workspace, stop), stop),
@@ -101,6 +104,19 @@ def _sending_webhooks(workspace: Workspace) -> Iterator[None]:
     with ExitStack() as threads:
         for work in (partial(sender.keep_up, workspace), *sends):
             threads.enter_context(in_background(partial(work, stop), stop))
+        yield
+
+
+@contextmanager
+def _getting_workers_from_slurm(workspace: Workspace) -> Iterator[None]:
+    """Submit allocations until the block ends, if the settings describe a Slurm cluster."""
+    stop = threading.Event()
+    with ExitStack() as threads:
+        if slurm := Slurm.of(workspace.settings):
+            # An operator who has mended something and restarted need not wait out a pause.
+            offers.announce(workspace, slurm.cluster.offers, unpause=True)
+            for work in (supplier.keep_offering, supplier.keep_supplying):
+                threads.enter_context(in_background(partial(work, workspace, slurm, stop), stop))
         yield
 
 
@@ -135,7 +151,9 @@ def assign(workspace: Workspace) -> list[tuple[str, int]]:
     pairs = []
     with workspace.db.write() as session:
         advisory_lock(session, "assign")
-        clock, online = session.scalars(select(DatabaseClock())).one(), slots.online(session)
+        clock, workers = session.scalars(select(DatabaseClock())).one(), slots.of_workers(session)
+        # Slurm's sizes are sent nothing, but a CPU leaves a job to a GPU that Slurm can supply.
+        online = [*workers, *(row.offer.slot for row in offers.offered(session))]
         queued = select(JobRow).where(claims.IS_READY)
         on_its_way = func.coalesce(JobRow.resend_at, 0) > clock
         taken = {job.sent_to for job in session.scalars(queued.where(on_its_way))}
@@ -143,7 +161,7 @@ def assign(workspace: Workspace) -> list[tuple[str, int]]:
         due = queued.where(~on_its_way).order_by(*claims.QUEUE_ORDER)
         for job in session.scalars(due.with_for_update(skip_locked=True)).all():
             able = eligible_slots(job.needs, online)
-            idle = [slot.name for slot in able if slot.name not in taken]
+            idle = [slot.name for slot in able if slot in workers and slot.name not in taken]
             if idle:
                 # A slot that did not answer last time goes last.
                 job.sent_to = slot = sorted(idle, key=lambda name: name == job.sent_to)[0]

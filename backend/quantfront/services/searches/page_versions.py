@@ -10,6 +10,7 @@ from quantfront.services.candidates.views import files_problem
 from quantfront.services.jobs import queries as job_queries
 from quantfront.services.jobs import slots
 from quantfront.services.searches import queries as search_queries
+from quantfront.services.slurm import queries as slurm
 from quantfront.services.workspace import Workspace, find
 from quantfront.store.models import CandidateRow, DecisionRow, EventRow, JobRow, SearchRow
 from quantfront.store.portfolio import IS_LATEST_PROMOTION, latest_promotion
@@ -69,7 +70,9 @@ def of_jobs(workspace: Workspace) -> str:
             [tuple(row) for row in active],
             session.scalar(select(func.max(JobRow.id))),
             _latest_events(session),
-            slots.online(session),
+            slots.of_workers(session),
+            slurm.waits(session),
+            slurm.overview(session),
         )
 
 

@@ -45,7 +45,7 @@ def planner_input_of(session: Session, portfolio: Portfolio) -> PlannerInput:
         sensitivity_halted=portfolio.is_halted(None),
         drafts_wait=bool(search.drafts),
         worker_seconds=portfolio.worker_seconds,
-        slots=len(slots.online(session)) or 1,
+        slots=slots.most_running(session) or 1,
         foreign=[
             CandidateState(**state_fields(portfolio, row))
             for row in rows

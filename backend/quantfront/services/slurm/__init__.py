@@ -1,0 +1,1 @@
+"""Get workers from Slurm while jobs wait. Slurm knows nothing of the jobs themselves."""

@@ -1,0 +1,193 @@
+"""Submit allocations while jobs wait, follow them, and cancel those that are no longer needed.
+
+Any number of servers may do this at once. Each reserves an allocation's row under one lock, and
+submits only what it reserved, so together they keep to the most at once.
+"""
+
+import logging
+import secrets
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+
+from sqlalchemy import and_, or_, select, update
+from sqlalchemy.orm import Session
+
+from quantfront.core.jobs.allocations import match
+from quantfront.services.jobs import claims, slots
+from quantfront.services.slurm import offers, tracking
+from quantfront.services.slurm.commands import Slurm, SlurmError, SlurmJob
+from quantfront.services.workspace import Workspace
+from quantfront.store.columns import now
+from quantfront.store.database import OUTAGE
+from quantfront.store.models import JobRow
+from quantfront.store.slurm import IS_HELD, AllocationRow, OfferRow
+
+log = logging.getLogger(__name__)
+
+# How long a failed allocation is still looked for: sbatch can report an error and yet submit.
+_STRAYS_FOR = timedelta(minutes=10)
+_KEPT_FOR = timedelta(days=30)
+
+
+def keep_supplying(workspace: Workspace, slurm: Slurm, stop: threading.Event) -> None:
+    """Supply workers until `stop` is set. Then cancel the pending allocations that no job needs."""
+    while True:
+        is_last = stop.is_set()
+        try:
+            with suppress(*OUTAGE):  # the reconciler's tick reports an outage
+                supply_once(workspace, slurm, is_last=is_last)
+        except Exception as error:
+            log.warning("Getting workers from Slurm failed, and will be tried again: %r", error)
+        if is_last:
+            return
+        stop.wait(slurm.cluster.poll_seconds)
+
+
+def keep_offering(workspace: Workspace, slurm: Slurm, stop: threading.Event) -> None:
+    """Renew the record of what Slurm can supply until `stop` is set, even while Slurm hangs."""
+    while not stop.wait(workspace.settings.patience_seconds / 3):
+        with suppress(*OUTAGE):
+            offers.announce(workspace, slurm.cluster.offers)
+
+
+def supply_once(workspace: Workspace, slurm: Slurm, *, is_last: bool = False) -> None:
+    """Follow, cancel and submit allocations, once. The last round submits nothing."""
+    try:
+        listed = _follow(workspace, slurm)
+        reserved, unneeded = _reserve(workspace, slurm, is_last)
+        for row in reserved:
+            _submit(workspace, slurm, row)
+        for name in unneeded & listed.keys():
+            slurm.cancel(name, listed[name], only_if_pending=True)
+        if unneeded:
+            _follow(workspace, slurm)
+    except SlurmError as error:
+        _pause_all(workspace, slurm, str(error))
+    _forget_old(workspace)
+
+
+def _follow(workspace: Workspace, slurm: Slurm) -> dict[str, SlurmJob]:
+    """Record what has become of each allocation, and return Slurm's jobs by name."""
+    may_stray = and_(AllocationRow.state == "failed", AllocationRow.ended_at > now() - _STRAYS_FOR)
+    with workspace.db.read() as session:
+        followed = session.scalars(select(AllocationRow).where(or_(IS_HELD, may_stray))).all()
+    if not followed:
+        return {}
+    listed = slurm.jobs([row.name for row in followed])
+    for row in followed:
+        job = listed.get(row.name)
+        if row.worker and not row.ended_at and (not job or job.has_ended):
+            _take_back(workspace, row.worker, bool(job and job.state in tracking.TAKEN_AWAY))
+        elif row.ended_at and job and not job.has_ended:
+            slurm.cancel(row.name, job)
+    _record(workspace, {row.id: row.state for row in followed}, listed)
+    return listed
+
+
+def _record(workspace: Workspace, before: Mapping[int, str], jobs: Mapping[str, SlurmJob]) -> None:
+    with workspace.db.write() as session:
+        clock = offers.lock(session)
+        for row in offers.held_allocations(session):
+            # Slurm's list says nothing sure of a row that changed while it was being fetched.
+            if before.get(row.id) == row.state:
+                tracking.observe(session, row, jobs.get(row.name), clock)
+
+
+def _take_back(workspace: Workspace, worker: str, was_taken_away: bool) -> None:
+    """Requeue the job of a worker that was killed before it could hand the job back."""
+    if was_taken_away:
+        with workspace.db.read() as session:
+            running = session.scalars(select(JobRow).filter_by(worker=worker, state="running"))
+            held = [claims.Claim(job.id, job.attempt, job.request) for job in running]
+        for claim in held:
+            claims.release(workspace, claim)
+    else:
+        claims.recover(workspace, dead_prefix=worker)
+    slots.withdraw_named(workspace, [worker])
+
+
+def _reserve(
+    workspace: Workspace, slurm: Slurm, is_last: bool
+) -> tuple[list[AllocationRow], set[str]]:
+    """Add rows for the allocations to submit. Return them, and the names of those to cancel."""
+    with workspace.db.write() as session:
+        clock = offers.lock(session)
+        held = offers.held_allocations(session)
+        awaited, reserved = _match(session, slurm, clock)
+        reserved = [] if is_last else reserved
+        session.add_all(reserved)
+        # A place in Slurm's queue is kept for a while, as a search pauses between its jobs.
+        patience = 0 if is_last else slurm.cluster.idle_seconds
+        for row in held:
+            if row.id in awaited:
+                row.needed_at, row.is_withdrawn = clock, False
+            elif row.state == "pending" and clock - row.needed_at >= patience:
+                row.is_withdrawn = True
+        return reserved, {row.name for row in held if row.is_withdrawn and row.state == "pending"}
+
+
+def _match(session: Session, slurm: Slurm, clock: float) -> tuple[set[int], list[AllocationRow]]:
+    """Return the ids of the allocations that jobs wait for, and rows for those still lacking."""
+    held = offers.held_allocations(session)
+    supply = offers.supply(session, offers.offered(session), held, clock)
+    # Another server's file may differ. This one submits only what its own file describes.
+    own = {offer.name: offer for offer in slurm.cluster.offers}
+    others = [offer for offer in supply.offers if offer.name not in own]
+    paused = {*supply.paused, *(offer.name for offer in others)}
+    supply = replace(supply, offers=[*own.values(), *others], paused=paused)
+    matching = match(offers.waiting_jobs(session), supply)
+    return set(matching.awaited.values()), [
+        AllocationRow(
+            name=f"quantfront-{secrets.token_hex(6)}",
+            offer=offer,
+            log_folder=str(slurm.log_folder),
+            state_since=clock,
+            needed_at=clock,
+        )
+        for offer in matching.to_submit.values()
+    ]
+
+
+def _submit(workspace: Workspace, slurm: Slurm, reserved: AllocationRow) -> None:
+    slurm_id, refusal = None, ""
+    try:
+        slurm_id = slurm.submit(reserved.name, reserved.offer)
+    except SlurmError as error:
+        refusal = str(error)
+    with workspace.db.write() as session:
+        clock = offers.lock(session)
+        row = session.get_one(AllocationRow, reserved.id)
+        if row.state == "submitting" and slurm_id:
+            row.slurm_id = slurm_id
+            tracking.move(row, "pending", clock)
+        elif row.state == "submitting":
+            tracking.fail(session, row, clock, refusal)
+
+
+def _pause_all(workspace: Workspace, slurm: Slurm, problem: str) -> None:
+    """Record that Slurm itself does not answer, until the next round or two have tried again."""
+    log.warning("Slurm will be asked again. %s", problem)
+    with workspace.db.write() as session:
+        until = offers.lock(session) + 2 * slurm.cluster.poll_seconds
+        sooner = update(OfferRow).where(OfferRow.paused_until < until)
+        session.execute(sooner.values(paused_until=until, problem=problem))
+
+
+def _forget_old(workspace: Workspace) -> None:
+    """Delete the row and the log of each allocation that ended long ago."""
+    old = select(AllocationRow).where(AllocationRow.ended_at < now() - _KEPT_FOR)
+    with workspace.db.read() as session:
+        logs = [row.log_file for row in session.scalars(old)]
+    if not logs:
+        return
+    for log_file in filter(None, logs):
+        with suppress(OSError):
+            Path(log_file).unlink()
+    with workspace.db.write() as session:
+        offers.lock(session)
+        for row in session.scalars(old):
+            session.delete(row)
