@@ -11,7 +11,7 @@ from quantfront.services.errors import InvalidInput
 from quantfront.services.jobs.reconciler import reconciling
 from quantfront.services.workspace import Workspace
 from quantfront.settings import Settings
-from quantfront_worker.jobs.local import local_worker
+from quantfront_worker.jobs.local import local_worker, previewing
 
 DATABASE_URL_FORM = "QUANTFRONT_DATABASE_URL must look like postgresql://user:password@host/name."
 
@@ -63,6 +63,8 @@ def background_work(
     For a single user this process runs the jobs, each within `memory_gb` if that is given. In team
     mode it leaves them to the workers.
     """
+    if workspace.settings.slurm and can_run_jobs() and not (search_id or job_id):
+        return previewing(workspace)
     if workspace.is_team or not can_run_jobs():
         return reconciling(workspace)
     return local_worker(workspace, search_id, job_id=job_id, memory_gb=memory_gb)

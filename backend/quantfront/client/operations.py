@@ -50,6 +50,10 @@ class OperationCalls(Connection):
     def workers(self) -> list[schemas.Worker]:
         return self._call(schemas.Page[schemas.Worker], "GET", "/workers").items
 
+    def allocations(self) -> Iterator[schemas.Allocation]:
+        """List the Slurm jobs that the server submitted, newest first."""
+        return self._pages(schemas.Page[schemas.Allocation], "/allocations", {})
+
     def me(self) -> schemas.User:
         """Return the user that the token belongs to."""
         return self._call(schemas.User, "GET", "/me")

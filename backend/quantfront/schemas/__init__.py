@@ -56,7 +56,7 @@ from quantfront.schemas.imports import (
     ResultOptions,
     RunComparison,
 )
-from quantfront.schemas.jobs import Event, Job, Worker
+from quantfront.schemas.jobs import Allocation, Event, Job, Worker
 from quantfront.schemas.paging import Page, PageParams
 from quantfront.schemas.promotions import PastPromotion, Promotion, PromotionPreview, Restoration
 from quantfront.schemas.recipes import (
@@ -118,6 +118,7 @@ __all__ = [
     "MAX_TAGS",
     "Admission",
     "AdmissionOutcome",
+    "Allocation",
     "Amendment",
     "Answer",
     "AnswerCost",

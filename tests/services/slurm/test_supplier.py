@@ -1,3 +1,4 @@
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -11,9 +12,10 @@ from quantfront.services.actors import local_user
 from quantfront.services.errors import Conflict
 from quantfront.services.jobs import claims, health, slots
 from quantfront.services.jobs import queries as job_queries
-from quantfront.services.jobs.reconciler import assign
+from quantfront.services.jobs.reconciler import Reconciler, assign, reconciling
 from quantfront.services.searches import lifecycle
 from quantfront.services.slurm import workers
+from quantfront.services.slurm.commands import Slurm
 from quantfront.services.slurm.supplier import supply_once
 from quantfront.services.validation import parse_spec
 from quantfront.store.columns import now
@@ -79,6 +81,29 @@ def test_a_full_size_gives_way_to_a_larger_one_but_not_to_a_cpu(slurm):
     matching = match(dict.fromkeys((1, 2, 3), ON_A_GPU), Supply([], (), [], offers))
     assert [offer.partition for offer in matching.to_submit.values()] == ["small", "big"]
     assert list(matching.blocked) == [3]
+
+
+@pytest.mark.parametrize(("failures", "chosen"), [(1, []), (3, ["big"])])
+def test_only_a_size_that_keeps_failing_gives_way(slurm, failures, chosen):
+    name = slurm.cluster.offers[1].name
+    supply = Supply([], (), [], slurm.cluster.offers, {name}, {name: failures})
+    assert [offer.partition for offer in match({1: ON_A_GPU}, supply).to_submit.values()] == chosen
+
+
+@pytest.mark.both_databases
+def test_a_slow_sbatch_holds_up_no_job(workspace, started, slurm, monkeypatch):
+    called, answered = threading.Event(), threading.Event()
+    monkeypatch.setattr(Slurm, "of", lambda _: slurm)
+    monkeypatch.setattr(slurm, "submit", lambda *_: (called.set(), answered.wait(60), "101")[-1])
+    with reconciling(workspace):
+        try:
+            assert called.wait(60)
+            Reconciler(workspace, [SLOT]).tick()
+            supply_once(workspace, slurm)  # as another server does
+            assert claims.claim(workspace, SLOT).job_id == 1
+            assert [row.state for row in rows(workspace)] == ["submitting"]
+        finally:
+            answered.set()
 
 
 @pytest.mark.both_databases
@@ -159,7 +184,9 @@ def test_a_job_whose_id_was_never_heard_is_cancelled_or_adopted(workspace, start
         workers.arrive(workspace, stray, "101", SLOT)
     slurm.loses_answers = False
     supply_once(workspace, slurm)
-    assert (slurm.names("CANCELLED"), slurm.submitted) == ([stray], ["cpu", "small"])
+    assert (slurm.names("CANCELLED"), slurm.submitted) == ([stray], ["cpu"])
+    change_all(workspace, OfferRow, paused_until=0)
+    supply_once(workspace, slurm)
 
     with workspace.db.write() as session:  # as if its server had died just after sbatch
         row = session.get(AllocationRow, 2)
@@ -212,7 +239,7 @@ def test_a_killed_worker_s_job_does_not_wait_for_its_lease(
     supply_once(workspace, slurm)
     [job] = rows(workspace, JobRow)
     assert (job.state, job.crashes, slots.list_workers(workspace)) == ("queued", crashes, [])
-    assert len(slurm.names("PENDING")) == 1
+    assert len(slurm.names("PENDING")) == 1 - crashes  # a failure pauses that size
 
 
 def test_a_node_that_is_smaller_than_described_counts_as_a_failure(workspace, large, slurm):

@@ -67,6 +67,13 @@ def profiler(workspace: Workspace, command: Sequence[str] = STEP_COMMAND) -> Ite
         yield
 
 
+@contextmanager
+def previewing(workspace: Workspace) -> Iterator[None]:
+    """Leave jobs to Slurm until the block ends, except those that a person's preview waits for."""
+    with reconciling(workspace), profiler(workspace):
+        yield
+
+
 def _work(workspace: Workspace, take: Callable[[], bool], stop: threading.Event) -> None:
     # Only one of the processes that share a home runs a job at a time. So the holder of this lock
     # knows that a local job marked as running has no worker, and need not wait for its lease.

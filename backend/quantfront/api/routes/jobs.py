@@ -7,7 +7,6 @@ from fastapi.responses import PlainTextResponse
 
 from quantfront import schemas
 from quantfront.api.routing import JSON_ERRORS, CurrentUser, CurrentWorkspace
-from quantfront.schemas.jobs import Allocation
 from quantfront.services import events
 from quantfront.services.jobs import queries as job_queries
 from quantfront.services.jobs import slots
@@ -64,7 +63,7 @@ def list_workers(workspace: CurrentWorkspace) -> schemas.Page[schemas.Worker]:
 @router.get("/allocations")
 def list_allocations(
     workspace: CurrentWorkspace, page: Annotated[schemas.PageParams, Query()]
-) -> schemas.Page[Allocation]:
+) -> schemas.Page[schemas.Allocation]:
     """List the Slurm jobs that Quantfront submitted in the last 30 days, newest first."""
     return slurm.list_allocations(workspace, page)
 

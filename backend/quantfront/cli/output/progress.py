@@ -36,7 +36,7 @@ def follow_search(
     if ended:
         say(f"Resuming, with {len(ended)} of its jobs already done.")
     warned: set[Finding] = set()
-    last_stuck_reason, placements = None, set()
+    last_delay, placements = None, set()
     told_time_at = -math.inf
     introduced, best = {job.candidate_id for job in search.jobs if job.id in ended}, None
     with _progress_bar() as bar:
@@ -65,10 +65,12 @@ def follow_search(
                     say(f"Note: {job.placement}")
             if search.state != "running" or time.monotonic() >= deadline:
                 return search
-            stuck_reason = next((job.stuck for job in search.jobs if job.stuck), None)
-            if stuck_reason and stuck_reason != last_stuck_reason:
-                say(stuck_reason)
-                last_stuck_reason = stuck_reason
+            delay = next((job.stuck for job in search.jobs if job.stuck), None)
+            if not (delay or any(job.state == "running" for job in search.jobs)):
+                delay = next((job.waiting for job in search.jobs if job.waiting), None)
+            if delay and delay != last_delay:
+                say(delay)
+                last_delay = delay
             # A running search briefly has no active job, until the planner queues the next one.
             active = [job for job in search.jobs if job.state in ACTIVE]
             if not wait_if_stuck and active and all(job.stuck for job in active):
@@ -94,7 +96,7 @@ def follow_job(read: Callable[[], schemas.Job], wait_if_stuck: bool = True) -> s
     """
     job, last_message = read(), ""
     while job.state in ACTIVE and (wait_if_stuck or not job.stuck):
-        message = job.stuck or job.message
+        message = job.stuck or job.waiting or job.message
         if message and message != last_message:
             say(message)
             last_message = message

@@ -33,7 +33,7 @@ def print_heading_and_search(search: schemas.Search) -> None:
     print_search(search)
     for job in search.jobs:
         if job.state in ACTIVE:
-            write(f"{job.title}: {job.state}. {job.stuck or job.message}".strip())
+            write(f"{job.title}: {job.state}. {job.stuck or job.waiting or job.message}".strip())
     if left := search.time_left:
         write(f"About {duration(left.seconds)} left. {left.covers}")
 

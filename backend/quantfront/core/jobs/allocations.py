@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -13,6 +13,8 @@ from quantfront.core.jobs.scheduling import Slot, eligible_slots
 # `starting` means that Slurm runs the allocation, and that its worker is not online yet.
 AllocationState = Literal["submitting", "pending", "starting", "running", "ended", "failed"]
 
+# One failure may be a passing fault, and is no reason to take a whole node in place of one GPU.
+FAILURES_TO_PASS_OVER = 3
 _FIRST_PAUSE_SECONDS = 30
 _LONGEST_PAUSE_SECONDS = 900
 
@@ -49,7 +51,8 @@ class Supply:
     held: Sequence[Held]
     offers: Sequence[Offer]
     paused: Collection[str] = ()  # the offers that must not be submitted now
-    failing: Collection[str] = ()  # those whose last allocation failed: they get one at a time
+    # How many of each offer's latest allocations failed. After a failure it gets one at a time.
+    failures: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass
@@ -74,8 +77,18 @@ def match(waiting: Mapping[int, Needs], supply: Supply) -> Matching:
     offers = sorted(supply.offers, key=lambda o: (len(o.slot.devices), o.slot.memory_bytes))
     every_slot = [*supply.workers, *(offer.slot for offer in offers)]
 
+    def is_held_up(offer: Offer) -> bool:
+        has_failed = offer.name in supply.failures
+        return offer.name in supply.paused or (has_failed and offer.name in on_trial)
+
+    def worth_trying(fitting: Sequence[Offer]) -> Iterator[Offer]:
+        for offer in fitting:
+            yield offer
+            if is_held_up(offer) and supply.failures.get(offer.name, 0) < FAILURES_TO_PASS_OVER:
+                return
+
     def has_room(offer: Offer) -> bool:
-        if offer.name in supply.paused or (offer.name in supply.failing and offer.name in on_trial):
+        if is_held_up(offer):
             return False
         return held[offer.name] < offer.most_at_once and held.total() < offer.most_in_all
 
@@ -87,12 +100,12 @@ def match(waiting: Mapping[int, Needs], supply: Supply) -> Matching:
         elif allocations := [a for offer in fitting for a in coming if a.offer.name == offer.name]:
             coming.remove(allocations[0])
             matching.awaited[job_id] = allocations[0].id
-        elif offer := next(filter(has_room, fitting), None):
+        elif offer := next(filter(has_room, worth_trying(fitting)), None):
             held[offer.name] += 1
             on_trial.add(offer.name)
             matching.to_submit[job_id] = offer
         elif fitting:
-            matching.blocked[job_id] = fitting
+            matching.blocked[job_id] = list(worth_trying(fitting))
     return matching
 
 

@@ -58,5 +58,5 @@ def supply(
         held=[Held(row.id, row.offer, is_coming=not row.worker) for row in held],
         offers=[row.offer for row in offers],
         paused={row.name for row in offers if row.paused_until > clock},
-        failing={row.name for row in offers if row.failures},
+        failures={row.name: row.failures for row in offers if row.failures},
     )

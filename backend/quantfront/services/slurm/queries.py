@@ -58,7 +58,7 @@ def waits(session: Session) -> dict[int, Wait]:
         found[job_id] = _awaiting(row, paused.get(row.offer.name))
     for job_id, fitting in matching.blocked.items():
         if all(offer.name in paused for offer in fitting):
-            first = paused[fitting[0].name]
+            first = paused[fitting[-1].name]
             message = (
                 f"{first.name} supplies no worker now. {first.problem} It will be tried again."
             )

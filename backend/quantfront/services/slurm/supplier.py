@@ -16,7 +16,7 @@ from pathlib import Path
 from sqlalchemy import and_, or_, select, update
 from sqlalchemy.orm import Session
 
-from quantfront.core.jobs.allocations import match
+from quantfront.core.jobs.allocations import FAILURES_TO_PASS_OVER, Matching, match
 from quantfront.services.jobs import claims, slots
 from quantfront.services.slurm import offers, tracking
 from quantfront.services.slurm.commands import Slurm, SlurmError, SlurmJob
@@ -28,7 +28,7 @@ from quantfront.store.slurm import IS_HELD, AllocationRow, OfferRow
 
 log = logging.getLogger(__name__)
 
-# How long a failed allocation is still looked for: sbatch can report an error and yet submit.
+# How long a given-up allocation is still looked for: sbatch can report an error and yet submit.
 _STRAYS_FOR = timedelta(minutes=10)
 _KEPT_FOR = timedelta(days=30)
 
@@ -58,13 +58,14 @@ def supply_once(workspace: Workspace, slurm: Slurm, *, is_last: bool = False) ->
     """Follow, cancel and submit allocations, once. The last round submits nothing."""
     try:
         listed = _follow(workspace, slurm)
-        reserved, unneeded = _reserve(workspace, slurm, is_last)
-        for row in reserved:
-            _submit(workspace, slurm, row)
+        # A place in Slurm's queue is kept for a while, as a search pauses between its jobs.
+        unneeded = _withdraw(workspace, slurm, 0 if is_last else slurm.cluster.idle_seconds)
         for name in unneeded & listed.keys():
             slurm.cancel(name, listed[name], only_if_pending=True)
         if unneeded:
             _follow(workspace, slurm)
+        while not is_last and (row := _reserve(workspace, slurm)):
+            _submit(workspace, slurm, row)
     except SlurmError as error:
         _pause_all(workspace, slurm, str(error))
     _forget_old(workspace)
@@ -72,7 +73,8 @@ def supply_once(workspace: Workspace, slurm: Slurm, *, is_last: bool = False) ->
 
 def _follow(workspace: Workspace, slurm: Slurm) -> dict[str, SlurmJob]:
     """Record what has become of each allocation, and return Slurm's jobs by name."""
-    may_stray = and_(AllocationRow.state == "failed", AllocationRow.ended_at > now() - _STRAYS_FOR)
+    given_up = or_(AllocationRow.state == "failed", AllocationRow.slurm_id.is_(None))
+    may_stray = and_(given_up, AllocationRow.ended_at > now() - _STRAYS_FOR)
     with workspace.db.read() as session:
         followed = session.scalars(select(AllocationRow).where(or_(IS_HELD, may_stray))).all()
     if not followed:
@@ -110,46 +112,51 @@ def _take_back(workspace: Workspace, worker: str, was_taken_away: bool) -> None:
     slots.withdraw_named(workspace, [worker])
 
 
-def _reserve(
-    workspace: Workspace, slurm: Slurm, is_last: bool
-) -> tuple[list[AllocationRow], set[str]]:
-    """Add rows for the allocations to submit. Return them, and the names of those to cancel."""
-    with workspace.db.write() as session:
-        clock = offers.lock(session)
-        held = offers.held_allocations(session)
-        awaited, reserved = _match(session, slurm, clock)
-        reserved = [] if is_last else reserved
-        session.add_all(reserved)
-        # A place in Slurm's queue is kept for a while, as a search pauses between its jobs.
-        patience = 0 if is_last else slurm.cluster.idle_seconds
-        for row in held:
-            if row.id in awaited:
-                row.needed_at, row.is_withdrawn = clock, False
-            elif row.state == "pending" and clock - row.needed_at >= patience:
-                row.is_withdrawn = True
-        return reserved, {row.name for row in held if row.is_withdrawn and row.state == "pending"}
-
-
-def _match(session: Session, slurm: Slurm, clock: float) -> tuple[set[int], list[AllocationRow]]:
-    """Return the ids of the allocations that jobs wait for, and rows for those still lacking."""
+def _match(session: Session, slurm: Slurm, clock: float) -> Matching:
     held = offers.held_allocations(session)
     supply = offers.supply(session, offers.offered(session), held, clock)
-    # Another server's file may differ. This one submits only what its own file describes.
-    own = {offer.name: offer for offer in slurm.cluster.offers}
-    others = [offer for offer in supply.offers if offer.name not in own]
-    paused = {*supply.paused, *(offer.name for offer in others)}
-    supply = replace(supply, offers=[*own.values(), *others], paused=paused)
-    matching = match(offers.waiting_jobs(session), supply)
-    return set(matching.awaited.values()), [
-        AllocationRow(
+    # Another server's file may differ. This one passes over what its own file does not describe.
+    recorded = {offer.name for offer in supply.offers}  # without a record, it could not be paused
+    own = {offer.name: offer for offer in slurm.cluster.offers if offer.name in recorded}
+    others = {offer.name: offer for offer in supply.offers if offer.name not in own}
+    supply = replace(
+        supply,
+        offers=[*own.values(), *others.values()],
+        paused={*supply.paused, *others},
+        failures={**supply.failures, **dict.fromkeys(others, FAILURES_TO_PASS_OVER)},
+    )
+    return match(offers.waiting_jobs(session), supply)
+
+
+def _reserve(workspace: Workspace, slurm: Slurm) -> AllocationRow | None:
+    """Add the row of the next allocation to submit, if a job lacks one."""
+    with workspace.db.write() as session:
+        clock = offers.lock(session)
+        if not (offer := next(iter(_match(session, slurm, clock).to_submit.values()), None)):
+            return None
+        row = AllocationRow(
             name=f"quantfront-{secrets.token_hex(6)}",
             offer=offer,
             log_folder=str(slurm.log_folder),
             state_since=clock,
             needed_at=clock,
         )
-        for offer in matching.to_submit.values()
-    ]
+        session.add(row)
+        return row
+
+
+def _withdraw(workspace: Workspace, slurm: Slurm, after_seconds: float) -> set[str]:
+    """Mark the pending allocations that no job has needed for a while, and return their names."""
+    with workspace.db.write() as session:
+        clock = offers.lock(session)
+        awaited = set(_match(session, slurm, clock).awaited.values())
+        held = offers.held_allocations(session)
+        for row in held:
+            if row.id in awaited:
+                row.needed_at, row.is_withdrawn = clock, False
+            elif row.state == "pending" and clock - row.needed_at >= after_seconds:
+                row.is_withdrawn = True
+        return {row.name for row in held if row.is_withdrawn and row.state == "pending"}
 
 
 def _submit(workspace: Workspace, slurm: Slurm, reserved: AllocationRow) -> None:
