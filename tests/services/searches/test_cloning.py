@@ -87,11 +87,13 @@ def test_a_clone_asks_for_the_same_work_and_can_be_compared(client, workspace, s
     assert compared["benchmarks"] == [
         {"name": "python-docs", "same_items": True, "same_limit": False}
     ]
-    assert [each["code"] for each in compared["findings"]] == ["other-limits", "other-deployment"]
+    codes = [each["code"] for each in compared["findings"]]
+    assert codes == ["other-limits", "other-deployment", "loosened-after-results"]
     more = {"add": [{"name": "python-docs", "items": 30}]}
     client.post(f"{first}/amendments", json=more).raise_for_status()
     compared = client.get("/api/v1/candidate-comparison", params={"ids": ids}).json()
-    assert {"other-items", "loosened-after-results"} < {f["code"] for f in compared["findings"]}
+    codes = [each["code"] for each in compared["findings"]]
+    assert ("other-items" in codes, codes.count("loosened-after-results")) == (True, 2)
 
     (tmp_path / "other").mkdir()
     other = client.post(SEARCHES, json=scripted_spec(tmp_path / "other")).headers["Location"]
@@ -99,6 +101,36 @@ def test_a_clone_asks_for_the_same_work_and_can_be_compared(client, workspace, s
     ids[1] = client.get(other).json()["candidates"][0]["id"]
     refusal = client.get("/api/v1/candidate-comparison", params={"ids": ids})
     assert refusal.status_code == 422 and "candidates of one model" in refusal.text
+
+
+@pytest.mark.slow
+@pytest.mark.both_databases
+def test_a_clone_hides_no_loosening(client, workspace, spec):
+    def clone(search_id, **changes):
+        return client.post(f"{SEARCHES}/{search_id}/clones", json={"changes": changes}).json()
+
+    def loosened(search):
+        return [each["text"] for row in search["history"] for each in row["changes"]]
+
+    client.post(SEARCHES, json=spec | {"limit": 3, "rule": "certified"}).raise_for_status()
+    early = clone(1, limit=4)
+    assert loosened(early) == []  # no result has come yet
+    client.post(f"{SEARCHES}/{early['id']}/cancel").raise_for_status()
+    drain(workspace, Scripted())
+    same = clone(1, limit=2.5, gpu="B200")
+    assert loosened(same) == []
+
+    looser = clone(1, limit=8, rule="measured")
+    changes = [
+        "The limit on python-docs is loosened from 3 pp to 8 pp.",
+        "The rule goes from certified to measured.",
+    ]
+    second = clone(looser["id"])
+    assert loosened(looser) == loosened(second) == changes
+    report = client.get(f"{SEARCHES}/{second['id']}/report.md").text
+    assert "**Loosened after the results came.**" in report
+    # This clone has no results of its own yet.
+    assert client.post(f"{SEARCHES}/{same['id']}/amendments", json={"limit": 8}).json()["loosened"]
 
 
 def test_a_bad_clone_names_its_fields(client, started):

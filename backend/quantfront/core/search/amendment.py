@@ -20,7 +20,8 @@ class Change(Frozen):
     """One setting that an amendment changes."""
 
     field: str = Field(
-        description="The setting: `limits.NAME`, `benchmarks.NAME`, `length_limit` or `budget.KEY`."
+        description="The setting: `limits.NAME`, `benchmarks.NAME`, `length_limit`, `budget.KEY` "
+        "or, for a clone, `rule`."
     )
     before: float | None = Field(
         description="The earlier value, which for a benchmark is its limit. Null if there was none."
@@ -118,6 +119,10 @@ def changes_between(
     if before.length_limit != after.length_limit:
         limits = before.length_limit, after.length_limit
         changes.append(_limit_change("length_limit", "The length limit", *limits, "%"))
+    if before.rule != after.rule:
+        text = f"The rule goes from {before.rule} to {after.rule}."
+        loosens = before.rule == "certified"
+        changes.append(Change(field="rule", before=None, after=None, loosens=loosens, text=text))
     return (*changes, *_budget_changes(before, after))
 
 
@@ -180,7 +185,8 @@ def _limit_change(field: str, subject: str, before: float, after: float, unit: s
 
 def _budget_changes(before: Target, after: Target) -> Iterator[Change]:
     # The `certified` rule splits its error rate over the budget: a smaller one narrows intervals.
-    narrows = after.rule == "certified" and after.budget.candidates < before.budget.candidates
+    is_certified = before.rule == after.rule == "certified"
+    narrows = is_certified and after.budget.candidates < before.budget.candidates
     for key, old in before.budget:
         if old == (new := getattr(after.budget, key)):
             continue

@@ -105,7 +105,7 @@ def fitted(edit: Edit, portfolio: Portfolio, artifacts: Artifacts) -> tuple[Edit
 
 
 def check(before: Target, after: Target, edit: Edit) -> None:
-    """Raise `InvalidInput` if no candidate could pass after an amendment, or it changes nothing."""
+    """Raise `InvalidInput` if no candidate could pass after an amendment."""
     problems = []
     if not after.benchmarks:
         message = "A search needs a benchmark that is not imported. Add one, or remove fewer."

@@ -1,12 +1,15 @@
 """Start a search with the settings of a stored one."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
+
+from sqlalchemy.orm import Session
 
 from quantfront.core.deployment.objective import Objective
 from quantfront.core.evaluation.sample_size import cannot_decide
 from quantfront.core.quantization.recipe import baseline_recipe
-from quantfront.core.search.amendment import Edit
+from quantfront.core.search.amendment import Edit, changes_between
 from quantfront.core.search.recipe_drafts import RecipeDraft
 from quantfront.core.search.recipe_spec import RecipeSpec
 from quantfront.core.search.spec import Spec, Target
@@ -17,10 +20,11 @@ from quantfront.services.caller import REMOTE
 from quantfront.services.errors import Conflict
 from quantfront.services.idempotency import IdempotencyKey
 from quantfront.services.inputs import Inputs
-from quantfront.services.searches import lifecycle
+from quantfront.services.searches import history, lifecycle
 from quantfront.services.specs.resolve import PinnedSpec
 from quantfront.services.validation import parse_spec, printable, suggestion
 from quantfront.services.workspace import Workspace, find
+from quantfront.store.amendments import AmendmentRow
 from quantfront.store.models import SearchRow
 from quantfront.store.portfolio import Portfolio
 
@@ -52,11 +56,43 @@ def clone(
     undecidable = {"changes.limit": error} if error else {}
     mode = new.mode or original.mode
     pinned = PinnedSpec(original.source, target, mode, drafts, undecidable=undecidable)
+    with workspace.db.read() as session:
+        loosenings = _loosenings(session, actor, original, target)
     with workspace.db.write() as session:
         if not (clone_id := lifecycle.started_by(session, idempotency)):
             clone_id = lifecycle.start(session, actor, pinned, new.name, original)
+            for row in loosenings:
+                row.search_id = clone_id
+                session.add(row)
+            session.get_one(SearchRow, clone_id).amendments = len(loosenings)
             idempotency.remember(session, clone_id)
         return clone_id
+
+
+def _loosenings(
+    session: Session, actor: Actor, original: SearchRow, target: Target
+) -> list[AmendmentRow]:
+    """Return a clone's first history: what was loosened after results, before it or by cloning.
+
+    The clone reuses the original's scores, so its passes need the same warning.
+    """
+    row = partial(AmendmentRow, state="applied", edit=Edit(), verdicts=())
+    rows = [
+        row(
+            author=each.author,
+            created_at=each.created_at,
+            reason=f"{each.reason} (Carried over from search {original.id}.)".strip(),
+            changes=each.changes,
+            scored=each.scored,
+        )
+        for each in history.of_search(session, original.id)
+        if each.state == "applied" and each.loosened
+    ]
+    changes = tuple(each for each in changes_between(original.target, target, {}) if each.loosens)
+    if changes and (scored := history.results_in_view(session, original)):
+        reason = f"Changed in cloning search {original.id}."
+        rows.append(row(author=actor.name, reason=reason, changes=changes, scored=scored))
+    return rows
 
 
 def _spec_of(search: SearchRow, changes: Mapping[str, Any]) -> Spec:

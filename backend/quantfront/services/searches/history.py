@@ -10,7 +10,7 @@ from quantfront.core.states import HALTED
 from quantfront.core.units import counted
 from quantfront.schemas.amendments import Amendment
 from quantfront.store.amendments import AmendmentRow
-from quantfront.store.models import JobRow
+from quantfront.store.models import CandidateRow, JobRow, SearchRow
 
 LOOSENED = "loosened-after-results"  # the code of a finding
 
@@ -44,6 +44,16 @@ def show(row: AmendmentRow, job: JobRow | None = None) -> Amendment:
         problem=problem,
         summary=" ".join(sentences),
     )
+
+
+def results_in_view(session: Session, search: SearchRow | None) -> int:
+    """Count a search's candidates with results. A clone that has none counts its original's."""
+    while search:
+        rows = session.scalars(select(CandidateRow).filter_by(search_id=search.id))
+        if count := sum(bool(row.verdict or row.screen) for row in rows):
+            return count
+        search = session.get(SearchRow, search.cloned_from) if search.cloned_from else None
+    return 0
 
 
 def findings(session: Session, search_id: int) -> list[Finding]:

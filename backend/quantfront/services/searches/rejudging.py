@@ -27,7 +27,7 @@ from quantfront.services.actors import Actor
 from quantfront.services.candidates.assess import reassess
 from quantfront.services.jobs import state as job_state
 from quantfront.services.jobs.enqueue import JobQueue
-from quantfront.services.searches import amendment_requests, rescoring
+from quantfront.services.searches import amendment_requests, history, rescoring
 from quantfront.services.specs.resolve import PinnedSpec
 from quantfront.services.workspace import find
 from quantfront.store.artifacts.store import Artifacts
@@ -62,7 +62,7 @@ def try_out(database: Database, artifacts: Artifacts, search_id: int, edit: Edit
         _set_target(session, search, after)
         rows, assessments, verdicts = portfolio.candidates.values(), {}, []
         promoted = {each.candidate_id for each in portfolio.promotions}
-        scored = sum(bool(row.verdict or row.screen) for row in rows)
+        scored = history.results_in_view(session, search)
         for row in () if judges_alike(before, after) else rows:
             if not (was := row.assessment):
                 continue
