@@ -1,9 +1,12 @@
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from quantfront.core.base import Finding
+from quantfront.services.candidates import decisions
+from quantfront.store.artifacts.local import LocalBlobs
 from tests.support.decisions import candidate, decide
 from tests.support.scripted import Scripted
 from tests.support.workers import drain
@@ -58,6 +61,24 @@ def test_a_checkpoint_that_changed_on_disk_is_not_promoted(client, finished):
     weights.write_text("9" * len(weights.read_text()))
     refused = decide(client, best, "promote")
     assert (refused.status_code, "changed" in refused.text) == (409, True)
+
+
+def test_promoting_a_large_checkpoint_reads_only_what_was_written(client, finished, monkeypatch):
+    time.sleep(0.06)  # a file that was only just written has no version to cache its digest under
+    best, opened, real_open = candidate(client, finished, "best"), [], LocalBlobs.open
+    weights = Path(best["checkpoint_path"], "model.safetensors")
+    decide(client, best, "promote", target="small").raise_for_status()
+    monkeypatch.setattr(decisions, "MOST_BYTES_TO_REHASH", 0)
+    monkeypatch.setattr(
+        LocalBlobs, "open", lambda blobs, key: opened.append(key) or real_open(blobs, key)
+    )
+    promoted = decide(client, candidate(client, finished, "best"), "promote")
+    assert promoted.status_code == 201
+    assert not [key for key in opened if key.endswith(weights.name)]
+    weights.write_text("9" * len(weights.read_text()))
+    refused = decide(client, promoted.json(), "promote", target="other")
+    assert (refused.status_code, "changed after scoring" in refused.text) == (409, True)
+    assert [key for key in opened if key.endswith(weights.name)]
 
 
 def test_a_checkpoint_that_fails_a_gate_is_never_scored(client, workspace, started):

@@ -18,6 +18,10 @@ from quantfront.store.database import advisory_lock
 from quantfront.store.models import CandidateRow, DecisionRow
 from quantfront.store.portfolio import Portfolio, latest_promotion
 
+# Reading more would outlast a client's timeout. In a larger checkpoint, a promotion hashes only the
+# files that were written since they were scored. Pulling and publishing hash every byte.
+MOST_BYTES_TO_REHASH = 4 * 10**9
+
 
 def decide(
     workspace: Workspace,
@@ -47,7 +51,8 @@ def decide(
     is_promotion = decision.action == "promote"
     damaged = False
     if is_promotion and checkpoint:
-        damaged = not workspace.artifacts.is_intact(checkpoint)
+        afresh = checkpoint.size <= MOST_BYTES_TO_REHASH
+        damaged = bool(workspace.artifacts.damage(checkpoint, afresh=afresh))
 
     idempotency = IdempotencyKey(actor, key, ("decision", candidate_id, decision))
     with workspace.db.write() as session:
