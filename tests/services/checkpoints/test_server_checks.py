@@ -11,6 +11,7 @@ from quantfront.services.jobs import claims, slots
 from tests.support import workers
 from tests.support.build import speed
 from tests.support.checkpoints import made
+from tests.support.decisions import decide
 from tests.support.needs import shared_file
 from tests.support.scripted import SERVED, Scripted
 from tests.support.workers import drain
@@ -90,6 +91,17 @@ def test_served_evidence_outranks_simulated(team):
     )
     assert (team.search["recommended"], team.promote().status_code) == (None, 409)
     assert (team.check()["confirmed"], team.search["recommended"]) == (True, before["id"])
+    assert "not-served" not in codes(team.search)
+
+
+def test_one_served_promotion_does_not_vouch_for_another(team, client, tmp_path):
+    theirs = team.add(made(tmp_path / "theirs-9"))
+    decide(client, theirs, "promote", target="canary").raise_for_status()
+    team.check()
+    team.promote().raise_for_status()
+    assert "not-served" in codes(team.search)
+    theirs = client.get(f"/api/v1/candidates/{theirs['id']}").json()
+    decide(client, theirs, "reject").raise_for_status()
     assert "not-served" not in codes(team.search)
 
 

@@ -138,12 +138,18 @@ def _findings(portfolio: Portfolio) -> Iterator[Finding]:
         yield from baseline.findings
     if not any(benchmark.task for benchmark in target.benchmarks):
         yield _PROXY
-    chosen = portfolio.candidates.get(portfolio.promoted_id or portfolio.search.recommended_id or 0)
-    judged = chosen.assessment if chosen else None
-    if not (judged and all(result.served for result in (judged.own or judged).benchmarks)):
+    promoted = [each.candidate_id for each in portfolio.promotions]
+    chosen = promoted or [portfolio.search.recommended_id or 0]
+    if not all(_is_served(portfolio.candidates.get(key)) for key in chosen):
         yield _NOT_SERVED
     if not target.gpu:
         yield NO_GPU
+
+
+def _is_served(row: CandidateRow | None) -> bool:
+    """True if every score that workers took of a candidate comes from an inference server."""
+    judged = row.assessment if row else None
+    return bool(judged and all(result.served for result in (judged.own or judged).benchmarks))
 
 
 def summaries(session: Session, searches: Sequence[SearchRow]) -> list[schemas.SearchSummary]:
