@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 import tarfile
 import tracemalloc
 from pathlib import Path
@@ -200,3 +201,18 @@ def test_a_folder_with_another_model_is_left_alone(tmp_path):
     with pytest.raises(DownloadError, match="would be loaded with it"):
         download.download(wanted, serving(b"x"), tmp_path, overwrite=True)
     assert contents(tmp_path) == {"config.json": b"{}", "model.safetensors": b"weights"}
+
+
+@pytest.mark.parametrize("stale", ["chat_template.jinja", "additional_chat_templates/tools.jinja"])
+def test_another_models_chat_template_is_not_left_to_be_served(tmp_path, stale):
+    (tmp_path / stale).parent.mkdir(exist_ok=True)
+    (tmp_path / stale).write_text("{{ other }}")
+    with pytest.raises(DownloadError, match=f"holds {stale}, which is no part"):
+        download.download({SHARD: described(b"x")}, serving(b"x"), tmp_path, overwrite=True)
+
+
+def test_verifying_a_whole_folder_writes_nothing(tmp_path):
+    wanted = dict.fromkeys(("additional_chat_templates/tools.jinja", SHARD), described(b"x"))
+    download.download(wanted, serving(b"x"), tmp_path)
+    os.utime(tmp_path, (0, 0))
+    assert (download.download(wanted, serving(b"x"), tmp_path), tmp_path.stat().st_mtime) == (0, 0)

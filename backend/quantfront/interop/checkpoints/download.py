@@ -19,6 +19,7 @@ from pydantic import ValidationError
 
 from quantfront.core.jobs.messages import StoredFile
 from quantfront.core.units import format_bytes
+from quantfront.interop.checkpoints.carried_files import SUPPORT_FILES
 from quantfront.interop.errors import FormatError
 from quantfront.schemas import ErrorResponse
 from quantfront.schemas.shipping import CheckpointFiles, Pull
@@ -27,7 +28,7 @@ UNFINISHED = ".quantfront-partial"
 CHUNK_BYTES = 1 << 20
 RETRY_SECONDS = (0, 1, 2, 4, 8, 15, 30, 60)  # the waits between tries that gain no byte
 # Files that change what a runtime loads from a folder, even if its config does not name them.
-_LOADED = ("*.safetensors", "model.safetensors.index.json", "hf_quant_config.json")
+_LOADED = ("*.safetensors", "model.safetensors.index.json", "hf_quant_config.json", *SUPPORT_FILES)
 
 Progress = Callable[[int, int], None]  # the bytes that are done, and the total
 Reader = Callable[[str, int], Generator[bytes, None, None]]  # a file's content from an offset on
@@ -104,6 +105,8 @@ def download(
         _check_folder(files, folder)
         copy = _Download(files, read, folder, progress)
         missing = copy.missing_files(overwrite)
+        if not (missing or (folder / UNFINISHED).exists()):
+            return 0  # nothing is written, so a read-only folder can be verified
         (folder / UNFINISHED).mkdir(parents=True, exist_ok=True)
         with FileLock(folder / UNFINISHED / "lock", blocking=False):
             fetched = copy.fetch_all(missing)
@@ -229,7 +232,7 @@ class _Download:
 
 
 def _check_folder(files: Mapping[str, StoredFile], folder: Path) -> None:
-    """Refuse names that lead out of the folder, and a folder with another model's weights."""
+    """Refuse names that lead out of the folder, and a folder with another model's files."""
     if folder.exists() and not folder.is_dir():
         raise DownloadError(f"{folder} is a file. Name a folder.")
     for name in (*files, f"{UNFINISHED}/lock"):
@@ -240,10 +243,10 @@ def _check_folder(files: Mapping[str, StoredFile], folder: Path) -> None:
             raise DownloadError(f"{folder / name} would be written through a link. Remove that.")
     for pattern in _LOADED:
         for path in folder.glob(pattern):
-            if path.name not in files:
+            if (name := path.relative_to(folder).as_posix()) not in files:
                 raise DownloadError(
-                    f"{folder} holds {path.name}, which is no part of this checkpoint and would be "
-                    "loaded with it. Use another folder."
+                    f"{folder} holds {name}, which is no part of this checkpoint and would be "
+                    "loaded with it. Use another folder, or delete that file."
                 )
 
 
