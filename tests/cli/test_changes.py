@@ -43,6 +43,15 @@ def test_promotions_by_target_going_back_and_releasing(
     invoke("rollback", "./model", "--target", "vllm-h100", exits=2)
 
 
+def test_going_back_after_the_later_search_is_deleted(run, invoke, searched, spec):
+    first, second = (searched(budget=ONE).recommended for _ in range(2))
+    for command in (("promote", first), ("promote", second), ("reject", second)):
+        invoke(*command)
+    invoke("release", second, "--yes")
+    invoke("delete", 2, "--yes")
+    assert run("rollback", spec["model"])["candidate_id"] == first
+
+
 def test_a_recipe_is_saved_and_applied(run, invoke, searched, spec_file, monkeypatch, tmp_path):
     (tmp_path / "notes.txt").write_text(BUILT_IN["python-code"]()[:40_000])
     winner = searched(budget=ONE, calibration={"data": str(tmp_path / "notes.txt")}).recommended

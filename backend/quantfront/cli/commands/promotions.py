@@ -68,7 +68,9 @@ def rollback(
         earlier.id, reason, acknowledge=acknowledge, override=override, replaces=latest.candidate_id
     )
     done = f"Promoted #{restored.candidate_id}, {restored.name}, for {restored.target} again"
-    report(restored, as_json, lambda _: write(f"{done}, in place of #{latest.candidate_id}."))
+    if latest.standing != "replaced":
+        done += f", in place of #{latest.candidate_id}"
+    report(restored, as_json, lambda _: write(f"{done}."))
 
 
 def _promotion_to_restore(
@@ -85,7 +87,9 @@ def _promotion_to_restore(
         found = [each for each in history if each.candidate_id == candidate_id]
         missing = f"#{candidate_id} was never promoted for {targets[0]}."
     else:
-        others = [each for each in history if each.candidate_id != history[0].candidate_id]
+        # The newest is itself an earlier one if its successor's search has been deleted.
+        latest_id = None if history[0].standing == "replaced" else history[0].candidate_id
+        others = [each for each in history if each.candidate_id != latest_id]
         found = [each for each in others if each.standing != "rejected"]
         missing = f"{model} has no earlier promotion for {targets[0]} to go back to."
     if not found:
