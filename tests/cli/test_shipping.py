@@ -9,7 +9,10 @@ from pathlib import Path
 import pytest
 
 from quantfront.cli.output import shipping
-from quantfront.services.shipping import publisher
+from quantfront.schemas.shipping import NewPublication
+from quantfront.services.actors import local_user
+from quantfront.services.caller import LocalCaller
+from quantfront.services.shipping import publications, publisher
 from tests.fixtures.shipping import build, hub, promoted, shelf  # noqa: F401
 from tests.support.shipping import SHARD, change_a_byte, contents
 
@@ -54,6 +57,17 @@ def test_failures_have_a_message_and_an_exit_code(promoted, shelf, invoke, run):
     assert "digest differs" in invoke("pull", key, "again", exits=2).stderr
     failed = run("publish", key, "--folder", shelf / "a", exits=5)
     assert (failed["state"], SHARD in failed["message"]) == ("failed", True)
+
+
+@pytest.mark.slow
+def test_a_publication_is_listed_and_cancelled(promoted, workspace, invoke, run):  # noqa: F811
+    key, caller = promoted["id"], LocalCaller(Path.cwd())
+    publications.create(workspace, local_user(), key, NewPublication(folder="out"), caller)
+    assert "running" in invoke("publications").stdout
+    assert run("publications", "--cancel", 1)["state"] == "cancelled"
+    assert [each["state"] for each in run("publications", key)["items"]] == ["cancelled"]
+    assert run("publications", key + 1)["items"] == []
+    assert "already ended" in invoke("publications", "--cancel", 1, exits=2).stderr
 
 
 @pytest.mark.slow

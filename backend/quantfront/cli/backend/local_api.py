@@ -6,6 +6,7 @@ from pathlib import Path
 from quantfront import schemas
 from quantfront.core.states import Action, Mode
 from quantfront.interop.checkpoints.download import Progress
+from quantfront.schemas.shipping import PublicationFilter
 from quantfront.services.accounts import locks, users
 from quantfront.services.actors import Actor
 from quantfront.services.caller import LocalCaller
@@ -192,6 +193,16 @@ class LocalApi:
 
     def publication(self, publication_id: int) -> schemas.Publication:
         return publications.get_publication(self._workspace, publication_id)
+
+    def publications(self, candidate_id: int | None = None) -> list[schemas.Publication]:
+        wanted = parse(
+            PublicationFilter, {"candidate_id": candidate_id, "limit": _MOST_ITEMS}, "filter"
+        )
+        return publications.list_publications(self._workspace, wanted).items
+
+    def cancel_publication(self, publication_id: int) -> schemas.Publication:
+        publications.cancel(self._workspace, self._user, publication_id)
+        return self.publication(publication_id)
 
     def job(self, job_id: int) -> schemas.Job:
         return job_queries.get_job(self._workspace, job_id)

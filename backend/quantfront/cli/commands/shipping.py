@@ -87,6 +87,29 @@ def publish(
         raise typer.Exit(exit_codes.JOB_FAILED)
 
 
+@command(app, panel=SHIPPING_PANEL)
+def publications(
+    backend: Backend,
+    candidate: Annotated[
+        int | None, typer.Argument(metavar="[ID]", help="Only this candidate's publications.")
+    ] = None,
+    cancel: Annotated[
+        int | None, typer.Option(metavar="N", help="Stop the publication with this number.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """List publications with their progress, newest first, or stop one."""
+    from quantfront import schemas
+    from quantfront.cli.output import shipping
+    from quantfront.cli.output.terminal import report
+
+    if cancel is not None:
+        report(backend.api.cancel_publication(cancel), as_json, shipping.print_publication)
+        return
+    found = list(backend.api.publications(candidate))
+    report(schemas.Page(items=found, total=len(found)), as_json, shipping.print_publications)
+
+
 def _candidate_id(backend: Backend, given: str, target: str | None) -> int:
     from quantfront.cli.paths import model_name
     from quantfront.services.errors import InvalidInput

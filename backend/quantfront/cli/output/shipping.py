@@ -6,10 +6,11 @@ from contextlib import contextmanager
 
 from rich import progress as bars
 
-from quantfront.cli.output.terminal import say, standard_error, write
+from quantfront.cli.output.terminal import say, standard_error, write, write_table
 from quantfront.core.states import ACTIVE
 from quantfront.core.units import counted, format_bytes
 from quantfront.interop.checkpoints.download import Progress
+from quantfront.schemas import Page
 from quantfront.schemas.shipping import Publication, Pull
 
 _POLL_SECONDS = 0.5
@@ -37,6 +38,7 @@ def follow(
     """Poll a server's publication until it ends."""
     if publication.state in ACTIVE:
         say(f"Publication {publication.id} goes on in the server if you stop this command.")
+        say(f"To stop it too, run: quantfront publications --cancel {publication.id}")
     while publication.state in ACTIVE:
         progress(publication.sent_bytes, publication.total_bytes)
         time.sleep(_POLL_SECONDS)
@@ -61,3 +63,20 @@ def print_publication(publication: Publication) -> None:
         write(f"Publication {publication.id} to {place}: {publication.state}.")
     for line in filter(None, (publication.url, publication.message)):
         write(line)
+
+
+def print_publications(page: Page[Publication]) -> None:
+    if not page.items:
+        say("No publication matches. To make one, run: quantfront publish ID")
+        return
+    rows = [
+        (
+            str(each.id),
+            f"#{each.candidate_id}",
+            each.destination,
+            f"{each.state}\n{each.message}".strip(),
+            f"{format_bytes(each.sent_bytes)} of {format_bytes(each.total_bytes)}",
+        )
+        for each in page.items
+    ]
+    write_table(("N", "Candidate", "Destination", "State", "Sent"), rows)
