@@ -9,6 +9,7 @@ from hypothesis import settings
 from quantfront.services.accounts import users
 from quantfront.services.workspace import Workspace
 from quantfront.settings import Settings
+from tests.support import lock_watch
 from tests.support.scripted import scripted_spec
 
 pytest_plugins = ["tests.fixtures.api", "tests.fixtures.commands", "tests.fixtures.engine"]
@@ -19,14 +20,17 @@ settings.load_profile("seeded")
 
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ.setdefault("OMP_NUM_THREADS", "1")
-for name in [name for name in os.environ if name.startswith("QUANTFRONT_")]:
+for name in [name for name in os.environ if name.startswith(("QUANTFRONT_", "AWS_"))]:
     del os.environ[name]
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name == "slow" or item.get_closest_marker("real_model"):
+            item.add_marker(pytest.mark.slow)
+        if "s3_server" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
 
 
@@ -40,6 +44,14 @@ def freeze_what_earlier_tests_left():
     """A build collects garbage after each block, and would visit every later import's objects."""
     gc.collect()
     gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def no_blob_access_under_a_lock(monkeypatch):
+    """Fail any test in which the artifact store is used inside a write transaction."""
+    with lock_watch.watching(monkeypatch) as offences:
+        yield
+    assert not offences, offences[0]
 
 
 def pytest_generate_tests(metafunc):
@@ -64,6 +76,22 @@ def redis():
 
     with servers.Redis() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    from tests.support import servers
+
+    with servers.S3() as server:
+        yield server
+
+
+@pytest.fixture
+def s3(s3_server, monkeypatch):
+    """An S3 server on loopback, which boto3 uses in this process and in those that it starts."""
+    for name, value in s3_server.environment.items():
+        monkeypatch.setenv(name, value)
+    return s3_server
 
 
 @pytest.fixture

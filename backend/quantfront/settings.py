@@ -29,6 +29,9 @@ class Settings(BaseSettings):
     )
 
     home: AbsolutePath = Path("~/.quantfront")
+    artifacts: str = ""  # a folder or s3://BUCKET/PREFIX; by default, `artifacts` in the home
+    cache_folder: AbsolutePath | None = None  # where jobs work if the artifacts are in a bucket
+    cache_gb: float = Field(default=100, ge=0, allow_inf_nan=False)
     database_url: SecretStr | None = None
     broker_url: SecretStr | None = None
     slurm: AbsolutePath | None = None  # the file that describes a cluster; see docs/slurm.md
@@ -67,6 +70,11 @@ class Settings(BaseSettings):
     @classmethod
     def _split_paths(cls, value: object) -> object:
         return list(filter(None, value.split(os.pathsep))) if isinstance(value, str) else value
+
+    @field_validator("artifacts")
+    @classmethod
+    def _is_store(cls, address: str) -> str:
+        return address and store_address(address)
 
     @field_validator("publish_owners", mode="before")
     @classmethod
@@ -132,6 +140,20 @@ class Settings(BaseSettings):
         except ValueError:  # this error's own text would show a part of the password
             raise ValueError("the port is not a number. In a password, write / as %2F") from None
         return url
+
+
+def store_address(address: str) -> str:
+    """Normalize an artifact store's folder or S3 URL. Raises `ValueError` if it is neither."""
+    address = address.strip()
+    if not re.match(r"[a-zA-Z][a-zA-Z0-9+]+:/", address):
+        return str(Path(address).expanduser().resolve())
+    found = re.fullmatch(r"(?i:s3)://([\w.-]{3,255}(?:/[\w.=+-]+)*)/*", address, re.ASCII)
+    if not found or {".", ".."} & set(found[1].split("/")):
+        raise ValueError(
+            "give a folder, or s3://BUCKET/PREFIX with only letters, digits and . _ - = + in each "
+            "name. Keys and the endpoint go in AWS's own variables"
+        )
+    return f"s3://{found[1]}"
 
 
 def _has_host(url: str) -> bool:

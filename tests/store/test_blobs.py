@@ -1,17 +1,20 @@
 """The contract that every storage backend must meet. Add a new backend to `BACKENDS`."""
 
+import io
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from quantfront.store.artifacts.blobs import read
+from quantfront.store.artifacts.blobs import DigestMismatch, read
+from quantfront.store.artifacts.cache import sha256
 from quantfront.store.artifacts.local import LocalBlobs, temporary_in
+from quantfront.store.artifacts.location import Location
 from tests.support.memory_blobs import MemoryBlobs
 from tests.support.waiting import until
 
-BACKENDS = [LocalBlobs, MemoryBlobs]
+BACKENDS = ["folder", "memory", pytest.param("s3", marks=pytest.mark.slow)]
 
 
 @pytest.fixture
@@ -21,7 +24,10 @@ def work_folder(tmp_path):
 
 @pytest.fixture(params=BACKENDS)
 def blobs(request, work_folder):
-    return request.param(work_folder)
+    if request.param == "s3":
+        url = request.getfixturevalue("s3").new_url()
+        return Location(root=work_folder, bucket_url=url, cache_bytes=10**9).blobs()
+    return {"folder": LocalBlobs, "memory": MemoryBlobs}[request.param](work_folder)
 
 
 def keys(blobs, prefix=""):
@@ -42,6 +48,26 @@ def test_a_blob_is_read_as_it_was_last_written(blobs):
     with blobs.open("a/Prüfung 100%.csv") as stream:
         stream.seek(stream.seek(0, os.SEEK_END) - 3)
         assert stream.read() == b"789"
+
+
+def test_a_large_blob_is_streamed_in_and_read_from_any_place(blobs):
+    content = os.urandom(9 * 2**20)  # more than one part of a multipart upload
+    blobs.write_from("a/large", lambda: io.BytesIO(content))
+    with blobs.open("a/large") as stream:
+        for start in (0, 5_000_000, 7, len(content) - 10, len(content)):
+            stream.seek(start)
+            assert stream.read(2**20) == content[start : start + 2**20]
+    assert read(blobs, "a/large") == content
+
+
+def test_a_local_file_has_the_digest_that_was_asked_for(blobs):
+    for content in (b"one", b"two"):
+        blobs.write("blocks/b", content)
+        assert blobs.get("blocks/b", {"blocks/b": sha256(content)}).read_bytes() == content
+    with pytest.raises(DigestMismatch):
+        blobs.get("blocks/b", {"blocks/b": sha256(b"one")})
+    with pytest.raises(FileNotFoundError):
+        blobs.get("blocks", {"blocks/b": sha256(b"two"), "blocks/c": sha256(b"")})
 
 
 def test_a_reader_never_sees_a_part_of_a_write(blobs):
@@ -86,9 +112,12 @@ def test_deleting_takes_a_blob_or_a_folder_and_nothing_with_a_longer_name(blobs)
     fill(blobs, "a/k/x", "a/k/deep/y", "a/k.json", "a/k2/z", "a/k2/zz")
     for key in ("a/k", "a/k", "a/k2/z", "never/there"):
         blobs.delete(key)
-    assert (keys(blobs), blobs.list_folders("a")) == (["a/k.json", "a/k2/zz"], ["k2"])
+    assert keys(blobs) == ["a/k.json", "a/k2/zz"]
+    assert "k2" in blobs.list_folders("a")
     blobs.delete("a/k2/zz")
-    assert blobs.list_folders("a") == []
+    assert keys(blobs) == ["a/k.json"]
+    if not blobs.address("").startswith("s3://"):  # SeaweedFS removes empty folders later
+        assert blobs.list_folders("a") == []
 
 
 def test_a_folder_that_is_put_comes_back_as_a_local_folder(blobs, work_folder, tmp_path):

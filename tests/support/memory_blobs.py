@@ -6,7 +6,8 @@ import itertools
 import shutil
 import time
 
-from quantfront.store.artifacts.blobs import BlobInfo
+from quantfront.store.artifacts.blobs import BlobInfo, DigestMismatch
+from quantfront.store.artifacts.cache import sha256
 from quantfront.store.checkpoint_files import files_in
 
 
@@ -20,6 +21,10 @@ class MemoryBlobs:
     def write(self, key, content):
         info = BlobInfo(key, len(content), self.clock(), (next(self._versions),))
         self._blobs[key] = content, info
+
+    def write_from(self, key, source):
+        with source() as stream:
+            self.write(key, stream.read())
 
     def open(self, key):
         if key not in self._blobs:
@@ -45,7 +50,10 @@ class MemoryBlobs:
             self.write(f"{key}/{name}", file.read_bytes())
         shutil.rmtree(path)
 
-    def get(self, key):
+    def get(self, key, digests=None):
+        for each, digest in (digests or {}).items():
+            if sha256(self.open(each).read()) != digest:
+                raise DigestMismatch(each)
         path = self.work_folder / key
         shutil.rmtree(path, ignore_errors=True)
         path.unlink(missing_ok=True)

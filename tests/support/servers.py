@@ -1,5 +1,7 @@
-"""Throwaway Postgres and Redis servers on loopback."""
+"""Throwaway Postgres, Redis, S3 and MLflow servers on loopback."""
 
+import functools
+import json
 import os
 import shutil
 import signal
@@ -9,6 +11,9 @@ import tempfile
 import uuid
 from pathlib import Path
 
+import boto3
+import botocore.config
+import botocore.exceptions
 import psutil
 import psycopg
 import redis
@@ -102,6 +107,77 @@ class Redis(Server):
 
     def client(self):
         return redis.Redis.from_url(self.url)
+
+
+class S3(Server):
+    """SeaweedFS, with one bucket. `environment` points boto3 at it, and at nothing else."""
+
+    BUCKET, KEY, SECRET = "quantfront", "dummy-access-key", "dummy-secret-access-key"
+
+    def prepare(self):
+        keys = [{"accessKey": self.KEY, "secretKey": self.SECRET}]
+        actions = ["Admin", "Read", "List", "Write"]
+        identity = {"name": "test", "credentials": keys, "actions": actions}
+        (self.folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        names = ["s3.port.grpc"]
+        names += [f"{a}.port{b}" for a in ("master", "volume", "filer") for b in ("", ".grpc")]
+        ports = set()
+        while len(ports) < len(names):
+            ports |= {free_port()} - {self.port}
+        self.ports = dict(zip(names, ports, strict=True)) | {"s3.port": self.port}
+
+    def command(self):
+        options = self.ports | dict.fromkeys(("ip", "ip.bind", "s3.ip.bind"), "127.0.0.1")
+        options |= {
+            "dir": self.folder,
+            "s3.config": "s3.json",
+            "s3.port.iceberg": 0,
+            "s3.localSocket": self.folder / "s3.sock",
+            "filer.localSocket": self.folder / "filer.sock",
+            "master.telemetry": "false",
+            "master.volumeSizeLimitMB": 2000,
+            "volume.max": 30,
+            "volume.preStopSeconds": 0,
+        }
+        return [program("weed"), "server", "-s3", *(f"-{k}={v}" for k, v in options.items())]
+
+    @property
+    def environment(self):
+        return {
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.port}",
+            "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{self.port}",
+            "AWS_ACCESS_KEY_ID": self.KEY,
+            "AWS_SECRET_ACCESS_KEY": self.SECRET,
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+            "no_proxy": "127.0.0.1",
+        }
+
+    @functools.cached_property
+    def client(self):
+        return boto3.Session(self.KEY, self.SECRET, region_name="us-east-1").client(
+            "s3",
+            endpoint_url=f"http://127.0.0.1:{self.port}",
+            config=botocore.config.Config(retries={"total_max_attempts": 1}, proxies={}),
+        )
+
+    def answers(self):
+        try:
+            if not self.client.list_buckets()["Buckets"]:
+                self.client.create_bucket(Bucket=self.BUCKET)
+            self.client.put_object(Bucket=self.BUCKET, Key="ready", Body=bytes(10_000))
+        except (botocore.exceptions.BotoCoreError, botocore.exceptions.ClientError):
+            return False
+        return True
+
+    def new_url(self):
+        return f"s3://{self.BUCKET}/{uuid.uuid4().hex}"
+
+    def stop(self):
+        self.process.kill()  # a clean stop takes many seconds
+        self.process.wait()
 
 
 class Mlflow(Server):

@@ -10,6 +10,7 @@ from quantfront.services import upgrade
 from quantfront.services.errors import NotFound
 from quantfront.services.webhooks import outbox
 from quantfront.settings import Settings
+from quantfront.store.artifacts.location import Location
 from quantfront.store.artifacts.store import Artifacts
 from quantfront.store.database import Database
 from quantfront.store.models import CandidateRow, JobRow, Row, SearchRow
@@ -25,7 +26,7 @@ class Workspace:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.artifacts = Artifacts(settings.home / "artifacts")
+        self.artifacts = Artifacts.at(Location.of(settings))
         self.artifacts.work.create()
         self.db = Database(settings)
         self.db.migrate()

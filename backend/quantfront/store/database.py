@@ -16,9 +16,17 @@ from sqlalchemy import URL, Connection, create_engine, event, exc, func, make_ur
 from sqlalchemy.orm import Session
 
 from quantfront.settings import Settings, resource_folder
+from quantfront.store.artifacts.blobs import StoreUnavailable
 
-# What an unreachable, restarted, busy or full database raises. Trying again later may help.
-OUTAGE = (exc.OperationalError, exc.InternalError, exc.InterfaceError, exc.TimeoutError)
+# What an unreachable, restarted, busy or full database raises, or an unreachable bucket. Trying
+# again later may help.
+OUTAGE = (
+    exc.OperationalError,
+    exc.InternalError,
+    exc.InterfaceError,
+    exc.TimeoutError,
+    StoreUnavailable,
+)
 
 _WAIT_SECONDS = 30  # how long a writer waits for a lock, or in the queue of writers
 _POSTGRES_WRITERS = 6  # how many of a process's 15 pooled connections may write at once
@@ -42,6 +50,8 @@ _CAUSES: dict[int | str, str] = {
 
 def describe_outage(error: Exception) -> str:
     """Return a sentence for the user on why the database is unavailable, such as a full disk."""
+    if isinstance(error, StoreUnavailable):
+        return str(error)
     if isinstance(error, exc.TimeoutError):
         return _BUSY
     original = getattr(error, "orig", None)

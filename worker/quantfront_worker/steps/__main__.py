@@ -101,4 +101,4 @@ if __name__ == "__main__":
     first = Attempt(Path(sys.argv[2]))
     is_capped = (given := first.slot()) is not None and given.cap_bytes is not None
     main = run_in_forks if is_guarded and may_fork and not is_capped else run
-    main(Artifacts(Path(sys.argv[1])), first)
+    main(Artifacts.for_attempt(Path(sys.argv[1]), first.folder), first)

@@ -21,6 +21,7 @@ from quantfront.interop.checkpoints.reader import fingerprint, read_checkpoint
 from quantfront.interop.errors import FormatError
 from quantfront.interop.links import check_links, may_follow
 from quantfront.interop.model_source import INDEX, check_folder_links, fetch
+from quantfront.store.artifacts.store import Artifacts
 from quantfront.store.artifacts.workdir import check_space
 from quantfront.store.checkpoint_files import describe_files
 from quantfront_worker.context import Context
@@ -34,7 +35,7 @@ def run(request: AdmitRequest, context: Context) -> AdmitResult:
     origin = request.origin
     original, copy = Path(origin.folder), context.scratch / "checkpoint"
     context.report(0, "Copying the checkpoint")
-    _copy(original, copy, origin.within)
+    _copy(original, copy, origin.within, context.artifacts)
     if fingerprint(original) != origin.fingerprint:
         raise FormatError(f"{original} has changed since it was added. Add it again.")
     context.report(0.6, "Checking the checkpoint")
@@ -54,7 +55,7 @@ def run(request: AdmitRequest, context: Context) -> AdmitResult:
     return AdmitResult(checkpoint=checkpoint, admitted=admitted)
 
 
-def _copy(original: Path, copy: Path, within: tuple[str, ...] | None) -> None:
+def _copy(original: Path, copy: Path, within: tuple[str, ...] | None, artifacts: Artifacts) -> None:
     """Copy a checkpoint's files, so that its scores stay valid if the original changes."""
     check_folder_links(original, within)
     checkpoint_files = read_checkpoint(
@@ -65,7 +66,9 @@ def _copy(original: Path, copy: Path, within: tuple[str, ...] | None) -> None:
     names = sorted({*checkpoint_files.shards, *drafts, *carried_files(original), *_METADATA_FILES})
     check_links(original, names, within)
     files = {name: original / name for name in names if (original / name).is_file()}
-    check_space(copy.parent, sum(path.stat().st_size for path in files.values()))
+    size = sum(path.stat().st_size for path in files.values())
+    artifacts.evict_for(size)
+    check_space(copy.parent, size)
     for name, path in files.items():
         (copy / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, copy / name)

@@ -35,6 +35,8 @@ def run(request: QuantizeRequest, context: Context) -> QuantizeResult:
     folder = context.scratch / "checkpoint"
     built = _copy_earlier_build(context, key, folder) or _build(request, context, folder)
     checkpoint = built.model_copy(update={"folder": f"{key}-{uuid.uuid4().hex[:6]}"})
+    if context.artifacts.is_remote:
+        context.report(0.97, "Uploading the checkpoint")
     context.artifacts.keep_checkpoint(folder, checkpoint)
     return QuantizeResult(checkpoint=checkpoint)
 
@@ -42,7 +44,8 @@ def run(request: QuantizeRequest, context: Context) -> QuantizeResult:
 def _copy_earlier_build(context: Context, key: str, folder: Path) -> Checkpoint | None:
     """Copy an intact build with the same cache key to `folder`, and return its description."""
     for earlier in context.artifacts.earlier_builds(f"{key}-"):
-        check_space(context.scratch, sum(file.size for file in earlier.files.values()))
+        context.artifacts.evict_for(earlier.size)
+        check_space(context.scratch, earlier.size)
         context.report(0, "Copying an earlier build of the same recipe")
         if context.artifacts.copy_checkpoint(earlier, folder):
             return earlier
@@ -50,6 +53,7 @@ def _copy_earlier_build(context: Context, key: str, folder: Path) -> Checkpoint 
 
 
 def _build(request: QuantizeRequest, context: Context, folder: Path) -> Checkpoint:
+    context.artifacts.evict_for(2 * request.disk_bytes)  # the checkpoint, and its cached blocks
     check_space(context.scratch, request.disk_bytes)
     context.report(0, "Loading the model")
     source = fetch(request.source)

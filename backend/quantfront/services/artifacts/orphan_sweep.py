@@ -15,6 +15,7 @@ from quantfront.services.artifacts import ownership
 from quantfront.services.candidates import pruning
 from quantfront.services.workspace import Workspace
 from quantfront.store.artifacts.inventory import StoredItem
+from quantfront.store.artifacts.workdir import LOG
 from quantfront.store.models import CandidateRow, JobRow
 from quantfront.store.text_search import is_mentioned
 
@@ -58,6 +59,8 @@ def sweep(workspace: Workspace) -> list[str]:
         else:
             removed.append(inventory.address(item))
     removed += _remove_scratch_folders(workspace, running, cutoff)
+    if workspace.artifacts.is_remote:
+        _remove_local_logs(workspace, running, cutoff)
     removed += inventory.remove_unfinished_writes(cutoff)
     for address in removed:
         log.info("Deleted %s, as nothing in the database refers to it.", address)
@@ -117,6 +120,19 @@ def _is_unused(workspace: Workspace, item: StoredItem, cutoff: float) -> bool:
     if is_named:
         inventory.mark_owned(item)
     return not is_named
+
+
+def _remove_local_logs(workspace: Workspace, running: dict[int, int], cutoff: float) -> None:
+    """Delete this machine's folders of ended attempts, once the bucket has their logs."""
+    artifacts = workspace.artifacts
+    for job_id, attempt in list(artifacts.work.idle_attempts(cutoff, holding=LOG)):
+        with workspace.db.read() as session:
+            is_known = session.get(JobRow, job_id) is not None
+        # A worker that was killed could not upload the end of its log.
+        if attempt != running.get(job_id) and (
+            not is_known or artifacts.save_attempt(job_id, attempt)
+        ):
+            artifacts.work.remove_attempt(job_id, attempt)
 
 
 def _remove_scratch_folders(

@@ -16,6 +16,7 @@ from sqlalchemy.orm import Session
 
 from quantfront.core.jobs.messages import Checkpoint
 from quantfront.services.workspace import Workspace
+from quantfront.store.artifacts.blobs import StoreUnavailable
 from quantfront.store.artifacts.inventory import StoredItem
 from quantfront.store.artifacts.store import Artifacts
 from quantfront.store.models import CandidateRow, EventRow, JobRow
@@ -32,7 +33,7 @@ def note_recorded(workspace: Workspace, checkpoint: Checkpoint) -> None:
     try:
         workspace.artifacts.inventory.mark_owned(StoredItem.checkpoint(checkpoint.folder))
         recognise_database(workspace)
-    except OSError as error:  # the next sweep marks it
+    except (OSError, StoreUnavailable) as error:  # the next sweep marks it
         log.warning(
             "The checkpoint %s could not be marked as owned, which the next clean-up does "
             "instead: %s",
@@ -50,7 +51,8 @@ def recognise_database(workspace: Workspace) -> bool:
     artifacts, inventory = workspace.artifacts, workspace.artifacts.inventory
     # The store is read first, so that it cannot seem to be ahead of the right database.
     noted = inventory.latest_event()
-    checkpoints, last_job = inventory.checkpoints(), max(inventory.job_ids(), default=0)
+    checkpoints = [] if noted else inventory.checkpoints()
+    last_job = 0 if noted else max(inventory.job_ids(), default=0)
     with workspace.db.read() as session:
         if noted:
             is_ours = _event_stamp(session, _event_id(noted)) == noted

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from quantfront.core.base import digest
 from quantfront.core.evaluation.assessment import NOT_FINITE, assess, prevailing
-from quantfront.core.evaluation.outcomes import Purpose, Round
+from quantfront.core.evaluation.outcomes import ChunkRef, Purpose, Round
 from quantfront.core.evaluation.serving import ScoredRound
 from quantfront.core.evaluation.verdict import Assessment
 from quantfront.services.imports import joined, rejudge, reports
@@ -20,7 +20,10 @@ from quantfront.store.models import CandidateRow, RoundRow, SearchRow, ServingRo
 def reassess(
     session: Session, search: SearchRow, candidate: CandidateRow, artifacts: Artifacts
 ) -> None:
-    """Recompute a candidate's verdict, ignoring the scores of earlier, different builds."""
+    """Recompute a candidate's verdict, ignoring the scores of earlier, different builds.
+
+    Under a lock, pass `Artifacts.read_ahead` of `chunks_to_judge` as `artifacts`.
+    """
     target = search.target
     rows = select(func.count()).where(CandidateRow.search_id == search.id)
     policy = target.verdict_policy.among(session.scalars(rows).one() - 1 + len(search.drafts))
@@ -53,6 +56,20 @@ def reassess(
     candidate.evidence_version = digest(
         candidate.evidence_version, candidate.checkpoint, candidate.assessment
     )
+
+
+def chunks_to_judge(session: Session, candidate: CandidateRow, *, imported: bool) -> list[ChunkRef]:
+    """Return the stored per-item scores that `reassess` reads, so that they can be read ahead.
+
+    It reads `imported` ones only after the search's settings have changed, and they can be large.
+    """
+    served = (each for check in _checks(session, candidate) for each in _rounds_of(check))
+    rounds = [*_simulated(session, candidate), *served]
+    refs = [ref for each in rounds for ref in (*each.baseline.chunks, *each.candidate.chunks)]
+    for row in reports.by_benchmark(session, candidate).values() if imported else ():
+        for report in filter(None, (row.baseline, row.report)):
+            refs += [ref for chunks in report.chunks.values() for ref in chunks]
+    return refs
 
 
 def purposes_so_far(session: Session, candidate: CandidateRow, benchmark: str) -> list[Purpose]:

@@ -17,6 +17,7 @@ from quantfront.services.candidates.decisions import (
     why_unverified,
 )
 from quantfront.services.searches.controls import approve_obstacle
+from quantfront.store.artifacts.blobs import StoreUnavailable
 from quantfront.store.artifacts.store import Artifacts
 from quantfront.store.models import CandidateRow, DecisionRow
 from quantfront.store.portfolio import Portfolio
@@ -92,7 +93,7 @@ def _candidate(
         )
         + portfolio.failed_verifications.findings(checkpoint),
         fault=row.fault,
-        serve_command=serve_command(portfolio, row, path) if path else None,
+        serve_command=_command_to_serve(portfolio, row, path, artifacts) if path else None,
         served=served,
         speed=speed,
         verdict=row.verdict,
@@ -132,9 +133,13 @@ def files_problem(row: CandidateRow, artifacts: Artifacts) -> str | None:
 
     This may hash large files, so do not call it inside a database transaction.
     """
-    if row.checkpoint and not row.pruned and (damage := artifacts.damage(row.checkpoint)):
-        return f"{damage} Rebuild the checkpoint before you serve it."
-    return None
+    if not row.checkpoint or row.pruned:
+        return None
+    try:
+        damage = artifacts.damage(row.checkpoint)
+    except StoreUnavailable as error:  # the rest of a page needs only the database
+        return f"The checkpoint's files cannot be checked now. {error}"
+    return damage and f"{damage} Rebuild the checkpoint before you serve it."
 
 
 def show_decision(decision: DecisionRow, row: CandidateRow) -> schemas.Decision:
@@ -158,6 +163,17 @@ def _evidence_kind(row: CandidateRow) -> schemas.EvidenceKind:
     judged = row.assessment
     is_served = judged and (judged.check_id or any(result.served for result in judged.benchmarks))
     return "served" if is_served else "simulated"
+
+
+def _command_to_serve(
+    portfolio: Portfolio, row: CandidateRow, path: str, artifacts: Artifacts
+) -> str | None:
+    """As `serve_command`, but a checkpoint in a bucket is first pulled, which verifies it."""
+    if not artifacts.is_remote:
+        return serve_command(portfolio, row, path)
+    folder = f"./candidate-{row.id}"
+    command = serve_command(portfolio, row, folder)
+    return command and f"quantfront pull {row.id} {folder} && {command}"
 
 
 def serve_command(portfolio: Portfolio, row: CandidateRow, path: str) -> str | None:

@@ -5,7 +5,7 @@ still running the attempt that the worker claimed, so a worker that lost its lea
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, and_, select, update
@@ -27,16 +27,19 @@ from quantfront.core.jobs.scheduling import Slot, eligible_slots, why_on_a_cpu
 from quantfront.core.states import JobState
 from quantfront.redaction import redact
 from quantfront.services.artifacts import ownership
-from quantfront.services.errors import NotFound
+from quantfront.services.errors import Conflict, NotFound
 from quantfront.services.imports import earlier_results
 from quantfront.services.jobs import record_result, slots
 from quantfront.services.jobs.state import move
 from quantfront.services.searches import loop
 from quantfront.services.workspace import Workspace, lock_job
+from quantfront.store.artifacts.blobs import StoreUnavailable
+from quantfront.store.artifacts.store import NotReadAhead
 from quantfront.store.columns import DatabaseClock, now
 from quantfront.store.models import CandidateRow, JobRow, SearchRow
 
 MAX_CRASHES = 3
+_MOST_TRIES = 20  # a result's files are read again if its search changes before it is locked
 # Jobs for `quantfront plan` go first, as a person is waiting. Scoring is next, for early verdicts.
 QUEUE_ORDER = (JobRow.kind != "structure", JobRow.kind != "evaluate", JobRow.id)
 _PAUSED = select(SearchRow.id).where(SearchRow.id == JobRow.search_id, SearchRow.state == "paused")
@@ -108,13 +111,27 @@ def heartbeat(workspace: Workspace, claim: Claim, progress: Progress | None = No
 
 def complete(workspace: Workspace, claim: Claim, result: StepResult) -> bool:
     """Record a job's result. Returns False, recording nothing, if the worker lost the job."""
-    is_late, calibration = False, record_result.mix_calibration(workspace, claim.job_id, result)
+    for tries in range(_MOST_TRIES):
+        try:
+            prepared = record_result.prepare(workspace, claim.job_id, result, thorough=tries > 0)
+        except StoreUnavailable as error:  # the worker tries again, and keeps the job meanwhile
+            heartbeat(workspace, claim, Progress(fraction=1, message=f"{error} The result waits."))
+            raise
+        with suppress(NotReadAhead):
+            return _complete(workspace, claim, result, prepared)
+    raise Conflict(f"The search kept changing while the result of job {claim.job_id} was read.")
+
+
+def _complete(
+    workspace: Workspace, claim: Claim, result: StepResult, prepared: record_result.Prepared
+) -> bool:
+    is_late = False
     with _fenced(workspace, claim.job_id, claim.holds) as (session, job):
         stored = job or session.get(JobRow, claim.job_id)  # None if its search was deleted
         if job:
             move(session, job, "succeeded")
             job.progress = 1
-            record_result.record(session, job, result, workspace.artifacts, calibration)
+            record_result.record(session, job, result, workspace.artifacts, prepared)
         elif isinstance(result, QuantizeResult | AdmitResult):
             # An earlier call may have committed just before its connection broke.
             recorded = (
@@ -124,7 +141,8 @@ def complete(workspace: Workspace, claim: Claim, result: StepResult) -> bool:
         search_id = stored.search_id if stored else None
     if isinstance(result, QuantizeResult | AdmitResult):
         if is_late:
-            workspace.artifacts.remove_checkpoint(result.checkpoint)
+            with suppress(StoreUnavailable):  # the sweep deletes it instead
+                workspace.artifacts.remove_checkpoint(result.checkpoint)
         else:
             ownership.note_recorded(workspace, result.checkpoint)
     if search_id and isinstance(result, ProfileResult | SampleResult):

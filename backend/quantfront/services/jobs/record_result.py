@@ -1,41 +1,77 @@
 """Write a finished job's result to the database."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import delete, update
 from sqlalchemy.orm import Session
 
 from quantfront.core.base import errors_in
 from quantfront.core.evaluation.benchmark import Benchmark, VerdictPolicy
+from quantfront.core.evaluation.outcomes import ChunkRef
 from quantfront.core.evaluation.sample_size import holding_out
 from quantfront.core.jobs import messages
-from quantfront.core.quantization.calibration import Calibration
+from quantfront.core.search.recipe_drafts import RecipeDraft
+from quantfront.core.search.spec import Target
 from quantfront.services import events
-from quantfront.services.candidates.assess import reassess
+from quantfront.services.candidates.assess import chunks_to_judge, reassess
 from quantfront.services.checkpoints import server_checks, verifications
 from quantfront.services.jobs.enqueue import JobQueue
 from quantfront.services.searches import amendments, rescoring
 from quantfront.services.specs import calibration_data
 from quantfront.services.workspace import Workspace
-from quantfront.store.artifacts.store import Artifacts
+from quantfront.store.artifacts.store import Artifacts, NotReadAhead
 from quantfront.store.models import CandidateRow, JobRow, ProfileRow, RoundRow, SearchRow
 
 
-def mix_calibration(
-    workspace: Workspace, job_id: int, result: messages.StepResult
-) -> Calibration | None:
-    """Return a search's final calibration if this is its sample job. Call it with no lock held.
+@dataclass(frozen=True)
+class Prepared:
+    """All that recording a result needs from the artifact store, read before the lock is taken."""
 
-    Nothing else changes a search's calibration while that job runs.
+    scores: Artifacts
+    # For a job that changes its search's target or drafts: those as they were, and as they become.
+    before: tuple[Target, list[RecipeDraft]] | None = None
+    after: tuple[Target, list[RecipeDraft]] | None = None
+
+    def apply_to(self, search: SearchRow) -> None:
+        if not self.after or self.before != (search.target, list(search.drafts)):
+            raise NotReadAhead
+        search.target, search.drafts = self.after
+
+
+def prepare(
+    workspace: Workspace, job_id: int, result: messages.StepResult, *, thorough: bool
+) -> Prepared:
+    """Do the reading and writing of files for `record`. Call it with no lock held.
+
+    `thorough` also reads the imported scores of the job's candidate, which are seldom needed.
     """
-    if not isinstance(result, messages.SampleResult):
-        return None
+    artifacts, refs, search = workspace.artifacts, [], None
     with workspace.db.read() as session:
-        search = session.scalar(select(SearchRow).join(JobRow).where(JobRow.id == job_id))
-    if not search:  # it was deleted
-        return None
-    calibration = search.target.calibration
-    return calibration_data.with_general_text(calibration, result, workspace.artifacts)
+        session.autoflush = False
+        job = session.get(JobRow, job_id)
+        if job and job.state == "running" and job.candidate_id:
+            candidate = session.get_one(CandidateRow, job.candidate_id)
+            if isinstance(result, messages.QuantizeResult | messages.AdmitResult):
+                candidate.checkpoint = result.checkpoint  # only in memory
+            refs = chunks_to_judge(session, candidate, imported=thorough) + _chunks_in(result)
+        elif job and job.state == "running" and job.search_id and not job.for_amendment:
+            search = session.get_one(SearchRow, job.search_id)
+    scores = artifacts.read_ahead(refs)
+    if search and isinstance(result, messages.ProfileResult):
+        after = _with_tasks(search, result, artifacts)
+    elif search and isinstance(result, messages.SampleResult):
+        after = _with_general_text(search, result, artifacts)
+    else:
+        return Prepared(scores)
+    return Prepared(scores, (search.target, list(search.drafts)), after)
+
+
+def _chunks_in(result: messages.StepResult) -> list[ChunkRef]:
+    if not isinstance(result, messages.EvaluateResult | messages.ServeResult):
+        return []
+    rounds = [each for each in result.rounds if each]
+    return [ref for each in rounds for ref in (*each.baseline.chunks, *each.candidate.chunks)]
 
 
 def record(
@@ -43,11 +79,12 @@ def record(
     job: JobRow,
     result: messages.StepResult,
     artifacts: Artifacts,
-    calibration: Calibration | None,
+    prepared: Prepared,
 ) -> None:
     """Store a finished job's result, and recompute its candidate's verdict if it has one.
 
-    `calibration` is what `mix_calibration` returned for this result.
+    `artifacts` is used only after the commit. Raises `NotReadAhead` if the search has changed since
+    `prepare` in a way that matters.
     """
     if isinstance(result, messages.VerifyResult):
         verifications.record(session, job.id, result.verification)
@@ -66,17 +103,15 @@ def record(
             amendments.record_tasks(session, job, read, artifacts)
         case messages.ProfileResult():
             search.structure, search.shipped = result.structure, result.shipped
-            _pin_tasks(search, result, artifacts)
+            prepared.apply_to(search)
         case messages.SampleResult():
-            assert calibration
-            search.target = search.target.model_copy(update={"calibration": calibration})
-            search.drafts = calibration_data.following_default(search.drafts, calibration)
+            prepared.apply_to(search)
         case messages.SensitivityResult():
             search.sensitivity = result.sensitivity
         case messages.QuantizeResult() | messages.AdmitResult():
             candidate = session.get_one(CandidateRow, job.candidate_id)
             _take_checkpoint(search, candidate, result)
-            reassess(session, search, candidate, artifacts)
+            reassess(session, search, candidate, prepared.scores)
             if not (candidate.assessment or candidate.gate_errors):
                 queue = JobQueue(session, search)
                 (queue.screen if search.target.screens_first else queue.first_look)(candidate)
@@ -92,11 +127,11 @@ def record(
                 candidate.checkpoint = checkpoint.model_copy(update={"findings": findings})
             else:
                 search.source_folder, candidate.findings = result.source_folder, result.findings
-            reassess(session, search, candidate, artifacts)
+            reassess(session, search, candidate, prepared.scores)
             message = f"{candidate.name}: {_outcome(candidate)}"
             events.emit(session, search.id, "candidate.scored", message, candidate_id=candidate.id)
         case messages.ServeResult():
-            server_checks.record(session, search, job, result, artifacts)
+            server_checks.record(session, search, job, result, prepared.scores)
     rescoring.follow_up(session, search, job)
 
 
@@ -136,14 +171,25 @@ def _outcome(candidate: CandidateRow) -> str:
     )
 
 
-def _pin_tasks(search: SearchRow, result: messages.ProfileResult, artifacts: Artifacts) -> None:
-    """Update a search's benchmarks and calibration data, now that a worker has read the tasks."""
+def _with_tasks(
+    search: SearchRow, result: messages.ProfileResult, artifacts: Artifacts
+) -> tuple[Target, list[RecipeDraft]]:
+    """Return a search's target and drafts, now that a worker has read the tasks."""
     unread = search.target
     benchmarks = _read(unread.benchmarks, unread.verdict_policy, result)
     read = unread.model_copy(update={"benchmarks": tuple(benchmarks)})
-    search.drafts = calibration_data.drafts_with_tasks(search.drafts, unread, read, artifacts)
+    drafts = calibration_data.drafts_with_tasks(search.drafts, unread, read, artifacts)
     calibration = calibration_data.with_tasks(unread.calibration, unread, read, artifacts)
-    search.target = read.model_copy(update={"calibration": calibration})
+    return read.model_copy(update={"calibration": calibration}), drafts
+
+
+def _with_general_text(
+    search: SearchRow, result: messages.SampleResult, artifacts: Artifacts
+) -> tuple[Target, list[RecipeDraft]]:
+    """Return a search's target and drafts, now that a worker has sampled the model."""
+    calibration = calibration_data.with_general_text(search.target.calibration, result, artifacts)
+    drafts = calibration_data.following_default(search.drafts, calibration)
+    return search.target.model_copy(update={"calibration": calibration}), drafts
 
 
 def _read(

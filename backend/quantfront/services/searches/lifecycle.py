@@ -5,6 +5,7 @@ from pathlib import Path
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from quantfront.core.search.recipe_drafts import RecipeDraft
 from quantfront.core.search.spec import Spec
 from quantfront.core.states import ACTIVE, SearchState
 from quantfront.services import events
@@ -54,29 +55,49 @@ def create_or_resume(
 ) -> int:
     """Start a search for the local user, or resume the one with the same spec. Returns its id."""
     pinned = spec_resolution.pin(workspace, spec, actor.name, LocalCaller(working_directory))
-    with workspace.db.write() as session:
-        same = select(SearchRow.id).where(
-            SearchRow.fingerprint.in_(pinned.fingerprints)
-            | (SearchRow.amended_fingerprint == pinned.fingerprint)
-        )
-        if (search_id := session.scalar(same.order_by(SearchRow.id.desc()).limit(1))) is None:
-            return start(session, actor, pinned, spec.name)
-        search = lock_search(session, search_id)
-        if spec.name:
-            search_notes.change_name(session, actor, search, spec.name)
-        _resume(session, actor, search)
-        if pinned.mode != "track":
-            controls.switch_mode(session, actor, search, pinned.mode)
-        if pinned.baseline:
-            import_store.store(session, actor, search, pinned.baseline)
-        if pinned.drafts:
+    same = select(SearchRow).where(
+        SearchRow.fingerprint.in_(pinned.fingerprints)
+        | (SearchRow.amended_fingerprint == pinned.fingerprint)
+    )
+    latest = same.order_by(SearchRow.id.desc()).limit(1)
+    while True:
+        with workspace.db.read() as session:
+            seen = session.scalar(latest)
+        drafts = list(pinned.drafts)
+        if seen and drafts:  # this reads text, so no lock is held
             drafts = calibration_data.drafts_with_tasks(
-                pinned.drafts, pinned.target, search.target, workspace.artifacts
+                drafts, pinned.target, seen.target, workspace.artifacts
             )
-            controls.keep_drafts(session, search, drafts)
-    loop.catch_up(workspace.db, search_id)  # the last run may have been killed while it planned
-    earlier_results.take_in(workspace, search_id)
-    return search_id
+        with workspace.db.write() as session:
+            if (found := session.scalar(latest)) is None:
+                return start(session, actor, pinned, spec.name)
+            search = lock_search(session, found.id)
+            if seen and (seen.id, seen.target) == (search.id, search.target):
+                _resume_as_asked(session, actor, search, spec, pinned, drafts)
+                break
+    loop.catch_up(workspace.db, search.id)  # the last run may have been killed while it planned
+    earlier_results.take_in(workspace, search.id)
+    return search.id
+
+
+def _resume_as_asked(
+    session: Session,
+    actor: Actor,
+    search: SearchRow,
+    spec: Spec,
+    pinned: spec_resolution.PinnedSpec,
+    drafts: list[RecipeDraft],
+) -> None:
+    """Resume a search, with the name, mode, baseline results and recipes that its spec has now."""
+    if spec.name:
+        search_notes.change_name(session, actor, search, spec.name)
+    _resume(session, actor, search)
+    if pinned.mode != "track":
+        controls.switch_mode(session, actor, search, pinned.mode)
+    if pinned.baseline:
+        import_store.store(session, actor, search, pinned.baseline)
+    if drafts:
+        controls.keep_drafts(session, search, drafts)
 
 
 def pause(workspace: Workspace, actor: Actor, search_id: int) -> None:

@@ -1,16 +1,21 @@
 """The artifact store: checkpoints, per-item outcomes, text, uploads, caches and job logs.
 
 - `store`: `Artifacts`, the class that services and steps call. Only this package knows the keys.
-- `blobs`: the protocol that a storage backend implements. `local` is the backend for a folder.
+- `blobs`: the protocol that a storage backend implements. `local` is the backend for a folder,
+  and `s3` the one for a bucket. `location` says which one the settings name.
+- `copies`: a machine's bounded cache of files from a bucket.
+- `file_digests`: the cached digests of checkpoints' files.
+- `transfer`: copying a whole store to another place.
 - `cache`: results that are verified when read, and computed again if they are damaged.
 - `inventory`: listing, marking and removing checkpoints and uploads, for clean-up.
 - `workdir`: the local folder in which jobs work with real files.
 - `repair_old_checkpoints`: repairs to the checkpoints that older releases wrote.
 """
 
-from quantfront.store.artifacts.blobs import ArtifactError, BlobInfo, Blobs
+from quantfront.store.artifacts.blobs import ArtifactError, BlobInfo, Blobs, StoreUnavailable
 from quantfront.store.artifacts.cache import CacheEntry
 from quantfront.store.artifacts.inventory import Inventory, StoredItem
+from quantfront.store.artifacts.location import Location
 from quantfront.store.artifacts.store import Artifacts
 from quantfront.store.artifacts.workdir import check_space
 from quantfront.store.checkpoint_files import describe_files
@@ -22,6 +27,8 @@ __all__ = [
     "Blobs",
     "CacheEntry",
     "Inventory",
+    "Location",
+    "StoreUnavailable",
     "StoredItem",
     "check_space",
     "describe_files",

@@ -1,17 +1,40 @@
 """The protocol that a storage backend implements.
 
 A blob is a file's content, stored under a key such as "checkpoints/NAME/config.json". A folder is
-the set of blobs whose keys start with the folder's key and a slash. A backend reports any failure
-as an `OSError`. tests/store/test_blobs.py holds the tests that every backend must pass.
+the set of blobs whose keys start with the folder's key and a slash. A backend reports a problem
+with one blob as an `OSError`, and one with the whole store as `StoreUnavailable`.
+tests/store/test_blobs.py holds the tests that every backend must pass.
 """
 
+import errno
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, Protocol
+from typing import BinaryIO, Protocol, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_AT_ONCE = 4
 
 
 class ArtifactError(Exception):
     """A stored file is missing or damaged, or there is no room to store one."""
+
+
+class StoreUnavailable(Exception):
+    """The bucket is unreachable, or refuses requests. That says nothing about any file in it.
+
+    It is neither an `OSError` nor an `ArtifactError`, since those count as damage or a cache miss.
+    """
+
+
+class DigestMismatch(OSError):
+    """A blob's content is not the expected one."""
+
+    def __init__(self, key: str) -> None:
+        super().__init__(errno.EIO, "Its content has changed", key)
 
 
 @dataclass(frozen=True)
@@ -31,6 +54,9 @@ class Blobs(Protocol):
     def write(self, key: str, content: bytes) -> None:
         """Create or replace a blob atomically, so that no reader sees a part of it."""
 
+    def write_from(self, key: str, source: Callable[[], BinaryIO]) -> None:
+        """As `write`, from the stream that `source` opens. It may be opened again for a retry."""
+
     def open(self, key: str) -> BinaryIO:
         """Return a seekable stream of a blob's content, or raise `FileNotFoundError`."""
 
@@ -38,7 +64,10 @@ class Blobs(Protocol):
         """Return every blob whose key starts with `prefix`, at any depth, sorted by key."""
 
     def list_folders(self, key: str) -> list[str]:
-        """Return the sorted names of the folders directly inside the folder `key`."""
+        """Return the sorted names of the folders directly inside the folder `key`.
+
+        Some S3 servers go on listing a folder for a while after its last blob is deleted.
+        """
 
     def delete(self, key: str) -> None:
         """Delete a blob, or a folder with all of its blobs. A missing key is not an error."""
@@ -50,11 +79,14 @@ class Blobs(Protocol):
         folder.
         """
 
-    def get(self, key: str) -> Path:
+    def get(self, key: str, digests: Mapping[str, str] | None = None) -> Path:
         """Return a local path for reading a blob or folder, after downloading it if necessary.
 
         The path is the key's place in the local work folder. If nothing is stored under `key`, the
-        path does not exist.
+        path does not exist. The files stay until this process ends, or deletes the key.
+
+        `digests` gives the SHA-256 of the blobs that are wanted, by their keys. Raises
+        `FileNotFoundError` or `DigestMismatch` unless the local files have these digests.
         """
 
     def address(self, key: str) -> str:
@@ -62,6 +94,14 @@ class Blobs(Protocol):
 
     def delete_unfinished(self, before: float) -> list[str]:
         """Delete half-written files older than the given time. Returns their paths or URLs."""
+
+
+def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Map `work` over items in a few threads, so that their waits for the network overlap."""
+    if len(items := list(items)) < 2:
+        return list(map(work, items))
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        return list(pool.map(work, items))
 
 
 def read(blobs: Blobs, key: str) -> bytes | None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from quantfront.store.artifacts.blobs import Blobs, read
+from quantfront.store.checkpoint_files import describe_file
 
 _SUFFIX_CHARS = len(".") + 64 + len(".json")
 _HASH_BLOCK_BYTES = 2**20
@@ -62,6 +63,10 @@ class CacheEntry:
         keys = (blob.key for blob in self.blobs.list_blobs(f"{self.stem}."))
         return [key for key in keys if key[:-_SUFFIX_CHARS] == self.stem]
 
+    def key_for(self, content: str | bytes) -> str:
+        """Return the key under which `write` stores this content."""
+        return self._key(sha256(content))
+
     def _key(self, digest: str) -> str:
         return f"{self.stem}.{digest}.json"
 
@@ -83,15 +88,13 @@ class FileEntry:
 
     def write(self, path: Path) -> CachedFile:
         """Store a local file, which may be moved away."""
-        with path.open("rb") as stream:
-            digest = hashlib.file_digest(stream, "sha256").hexdigest()
-        key = f"{self.stem}/{digest}"
-        self.blobs.put(key, path)
-        return CachedFile(self.blobs.get(key), digest)
+        key = self._store(path)
+        digest = key.rpartition("/")[2]
+        return CachedFile(self.blobs.get(key, {key: digest}), digest)
 
     def replace(self, path: Path) -> None:
         """Store a local file as the only version. The others go once it is in place."""
-        key = f"{self.stem}/{self.write(path).sha256}"
+        key = self._store(path)
         for blob in self.blobs.list_blobs(f"{self.stem}/"):
             if blob.key != key:
                 self.blobs.delete(blob.key)
@@ -101,12 +104,16 @@ class FileEntry:
         for blob in self.blobs.list_blobs(f"{self.stem}/"):
             digest = blob.key.rpartition("/")[2]
             with suppress(OSError):  # the cache may be swept at any moment
-                if sha256_of_blob(self.blobs, blob.key) == digest:
-                    return CachedFile(self.blobs.get(blob.key), digest)
+                return CachedFile(self.blobs.get(blob.key, {blob.key: digest}), digest)
         return None
 
     def delete(self) -> None:
         self.blobs.delete(self.stem)
+
+    def _store(self, path: Path) -> str:
+        key = f"{self.stem}/{describe_file(path).sha256}"
+        self.blobs.put(key, path)
+        return key
 
 
 def sha256_of_blob(blobs: Blobs, key: str) -> str:

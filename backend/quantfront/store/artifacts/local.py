@@ -1,17 +1,19 @@
 """The storage backend for a folder, in which a blob's key is its relative path."""
 
+import io
 import os
 import re
 import shutil
 import stat
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from quantfront.store.artifacts.blobs import BlobInfo
+from quantfront.store.artifacts.blobs import BlobInfo, DigestMismatch
+from quantfront.store.checkpoint_files import describe_file
 
 _TEMPORARY_GLOB = "." + "[0-9a-f]" * 32
 _TEMPORARY_NAME = re.compile(r"\.[0-9a-f]{32}")
@@ -25,10 +27,17 @@ class LocalBlobs:
         self.root = root
 
     def write(self, key: str, content: bytes) -> None:
+        self.write_from(key, lambda: io.BytesIO(content))
+
+    def write_from(self, key: str, source: Callable[[], BinaryIO]) -> None:
         path = self.root / key
         path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path, temporary_in(path.parent)) as temporary:
-            temporary.write_bytes(content)
+        with (
+            replacing(path, temporary_in(path.parent)) as temporary,
+            source() as stream,
+            temporary.open("wb") as file,
+        ):
+            shutil.copyfileobj(stream, file)
 
     def open(self, key: str) -> BinaryIO:
         return (self.root / key).open("rb")
@@ -63,7 +72,10 @@ class LocalBlobs:
         make_readable(path)
         path.rename(destination)
 
-    def get(self, key: str) -> Path:
+    def get(self, key: str, digests: Mapping[str, str] | None = None) -> Path:
+        for each, digest in (digests or {}).items():
+            if describe_file(self.root / each).sha256 != digest:
+                raise DigestMismatch(each)
         return self.root / key
 
     def address(self, key: str) -> str:

@@ -3,13 +3,16 @@
 Everything but a log is checked, when it is read, against the digest that it was written with.
 """
 
+import errno
 import json
+import logging
 import os
 import shutil
 import threading
 import time
+import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,14 +21,23 @@ from quantfront.core.evaluation.outcomes import Chunk, ChunkRef, Evaluation, Ite
 from quantfront.core.evaluation.passages import Document, as_text
 from quantfront.core.jobs.messages import Checkpoint
 from quantfront.core.search.spec import ModelSource
-from quantfront.store.artifacts.blobs import ArtifactError, BlobInfo, Blobs, read
+from quantfront.store.artifacts.blobs import (
+    ArtifactError,
+    BlobInfo,
+    Blobs,
+    DigestMismatch,
+    StoreUnavailable,
+    in_parallel,
+    read,
+)
 from quantfront.store.artifacts.cache import (
     CacheEntry,
     FileEntry,
     read_verified,
     sha256,
-    sha256_of_blob,
 )
+from quantfront.store.artifacts.copies import LocalCopies
+from quantfront.store.artifacts.file_digests import FileDigests
 from quantfront.store.artifacts.inventory import (
     CHECKPOINTS,
     GENERATED_NAME,
@@ -35,14 +47,26 @@ from quantfront.store.artifacts.inventory import (
     blocks_key,
     build_record,
     checkpoint_key,
-    digests_key,
 )
 from quantfront.store.artifacts.local import LocalBlobs
-from quantfront.store.artifacts.workdir import ANSWER, LOG, WorkDir, attempt_key, job_key
-from quantfront.store.checkpoint_files import describe_files
+from quantfront.store.artifacts.location import Location
+from quantfront.store.artifacts.workdir import (
+    ANSWER,
+    LOG,
+    WorkDir,
+    attempt_key,
+    job_key,
+)
+from quantfront.store.checkpoint_files import describe_file, describe_files
+
+log = logging.getLogger(__name__)
 
 _UPLOAD_DIGEST_CHARS = 16
 _UPLOAD_RENEWAL_SECONDS = 3600
+_LOCATION = "store.json"  # in an attempt's folder, for its child process
+_JOB_PATIENCE_SECONDS = 1800  # how long a job waits for a bucket that is down
+_LOG_SECONDS = 2  # between two uploads of a running job's log, and a second more for each megabyte
+_LAST_LOG_SECONDS = 10
 
 
 class Artifacts:
@@ -57,7 +81,27 @@ class Artifacts:
         self.work = WorkDir(root)
         self._blobs = LocalBlobs(root) if blobs is None else blobs
         self.inventory = Inventory(self._blobs)
+        self.is_remote = not isinstance(self._blobs, LocalBlobs)
+        self._location = Location(root=root)
+        self._copies: LocalCopies | None = None
         self._hashing: dict[str, threading.Lock] = {}
+        # For each checkpoint that this process has downloaded, its files when they were verified.
+        self._downloaded: dict[str, dict[str, BlobInfo]] = {}
+
+    @classmethod
+    def at(cls, location: Location, patience: float = 0) -> "Artifacts":
+        """Open a store. Its calls wait up to `patience` seconds for a bucket that is down."""
+        copies = LocalCopies(location.root, location.cache_bytes) if location.bucket_url else None
+        artifacts = cls(location.root, location.blobs(copies, patience))
+        artifacts._location, artifacts._copies = location, copies
+        return artifacts
+
+    @classmethod
+    def for_attempt(cls, root: Path, attempt_folder: Path) -> "Artifacts":
+        """Open, in a job's child process, the store whose `start_attempt` made the folder."""
+        if not (path := attempt_folder / _LOCATION).exists():
+            return cls(root)
+        return cls.at(Location.model_validate_json(path.read_bytes()), _JOB_PATIENCE_SECONDS)
 
     @property
     def address(self) -> str:
@@ -65,28 +109,113 @@ class Artifacts:
         return self._blobs.address("")
 
     @property
-    def readable_folders(self) -> tuple[Path, Path]:
-        """The resolved local folders of checkpoints and uploads, which any request may name."""
-        return (self.root / CHECKPOINTS).resolve(), (self.root / UPLOADS).resolve()
+    def readable_folders(self) -> tuple[Path, ...]:
+        """The resolved local folders of checkpoints and uploads, which any request may name.
+
+        A checkpoint from a bucket cannot be named, since its local copy may be evicted.
+        """
+        names = (UPLOADS,) if self.is_remote else (CHECKPOINTS, UPLOADS)
+        return tuple((self.root / name).resolve() for name in names)
 
     def for_preview(self) -> "Artifacts":
         """Return a view of this store that saves no per-item scores, for previewing an import."""
         return _PreviewArtifacts(self.root, self._blobs)
+
+    def read_ahead(self, refs: Iterable[ChunkRef]) -> "Artifacts":
+        """Read these per-item scores now, and return a view of them that is safe under a lock.
+
+        The view does no I/O for scores. Asking it for any others raises `NotReadAhead`.
+        """
+
+        def read_one(ref: ChunkRef) -> tuple[ChunkRef, Chunk | ArtifactError]:
+            try:
+                return ref, self.chunk(ref)
+            except ArtifactError as error:  # it matters only if these scores are used
+                return ref, error
+
+        return _ReadAhead(self.root, self._blobs, dict(in_parallel(read_one, set(refs))))
+
+    def is_usable(self) -> bool:
+        """True if the local folder can be written, and any bucket answers."""
+        try:
+            read(self._blobs, "probe")
+        except StoreUnavailable:
+            return False
+        return self.work.is_writable()
+
+    def probe(self) -> None:
+        """Write, list, read and delete a small file. Raises `StoreUnavailable` if one fails."""
+        self._blobs.write(key := f"probe-{uuid.uuid4().hex}", b"probe")
+        try:
+            if len(self._blobs.list_blobs(key)) != 1 or read(self._blobs, key) != b"probe":
+                raise StoreUnavailable(f"{self.address} does not show a file once it is written.")
+        finally:
+            self._blobs.delete(key)
+
+    def evict_for(self, needed: int) -> None:
+        """Evict unused downloads, as far as that takes to have `needed` bytes free on this disk."""
+        if self._copies:
+            self._copies.make_room(needed)
 
     # Jobs' logs and answers
 
     def start_attempt(self, job_id: int, attempt: int) -> Path:
         """Return an empty work folder for an attempt at a job."""
         # A database that was deleted or restored hands out the same job ids again.
-        with suppress(OSError):
+        with suppress(OSError, StoreUnavailable):
             self._blobs.delete(attempt_key(job_id, attempt))
-        return self.work.start_attempt(job_id, attempt)
+        folder = self.work.start_attempt(job_id, attempt)
+        if self._location.bucket_url:
+            (folder / _LOCATION).write_text(self._location.model_dump_json(), encoding="utf-8")
+        return folder
 
-    def save_attempt(self, job_id: int, attempt: int) -> None:
-        """Store a job attempt's log so far, and any result, for other machines to read."""
-        for name in (LOG, ANSWER):
-            if (path := self.work.attempt_folder(job_id, attempt) / name).exists():
-                self._blobs.put(f"{attempt_key(job_id, attempt)}/{name}", path)
+    @contextmanager
+    def saving_attempt(self, job_id: int, attempt: int) -> Iterator[None]:
+        """Store an attempt's log as it grows, and its answer when the block ends.
+
+        A thread does this, so that a slow bucket delays no heartbeat. If the bucket is down at the
+        end, that thread keeps trying.
+        """
+        if not self.is_remote:
+            yield
+            return
+        ended = threading.Event()
+        thread = threading.Thread(
+            target=self._keep_saving, args=(job_id, attempt, ended), daemon=True
+        )
+        thread.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            thread.join(_LAST_LOG_SECONDS)
+
+    def _keep_saving(self, job_id: int, attempt: int, ended: threading.Event) -> None:
+        saved = 0
+        while not ended.wait(_LOG_SECONDS + saved / 1e6):
+            with suppress(OSError):  # the log is not there yet
+                size = self.work.log_file(job_id, attempt).stat().st_size
+                if size != saved and self.save_attempt(job_id, attempt):
+                    saved = size
+        if self._copies:
+            with suppress(OSError):
+                self._copies.make_room()
+        deadline = time.monotonic() + _JOB_PATIENCE_SECONDS
+        while not self.save_attempt(job_id, attempt):
+            if time.monotonic() > deadline:
+                log.warning("The log of job %d could not be stored in %s.", job_id, self.address)
+                return
+            time.sleep(_LOG_SECONDS)
+
+    def save_attempt(self, job_id: int, attempt: int) -> bool:
+        """Store an attempt's log so far, and any result. Returns False if the bucket is down."""
+        try:
+            for name in (LOG, ANSWER):
+                if (path := self.work.attempt_folder(job_id, attempt) / name).exists():
+                    self._blobs.put(f"{attempt_key(job_id, attempt)}/{name}", path)
+        except (OSError, StoreUnavailable):
+            return False
+        return True
 
     def remove_job(self, job_id: int) -> None:
         """Delete a job's logs, answers and scratch folders."""
@@ -99,12 +228,16 @@ class Artifacts:
 
     def log_tail(self, job_id: int, attempt: int, max_bytes: int) -> str | None:
         """Return the end of an attempt's log, or None if the attempt has no log."""
-        try:
-            with self._blobs.open(f"{attempt_key(job_id, attempt)}/{LOG}") as log:
-                log.seek(max(log.seek(0, os.SEEK_END) - max_bytes, 0))
-                return log.read().decode(errors="replace")
-        except FileNotFoundError:
-            return None
+        while True:
+            try:
+                with self._blobs.open(f"{attempt_key(job_id, attempt)}/{LOG}") as stream:
+                    stream.seek(max(stream.seek(0, os.SEEK_END) - max_bytes, 0))
+                    return stream.read().decode(errors="replace")
+            except FileNotFoundError:
+                return None
+            except OSError as error:  # unless its worker has just uploaded a longer log
+                if not (self.is_remote and error.errno == errno.ESTALE):
+                    raise
 
     def answer_text(self, job_id: int, attempt: int) -> str:
         """Return an attempt's result or failure as JSON, or "" if it has written neither."""
@@ -135,11 +268,11 @@ class Artifacts:
         """Store an uploaded file, and return the path by which a spec can name it."""
         key = f"{UPLOADS}/{sha256(content)[:_UPLOAD_DIGEST_CHARS]}/{name}"
         self._blobs.write(key, content)
-        return self._blobs.get(key)
+        return self._blobs.get(key, {key: sha256(content)})
 
     def use_upload(self, path: Path) -> None:
         """If `path` is an uploaded file, verify its digest and postpone its deletion as unused."""
-        folder, (_, uploads) = path.parent, self.readable_folders
+        folder, uploads = path.parent, (self.root / UPLOADS).resolve()
         if folder.parent != uploads or not GENERATED_NAME.fullmatch(folder.name):
             return
         key, content = f"{UPLOADS}/{folder.name}/{path.name}", None
@@ -149,7 +282,7 @@ class Artifacts:
             raise ArtifactError(f"The upload {path.name} is missing or damaged. Upload it again.")
         if self.inventory.is_idle(StoredItem("upload", key), time.time() - _UPLOAD_RENEWAL_SECONDS):
             self._blobs.write(key, content)
-        self._blobs.get(key)
+        self._blobs.get(key, {key: sha256(content)})
 
     # Text
 
@@ -221,12 +354,15 @@ class Artifacts:
 
     def outcomes(self, evaluation: Evaluation) -> Outcomes:
         """Read all the stored per-item scores of an evaluation."""
-        chunks = tuple(map(self.chunk, evaluation.chunks))
+        chunks = tuple(self._chunks(evaluation.chunks))
         return Outcomes(protocol=evaluation.protocol, chunks=chunks, folds=evaluation.folds)
 
     def items(self, refs: Iterable[ChunkRef]) -> Iterator[Item]:
         """Yield stored per-item scores, reading one batch (chunk) at a time."""
         return (item for ref in refs for item in self.chunk(ref).items)
+
+    def _chunks(self, refs: Sequence[ChunkRef]) -> Iterable[Chunk]:
+        return in_parallel(self.chunk, refs) if self.is_remote else map(self.chunk, refs)
 
     def _chunk_entry(self, key: str) -> CacheEntry:
         return CacheEntry(self._blobs, f"{_chunk_folder(key)}/{key}")
@@ -237,10 +373,37 @@ class Artifacts:
         """Move a finished checkpoint from a scratch folder into the store."""
         build_record(self._blobs, checkpoint.folder).write(checkpoint.model_dump_json())
         self._blobs.put(checkpoint_key(checkpoint.folder), folder)
+        if self.is_remote:  # or the first page that shows the checkpoint would download it
+            digests, stored = (
+                FileDigests(self._blobs, checkpoint.folder),
+                self._files_of(checkpoint),
+            )
+            in_parallel(
+                lambda name: digests.note(stored[name], checkpoint.files[name].sha256),
+                stored.keys() & checkpoint.files.keys(),
+            )
 
     def checkpoint_folder(self, checkpoint: Checkpoint) -> Path:
-        """Return a local folder with the checkpoint's files, for reading. May download them."""
-        return self._blobs.get(checkpoint_key(checkpoint.folder))
+        """Return a local folder with the checkpoint's files, for reading.
+
+        Files from a bucket are verified, whether they are downloaded or cached. Raises
+        `ArtifactError` if the bucket does not have them intact.
+        """
+        key = checkpoint_key(checkpoint.folder)
+        if not self.is_remote:
+            return self._blobs.get(key)
+        digests = {f"{key}/{name}": file.sha256 for name, file in checkpoint.files.items()}
+        try:
+            folder = self._blobs.get(key, digests)
+        except (FileNotFoundError, DigestMismatch):
+            if damage := self._stored_damage(checkpoint, afresh=True):
+                address = self.checkpoint_address(checkpoint)
+                raise ArtifactError(
+                    f"The checkpoint in {address} is damaged. {damage} Rebuild the candidate."
+                ) from None
+            folder = self._blobs.get(key, digests)  # it was damaged on its way
+        self._downloaded[checkpoint.folder] = self._files_of(checkpoint, LocalBlobs(self.root))
+        return folder
 
     def open_checkpoint_file(self, checkpoint: Checkpoint, name: str) -> BinaryIO:
         """Return a seekable stream of one of a checkpoint's files. Its content is not verified."""
@@ -272,7 +435,7 @@ class Artifacts:
 
         The files are not hard-linked, since an edit through one link would change both checkpoints.
         """
-        with suppress(OSError):  # the checkpoint may be pruned at any moment
+        with suppress(OSError, ArtifactError):  # the checkpoint may be pruned at any moment
             shutil.copytree(self.checkpoint_folder(checkpoint), destination)
             if describe_files(destination) == checkpoint.files:
                 return True
@@ -292,7 +455,7 @@ class Artifacts:
 
     def checkpoints_linked_from(self, folder: Path) -> set[str]:
         """Return the names of the stored checkpoints that a person's folder has symlinks into."""
-        checkpoints, _ = self.readable_folders
+        checkpoints = (self.root / CHECKPOINTS).resolve()
         targets = [
             link.resolve() for link in folder.glob("*") if link.is_symlink() and link.exists()
         ]
@@ -301,8 +464,27 @@ class Artifacts:
     def damage(self, checkpoint: Checkpoint, *, afresh: bool = False) -> str | None:
         """Return a sentence on how the stored files differ from the export, or None if they don't.
 
-        Unless `afresh` is set, only files that were touched since their last check are read.
+        Unless `afresh` is set, only files that were touched since their last check are read. If
+        this process has downloaded the checkpoint, its copy is checked too. That was verified as it
+        arrived, so `afresh` reads nothing again.
         """
+        if checkpoint.folder not in self._downloaded:
+            return self._stored_damage(checkpoint, afresh=afresh)
+        return self._stored_damage(checkpoint, afresh=False) or self._copy_damage(checkpoint)
+
+    def _copy_damage(self, checkpoint: Checkpoint) -> str | None:
+        verified = self._downloaded[checkpoint.folder]
+        found = self._files_of(checkpoint, LocalBlobs(self.root))
+        for name in sorted(found.keys() | checkpoint.files.keys()):
+            copy = found.get(name)
+            is_untouched = copy and copy.version and copy == verified.get(name)
+            expected = checkpoint.files.get(name)
+            if not (copy and (is_untouched or describe_file(self.root / copy.key) == expected)):
+                return f"This worker's copy of {name!a} has changed since it was downloaded."
+            verified[name] = copy
+        return None
+
+    def _stored_damage(self, checkpoint: Checkpoint, *, afresh: bool) -> str | None:
         # Requests that arrive during a long hash wait for its result instead of repeating it.
         lock = threading.Lock()
         with lock if afresh else self._hashing.setdefault(checkpoint.folder, lock):
@@ -313,11 +495,14 @@ class Artifacts:
                 )
             if added := sorted(found.keys() - checkpoint.files.keys()):
                 return f"{added[0]!a} was added after the export."
+            digests = FileDigests(self._blobs, checkpoint.folder)
             for name, file in sorted(checkpoint.files.items(), key=lambda each: each[1].size):
+                if not afresh and digests.is_known(found[name], file.sha256):
+                    continue
                 try:
                     if (
                         found[name].size != file.size
-                        or self._sha256(checkpoint, found[name], afresh=afresh) != file.sha256
+                        or digests.sha256(found[name], afresh=afresh) != file.sha256
                     ):
                         return f"{name} has changed since the export."
                 except OSError as error:
@@ -326,24 +511,12 @@ class Artifacts:
 
     def is_intact(self, checkpoint: Checkpoint) -> bool:
         """True if the store holds exactly the files that were exported. Reads all of them."""
-        return not self.damage(checkpoint, afresh=True)
+        return not self._stored_damage(checkpoint, afresh=True)
 
-    def _files_of(self, checkpoint: Checkpoint) -> dict[str, BlobInfo]:
+    def _files_of(self, checkpoint: Checkpoint, blobs: Blobs | None = None) -> dict[str, BlobInfo]:
         prefix = f"{checkpoint_key(checkpoint.folder)}/"
-        return {blob.key.removeprefix(prefix): blob for blob in self._blobs.list_blobs(prefix)}
-
-    def _sha256(self, checkpoint: Checkpoint, blob: BlobInfo, *, afresh: bool) -> str:
-        """Return the SHA-256 of a checkpoint's file, cached until the file is next written."""
-        entry = CacheEntry(self._blobs, f"{digests_key(checkpoint.folder)}/{digest(blob.version)}")
-        cached = {json.loads(each) for each in entry.versions()} if blob.version else set()
-        # Two digests for one version mean that the disk has corrupted the file.
-        if len(cached) == 1 and not afresh:
-            return str(cached.pop())
-        found = sha256_of_blob(self._blobs, blob.key)
-        if blob.version:
-            with suppress(OSError):  # a full disk must not make an intact checkpoint look damaged
-                entry.write(json.dumps(found))
-        return found
+        found = (blobs or self._blobs).list_blobs(prefix)
+        return {blob.key.removeprefix(prefix): blob for blob in found}
 
 
 class _PreviewArtifacts(Artifacts):
@@ -351,6 +524,28 @@ class _PreviewArtifacts(Artifacts):
 
     def save_chunk(self, key: str, chunk: Chunk) -> ChunkRef:
         return ChunkRef(key=key, digest=sha256(_as_json(chunk)))
+
+
+class NotReadAhead(Exception):
+    """Work under a lock needs something that was not read beforehand. Start it again."""
+
+
+class _ReadAhead(Artifacts):
+    def __init__(
+        self, root: Path, blobs: Blobs, chunks: dict[ChunkRef, Chunk | ArtifactError]
+    ) -> None:
+        super().__init__(root, blobs)
+        self._read = chunks
+
+    def chunk(self, ref: ChunkRef) -> Chunk:
+        if (found := self._read.get(ref)) is None:
+            raise NotReadAhead
+        if isinstance(found, ArtifactError):
+            raise found
+        return found
+
+    def _chunks(self, refs: Sequence[ChunkRef]) -> Iterable[Chunk]:
+        return map(self.chunk, refs)
 
 
 def _text_key(key: str) -> str:

@@ -69,10 +69,17 @@ class WorkDir:
         shutil.rmtree(scratch, ignore_errors=True)
         return None if scratch.exists() else str(scratch)
 
-    def idle_attempts(self, since: float) -> Iterator[tuple[int, int]]:
-        """Yield (job id, attempt) for each scratch folder that is idle since the given time."""
-        for scratch in self.root.glob(f"jobs/*/*/{SCRATCH}"):
-            folder = scratch.parent
+    def remove_attempt(self, job_id: int, attempt: int) -> None:
+        """Remove an attempt's whole folder. Do this only if the store is somewhere else."""
+        folder = self.attempt_folder(job_id, attempt)
+        shutil.rmtree(folder, ignore_errors=True)
+        with suppress(OSError):  # the job has other attempts
+            folder.parent.rmdir()
+
+    def idle_attempts(self, since: float, holding: str = SCRATCH) -> Iterator[tuple[int, int]]:
+        """Yield (job id, attempt) for each folder that holds an entry, and is idle since a time."""
+        for entry in self.root.glob(f"jobs/*/*/{holding}"):
+            folder = entry.parent
             if folder.name.isdecimal() and folder.parent.name.isdecimal():
                 with suppress(OSError):  # a file has just been removed, so the attempt is not idle
                     if max(path.lstat().st_mtime for path in (folder, *folder.rglob("*"))) < since:
