@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from importlib.metadata import PackageNotFoundError, requires, version
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Literal
 
 from packaging.requirements import Requirement
@@ -24,6 +25,7 @@ from quantfront.core.units import format_bytes
 from quantfront.redaction import redact
 from quantfront.services.errors import InvalidInput
 from quantfront.settings import Settings
+from quantfront.store.artifacts import Artifacts, Location, StoreUnavailable
 from quantfront.store.database import OUTAGE, Database
 from quantfront_worker.jobs.devices import visible_gpus
 
@@ -58,6 +60,7 @@ def diagnose() -> Diagnosis:
         "worker": _worker(),
         "gpu": _gpu(),
         "disk": _disk(settings),
+        "artifacts": _artifacts(settings),
         "database": _database(settings),
         "broker": _broker(settings),
     }
@@ -136,12 +139,35 @@ def _gpu() -> CheckOutcome:
 
 
 def _disk(settings: Settings) -> CheckOutcome:
-    home, fix = settings.home, "Set QUANTFRONT_HOME to a folder with room, or prune a search."
-    nearest = next(path for path in (home, *home.parents) if os.path.exists(path))  # noqa: PTH110
+    return _folder(settings.home, "QUANTFRONT_HOME")
+
+
+def _artifacts(settings: Settings) -> CheckOutcome:
+    """For a bucket, this writes one small file there and deletes it again."""
+    location = Location.of(settings)
+    if not settings.artifacts:
+        return "ok", f"The folder {location.root}.", ""
+    if not location.bucket_url:
+        return _folder(location.root, "QUANTFRONT_ARTIFACTS")
+    if not find_spec("boto3"):
+        return "error", "A bucket needs the s3 extra.", how_to_install("s3")
+    try:
+        with TemporaryDirectory() as unused_cache:
+            Artifacts.at(location.model_copy(update={"root": Path(unused_cache)})).probe()
+    except StoreUnavailable as error:
+        return "error", str(error), "Check the bucket, its policy and the AWS_* variables."
+    status, disk, fix = _folder(location.root, "QUANTFRONT_CACHE_FOLDER")
+    limit = format_bytes(location.cache_bytes)
+    return status, f"{location.bucket_url} works, with a local cache of up to {limit}. {disk}", fix
+
+
+def _folder(folder: Path, variable: str) -> CheckOutcome:
+    fix = f"Set {variable} to a folder with room, or prune a search."
+    nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))  # noqa: PTH110
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-        return "error", f"{home} cannot be written.", "Set QUANTFRONT_HOME to a folder of yours."
+        return "error", f"{folder} cannot be written.", f"Set {variable} to a folder of yours."
     free = shutil.disk_usage(nearest).free
-    message = f"{format_bytes(free)} is free in {home}."
+    message = f"{format_bytes(free)} is free in {folder}."
     return ("ok", message, "") if free > _ENOUGH_FREE_BYTES else ("warning", message, fix)
 
 

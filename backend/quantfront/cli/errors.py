@@ -13,7 +13,7 @@ from quantfront.client import ApiError
 from quantfront.interop.errors import FormatError
 from quantfront.redaction import redact
 from quantfront.services.errors import ServiceError
-from quantfront.store.artifacts.blobs import ArtifactError
+from quantfront.store.artifacts.blobs import ArtifactError, StoreUnavailable
 from quantfront.store.database import OUTAGE
 
 
@@ -25,7 +25,7 @@ def reporting_errors() -> Iterator[None]:
         signal.signal(stop_signal, signal.default_int_handler)
     try:
         yield
-    except (ServiceError, FormatError, ArtifactError, ApiError) as error:
+    except (ServiceError, FormatError, ArtifactError, StoreUnavailable, ApiError) as error:
         # A refusal's message ends with its problems. Print each on a line of its own instead.
         problems = [str(problem) for problem in getattr(error, "problems", ())]
         summary = str(error).removesuffix(" ".join(problems)).strip()

@@ -56,6 +56,11 @@ def launcher(
             f"{chosen.name} has no quantized files that passed the gates. Choose a candidate "
             "whose checkpoint is built and passed its file checks."
         )
+    if checkpoint_path is None and (chosen.checkpoint_path or "").startswith("s3://"):
+        raise Conflict(
+            f"The checkpoint of {chosen.name} is in a bucket, and the launcher needs a folder. Run "
+            f"`quantfront pull {chosen.id} FOLDER` there, and name it with --checkpoint-path."
+        )
     folder = out.absolute()
     model_folder = search.model if search.model.startswith("/") else None
     given = {

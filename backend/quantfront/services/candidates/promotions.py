@@ -44,6 +44,8 @@ def get_promotion(workspace: Workspace, model: str, target: str | None = None) -
         raise NotFound(f"The promoted checkpoint of {subject}, {row.name}, was {fate} since.")
     (candidate,) = show(portfolio, [row], workspace.artifacts)
     if problem := candidate.files_problem:
+        assert row.checkpoint
+        workspace.artifacts.incompleteness(row.checkpoint)  # raises if the bucket is merely down
         raise Conflict(f"The promoted checkpoint, candidate {row.id}, is damaged. {problem}")
     candidate = _as_promoted(candidate, row, decision, portfolio.search.target)
     return schemas.Promotion(

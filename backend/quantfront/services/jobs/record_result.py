@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import delete, update
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, undefer
 
 from quantfront.core.base import errors_in
 from quantfront.core.evaluation.benchmark import Benchmark, VerdictPolicy
@@ -56,7 +56,7 @@ def prepare(
                 candidate.checkpoint = result.checkpoint  # only in memory
             refs = chunks_to_judge(session, candidate, imported=thorough) + _chunks_in(result)
         elif job and job.state == "running" and job.search_id and not job.for_amendment:
-            search = session.get_one(SearchRow, job.search_id)
+            search = session.get_one(SearchRow, job.search_id, options=[undefer(SearchRow.drafts)])
     scores = artifacts.read_ahead(refs)
     if search and isinstance(result, messages.ProfileResult):
         after = _with_tasks(search, result, artifacts)

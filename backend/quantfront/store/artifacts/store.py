@@ -480,7 +480,7 @@ class Artifacts:
             is_untouched = copy and copy.version and copy == verified.get(name)
             expected = checkpoint.files.get(name)
             if not (copy and (is_untouched or describe_file(self.root / copy.key) == expected)):
-                return f"This worker's copy of {name!a} has changed since it was downloaded."
+                return f"This worker's copy of {name!a} has changed. A retry downloads it again."
             verified[name] = copy
         return None
 
