@@ -81,6 +81,7 @@ def test_a_double_click_or_a_repeated_key_acts_once(page, address, api, workspac
     page.goto(f"{address}/searches/1")
     double_click(page, button(page.locator("#proposals li").first, "Dismiss"), "#2 is dismissed.")
     button(page.locator("#proposal-3"), "Approve").click()
+    expect(button(page.locator("#proposal-3"), "Approve")).to_have_count(0)  # it is drawn again
     double_click(page, button(page, "Pause"), "The search is paused.")
     page.get_by_label("A note").fill("only once")
     page.keyboard.press("Control+Enter")
