@@ -3,14 +3,16 @@
 import itertools
 import json
 import threading
+import time
 from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import httpx2
 import pytest
 
 from quantfront.core.evaluation.reasoning import ReplyReader
 from quantfront.core.evaluation.serving import Endpoint
-from quantfront_worker.serving import retries
+from quantfront_worker.serving import answers, retries
 from quantfront_worker.serving.answers import AnswerPool
 from quantfront_worker.serving.server import Server, ServerError
 
@@ -27,7 +29,7 @@ def no_waiting(monkeypatch):
 
 
 @contextmanager
-def streaming(*attempts):
+def streaming(*attempts, read_seconds=5):
     """A server that answers its requests with these lists of events, in turn."""
     waiting = iter(attempts)
 
@@ -49,8 +51,15 @@ def streaming(*attempts):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http:
         threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
         server = Server(Endpoint(name="", url=f"http://127.0.0.1:{http.server_port}"))
-        with closing(server.http), closing(AnswerPool(1)) as pool:
-            yield lambda *stops: pool.generate(server, {"prompt": "Q"}, ReplyReader("Q", stops))
+        with closing(server.http), closing(AnswerPool(2)) as pool:
+            server.http.timeout = httpx2.Timeout(5, read=read_seconds)
+            server._cards = []  # so that no other request meets the timeout
+
+            def generate(*stops):
+                reader = ReplyReader("Q", stops)
+                return pool.result(pool.submit(lambda: pool.generate(server, {}, reader)))
+
+            yield generate
         http.shutdown()
 
 
@@ -73,3 +82,35 @@ def test_a_stream_that_breaks_off_is_never_taken_for_an_answer():
             generate()
         with pytest.raises(ServerError, match="ended before its answer did"):
             generate()
+
+
+def test_an_answer_may_wait_in_the_queue_while_the_server_writes_others(monkeypatch):
+    monkeypatch.setattr(answers, "_SILENCE_SECONDS", 0.5)
+    begun, ended = threading.Event(), threading.Event()
+
+    def long():
+        begun.set()
+        for number in range(60):
+            time.sleep(0.02)
+            yield text(f"{number} ")
+        ended.set()
+        yield END
+
+    def queued():
+        ended.wait(30)
+        yield from (text("4"), END)
+
+    with streaming(long(), queued(), read_seconds=0.3) as generate:
+        (other := threading.Thread(target=generate)).start()
+        begun.wait(30)
+        assert generate() == ("4", True)
+        other.join()
+
+
+def test_a_server_that_writes_nothing_fails_the_wait(monkeypatch):
+    monkeypatch.setattr(answers, "_SILENCE_SECONDS", 0.05)
+    given_up = threading.Event()
+    with streaming(END for _ in [0] if given_up.wait(30)) as generate:
+        with pytest.raises(ServerError, match="wrote nothing"):
+            generate()
+        given_up.set()

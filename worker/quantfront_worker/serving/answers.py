@@ -1,16 +1,18 @@
 """Keep a server busy with many streamed answers, and end each as soon as it is settled."""
 
 from collections.abc import Callable
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from threading import Event
 from typing import Any, TypeVar
 
 from quantfront.core.evaluation.reasoning import ReplyReader
 from quantfront_worker.serving.retries import Backoff
-from quantfront_worker.serving.server import BrokenStream, Server, ServerError
+from quantfront_worker.serving.server import BrokenStream, Server, ServerError, Unreachable
 
 ResultT = TypeVar("ResultT")
+
+_SILENCE_SECONDS = 1800
 
 
 class AnswerPool:
@@ -18,9 +20,21 @@ class AnswerPool:
 
     def __init__(self, concurrency: int) -> None:
         self._threads, self._closed = ThreadPoolExecutor(concurrency), Event()
+        self._has_heard = False  # from any stream, since `result` last looked
 
     def submit(self, work: Callable[[], ResultT]) -> Future[ResultT]:
         return self._threads.submit(work)
+
+    def result(self, future: Future[ResultT]) -> ResultT:
+        """Wait for submitted work, as long as the server writes any of its answers.
+
+        One answer may be silent for hours, queued behind long ones that fill the KV cache.
+        """
+        while not future.done():
+            self._has_heard = False
+            if not (wait([future], _SILENCE_SECONDS).done or self._has_heard):
+                raise Unreachable(f"The server wrote nothing for {_SILENCE_SECONDS // 60} minutes.")
+        return future.result()
 
     def close(self) -> None:
         self._closed.set()
@@ -45,18 +59,20 @@ class AnswerPool:
     def _read(
         self, server: Server, fields: dict[str, Any], reader: ReplyReader
     ) -> tuple[str, bool]:
-        text, due, ending = "", 0, None
-        with closing(server.stream(fields)) as events:
+        parts, length, due, ending = [], 0, 0, None
+        with closing(server.stream(fields, may_queue=True)) as events:
             for event in events:
                 if self._closed.is_set():
                     raise CancelledError
-                text, ending = text + event.text, event.finish_reason or ending
-                if not ending and len(text) >= due:
-                    if reader.is_done(text):
+                self._has_heard = True
+                parts.append(event.text)
+                length, ending = length + len(event.text), event.finish_reason or ending
+                if not ending and length >= due:
+                    if reader.is_done(text := "".join(parts)):
                         return text, False
-                    due = reader.next_check(len(text))
+                    due = reader.next_check(length)
         if not ending:
             raise BrokenStream("The server's stream of tokens ended before its answer did.")
         if ending not in ("stop", "length"):
             raise ServerError(f"The server gave up on an answer, with the reason {ending!r:.60}.")
-        return text, ending == "stop"
+        return "".join(parts), ending == "stop"

@@ -45,7 +45,7 @@ class ServedResponder(Responder):
 
     def _generate(self, requests: Sequence[Instance]) -> list[Output]:
         self.prefetch(requests)
-        outputs = [self._started[_key(request)].result() for request in requests]
+        outputs = [self._pool.result(self._started[_key(request)]) for request in requests]
         for request in requests:
             self._started.pop(_key(request), None)
         return outputs

@@ -23,6 +23,7 @@ Result = TypeVar("Result")
 
 _DEFAULT_THREADS = 16
 _TIMEOUT = httpx2.Timeout(1800, connect=10)
+_NO_READ_TIMEOUT = httpx2.Timeout(1800, connect=10, read=None)
 _RUNTIMES: dict[RuntimeName, str] = {"vllm": "vLLM", "sglang": "SGLang"}
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 
@@ -230,10 +231,16 @@ class Server:
         except (_Refused, *_MALFORMED):
             return None
 
-    def stream(self, fields: dict[str, Any]) -> Generator[StreamEvent, None, None]:
-        """Yield a completion's parts as they come. Closing the generator aborts the request."""
+    def stream(
+        self, fields: dict[str, Any], *, may_queue: bool = False
+    ) -> Generator[StreamEvent, None, None]:
+        """Yield a completion's parts as they come. Closing the generator aborts the request.
+
+        With `may_queue`, there is no time limit, and the caller must notice a server that hangs.
+        """
         body = self._body(fields | {"stream": True})
-        response = self._send("POST", "/v1/completions", body, stream=True)
+        timeout = _NO_READ_TIMEOUT if may_queue else None
+        response = self._send("POST", "/v1/completions", body, stream=True, timeout=timeout)
         try:
             for line in _lines(response.iter_bytes()):
                 if line.startswith(b"data:") and (data := line[5:].strip()) != b"[DONE]":
@@ -300,12 +307,19 @@ class Server:
             return {}
 
     def _send(
-        self, method: str, path: str, body: object = None, stream: bool = False
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        stream: bool = False,
+        timeout: httpx2.Timeout | None = None,
     ) -> httpx2.Response:
         backoff = Backoff()
         while True:
             try:
-                request = self.http.build_request(method, path, json=body)
+                request = self.http.build_request(
+                    method, path, json=body, timeout=timeout or self.http.timeout
+                )
                 response = self.http.send(request, stream=stream)
                 if response.is_success:
                     return response
