@@ -25,6 +25,8 @@ STOPS = ("Question:", "\n\n")
         ("Q", "DONE", "3?\n\nOr 4", False, "", ""),
         ("Q", "DONE", "4\n\nmore", True, "4", "\n\n"),
         ("Q", None, "<|channel|>analysis 3?\n\n<|channel|>final 4", True, "4", ""),
+        ("Q<|start|>assistant", None, "<|channel|>final<|message|>4", True, "<|message|>4", ""),
+        ("Q<|start|>assistant", None, "<|channel|>commentary<|message|>4\n\n", False, "", ""),
     ],
 )
 def test_the_answer_is_what_follows_the_reasoning(

@@ -12,7 +12,7 @@ REASONING_MARKS = (
     ("<seed:think>", "</seed:think>"),
     ("[THINK]", "[/THINK]"),
     ("◁think▷", "◁/think▷"),
-    ("<|channel|>analysis", "<|channel|>final"),
+    ("<|channel|>", "<|channel|>final"),  # gpt-oss, which may skip its analysis channel
 )
 _KEPT_START, _KEPT_END = 500, 1500  # characters of a long reasoning
 
