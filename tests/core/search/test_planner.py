@@ -496,6 +496,16 @@ def test_a_screened_candidate_is_scored_unless_a_gate_has_blocked_it():
     assert next_step(search.planner_input).scores == []
 
 
+def test_once_the_time_is_spent_only_an_exempt_candidate_is_scored_after_its_screen():
+    search = Search(passing_from(8), run=False, candidates=2, minutes=10)
+    search.finish(steps=2)
+    search.seconds = 600
+    search.change(2, assessment=None, screen=Screen(kl=0.01))
+    assert next_step(search.planner_input).scores == []
+    search.change(2, exempt=True)
+    assert next_step(search.planner_input).scores == [2]
+
+
 def test_a_preset_without_a_usable_score_does_not_end_the_search():
     def flips(search, recipe, *_):
         return (0, 900) if search.bits(recipe) == 4.5 else CLEAR_PASS

@@ -113,7 +113,9 @@ def next_step(search: PlannerInput) -> PlannerStep:
     proposals = [] if out_of_time or search.rests_on_given_recipes else _opening(search)
     needs_sensitivity = search.drafts_wait and not search.sensitivity_halted
     scores = []
-    if not (proposals or builds or unscreened):  # any of those may be more promising
+    if out_of_time:  # what is built whatever the budget is also scored
+        scores = [entry.id for entry in screened if entry.exempt]
+    elif not (proposals or builds or unscreened):  # any of those may be more promising
         scores = [e.id for e in most_promising_first(screened, search.contenders)[:free_slots]]
     if proposals or builds or scores or unsettled or needs_sensitivity:
         # A sweep may go on for long.
