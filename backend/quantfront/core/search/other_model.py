@@ -67,7 +67,9 @@ def _unread(benchmark: Benchmark) -> Benchmark:
     if benchmark.task:
         update |= _defaults(Benchmark, _READ_OF_BENCHMARK)
         update["items"] = 0 if benchmark.holds_out else benchmark.items
-        update["task"] = benchmark.task.model_copy(update=_defaults(Task, _READ_OF_TASK))
+        # A harness's task always generates, and the profile job does not say so again.
+        unread = _defaults(Task, _READ_OF_TASK) | {"generates": bool(benchmark.harness)}
+        update["task"] = benchmark.task.model_copy(update=unread)
     return benchmark.model_copy(update=update)
 
 

@@ -33,10 +33,7 @@ def servers_for(
             "Flags are for a server that the worker starts, not for an endpoint. Remove the flags "
             "or the endpoint."
         )
-    for name in (flag.removeprefix("--").partition("=")[0] for flag in flags):
-        if name not in SERVER_FLAGS[runtime]:
-            allowed = ", --".join(SERVER_FLAGS[runtime])
-            raise InvalidInput(f"--{name} is not a flag of {runtime}. Use --{allowed}.")
+    check_flags(runtime, flags)
     candidate, baseline = endpoints.get("candidate"), endpoints.get("baseline")
     if (
         candidate
@@ -48,6 +45,14 @@ def servers_for(
             "model, as in NAME#MODEL."
         )
     return servers
+
+
+def check_flags(runtime: str, flags: Sequence[str]) -> None:
+    """Raise `InvalidInput` for a flag that belongs to another runtime."""
+    for name in (flag.removeprefix("--").partition("=")[0] for flag in flags):
+        if name not in SERVER_FLAGS[runtime]:
+            allowed = ", --".join(SERVER_FLAGS[runtime])
+            raise InvalidInput(f"--{name} is not a flag of {runtime}. Use --{allowed}.")
 
 
 def _endpoint(settings: Settings, role: SpeedSide, text: str, caller: Caller) -> Endpoint:

@@ -55,6 +55,9 @@ def check(
             raise Conflict(f"{candidate.name} cannot be checked in a server. {obstacle}")
         target = search.target
         servers = servers_for(workspace.settings, target.runtime, named, asked.flags, caller)
+        if servers.is_started_by_worker:  # the search's baseline may fit only as the spec says
+            endpoints = target.servers.endpoints | servers.endpoints
+            servers = Servers(endpoints=endpoints, flags=servers.flags or target.servers.flags)
         rounds = [
             ServedRoundRequest(benchmark=each, index=index, purpose=purpose)
             for each in (target.benchmarks if asked.evaluate else ())
@@ -80,31 +83,35 @@ def record(
     request, served = job.request, result.served
     assert isinstance(request, ServeRequest)
     candidate = session.get_one(CandidateRow, job.candidate_id)
-    session.add(
-        ServingRow(
-            candidate_id=candidate.id,
-            job_id=job.id,
-            checkpoint=request.checkpoint.digest,
-            continues=request.continues,
-            servers=request.servers,
-            served=served,
-            rounds=result.rounds,
-        )
+    row = ServingRow(
+        candidate_id=candidate.id,
+        job_id=job.id,
+        checkpoint=request.checkpoint.digest,
+        continues=request.continues,
+        servers=request.servers,
+        served=served,
+        rounds=result.rounds,
     )
+    session.add(row)
     # A follow-up job that only scores more rounds keeps the first check's result, unless it found
     # a fault or the first check did.
     was_faulty = candidate.served and candidate.served.fault
     if served.replaces(candidate.served) and (served.fault or was_faulty or not request.continues):
         candidate.served = served
-    if request.continues and not result.rounds:  # or the planner would rerun it for ever
-        job_state.move(session, job, "failed", " ".join(each.message for each in served.findings))
     if served.speeds.get("candidate"):
         # A baseline from another check may have run on other hardware, so replace every side.
         _replace_speeds(
             candidate, OWN_SOURCE, dict.fromkeys(candidate.speeds or (), ()) | served.speeds
         )
+    before = candidate.assessment
     assess.reassess(session, search, candidate, artifacts)
-    message = f"{candidate.name}: {_summary(served, candidate, bool(result.rounds))}"
+    # A rerun on unverified servers counts only if it is worse. One that adds nothing must fail, or
+    # the planner would ask for it for ever. Its retry scores the same rounds.
+    if request.continues and (not result.rounds or candidate.assessment == before):
+        row.rounds = ()
+        causes = (each.message for each in served.findings)
+        job_state.move(session, job, "failed", " ".join(["The rerun does not count.", *causes]))
+    message = f"{candidate.name}: {_summary(served, candidate, bool(row.rounds))}"
     events.emit(session, search.id, "candidate.served", message, candidate_id=candidate.id)
 
 

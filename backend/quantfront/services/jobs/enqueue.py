@@ -25,11 +25,12 @@ from quantfront.core.jobs.messages import (
     StepRequest,
 )
 from quantfront.core.jobs.needs import Needs
+from quantfront.core.jobs.scheduling import eligible_slots
 from quantfront.core.quantization.calibration import Calibration
 from quantfront.core.quantization.formats import FORMATS, GROUP_SIZES
 from quantfront.core.search.allocation import usable_formats
 from quantfront.services.jobs import slots
-from quantfront.services.jobs.evaluations import evaluation_of
+from quantfront.services.jobs.evaluations import arithmetic_of, evaluation_of
 from quantfront.services.specs.calibration_plan import plan_calibration
 from quantfront.store.models import CandidateRow, JobRow, SearchRow, ServingRow
 
@@ -187,6 +188,9 @@ class JobQueue:
         # The worker scores by likelihood whatever a server cannot. It generates no answers itself.
         own = footprints.scoring([each.benchmark for each in rounds])
         needs = with_server(own, servers, request.destination, served)
+        counting = needs.model_copy(update={"arithmetic": arithmetic_of(search.target, candidate)})
+        if needs.server and eligible_slots(counting, slots.online(self._session)):
+            needs = counting  # on any other worker, the check could not pass the candidate
         return self._add(request, title, needs, candidate.id)
 
     def _evaluate(

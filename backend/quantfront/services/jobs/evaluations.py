@@ -56,7 +56,7 @@ def evaluation_of(
     ]
     ordered = likeliest_to_fail(target.benchmarks, [judged for judged, _ in recent if judged])
     benchmarks = [each for each in ordered if each.name in rounds]
-    served, needs = _place(session, target, footprints, candidate, benchmarks)
+    served, needs = _place(session, target, footprints, candidate, benchmarks, rounds)
     in_runtime = InRuntime(
         benchmarks=served,
         servers=target.servers,
@@ -90,13 +90,16 @@ def _place(
     footprints: Footprints,
     candidate: CandidateRow,
     benchmarks: Sequence[Benchmark],
+    rounds: Mapping[str, range],
 ) -> tuple[tuple[str, ...], Needs]:
     """The names of the benchmarks to score in a server, and the job's needs."""
     size = candidate.checkpoint.size if candidate.checkpoint else 0
     # The baseline goes where the standard recipe will, so that candidates can reuse its answers.
-    arithmetic = Arithmetic.of(_schemes(target, candidate), target.sm)
+    arithmetic = arithmetic_of(target, candidate)
     needs_baseline = "baseline" not in target.servers.endpoints and not all(
-        each.supplied and not each.supplied.obstacles for each in benchmarks if each.generates
+        _is_supplied(each, rounds[each.name], target)
+        for each in benchmarks
+        if each.generates or target.score_in == "runtime"
     )
     largest = max(size, footprints.baseline_bytes if needs_baseline else 0)
 
@@ -114,6 +117,19 @@ def _place(
     else:
         needs = footprints.scoring(benchmarks or target.benchmarks)
     return served, in_a_server(needs) if served else needs
+
+
+def arithmetic_of(target: Target, candidate: CandidateRow) -> Arithmetic:
+    """The devices on which a server's scores of this candidate would count."""
+    return Arithmetic.of(_schemes(target, candidate), target.sm)
+
+
+def _is_supplied(benchmark: Benchmark, rounds: range, target: Target) -> bool:
+    """Whether `baseline_results` stands in for the baseline's server on these rounds."""
+    supplied = benchmark.supplied
+    if not supplied or supplied.obstacles:
+        return False
+    return supplied.backend == target.runtime and rounds.stop <= benchmark.rounds_for_all
 
 
 def _schemes(target: Target, candidate: CandidateRow) -> list[Scheme | None]:

@@ -1,10 +1,10 @@
-"""Validate where a spec wants its benchmarks scored."""
+"""Validate where a search's benchmarks are to be scored."""
 
 from quantfront.core.evaluation.serving import SERVER_FLAGS
 from quantfront.core.evaluation.speed import SpeedSide
 from quantfront.core.search.spec import Spec, Target
 from quantfront.interop.errors import FormatError
-from quantfront.services.checkpoints.endpoints import servers_for
+from quantfront.services.checkpoints.endpoints import check_flags, servers_for
 from quantfront.services.errors import InvalidInput
 from quantfront.services.inputs import Inputs
 
@@ -12,23 +12,10 @@ from quantfront.services.inputs import Inputs
 def with_servers(target: Target, spec: Spec, inputs: Inputs) -> Target:
     """Add the spec's `score_in`, `server_flags` and `baseline_server` to a search's settings."""
     target = target.model_copy(update={"score_in": spec.score_in})
-    asks_for_a_server = {
-        "score_in": spec.score_in == "runtime",
-        "baseline_server": bool(spec.baseline_server),
-        "server_flags": bool(spec.server_flags),
-        "benchmarks": any(each.harness for each in target.benchmarks),
-    }
-    if not (key := next((key for key, asks in asks_for_a_server.items() if asks), None)):
+    if not (key := _key_that_needs_a_server(target, spec.baseline_server, spec.server_flags)):
         return target
     with inputs.checking(key):
-        subject = "A benchmark with `harness`" if key == "benchmarks" else f"`{key}`"
-        if spec.score_in == "reference":
-            raise FormatError(f"{subject} needs a server, and `score_in` is `reference`.")
-        if spec.runtime not in SERVER_FLAGS:
-            raise FormatError(
-                f"{subject} needs a server, and a worker can start only vLLM and SGLang. For "
-                f"{spec.runtime}, check a candidate at an endpoint, or import results."
-            )
+        _check_runtime(target, key)
         named: dict[SpeedSide, str | None] = {"baseline": spec.baseline_server}
         try:
             servers = servers_for(
@@ -38,3 +25,35 @@ def with_servers(target: Target, spec: Spec, inputs: Inputs) -> Target:
             raise FormatError(str(error)) from error
         return target.model_copy(update={"servers": servers})
     return target
+
+
+def check_servers(target: Target) -> None:
+    """Raise `FormatError` if an amended or cloned search needs a server that it cannot start."""
+    servers = target.servers
+    if key := _key_that_needs_a_server(target, servers.endpoints, servers.flags):
+        _check_runtime(target, key)
+        try:
+            check_flags(target.runtime, servers.flags)
+        except InvalidInput as error:
+            raise FormatError(f"The search has `server_flags`. {error}") from error
+
+
+def _key_that_needs_a_server(target: Target, baseline_server: object, flags: object) -> str | None:
+    asks = {
+        "score_in": target.score_in == "runtime",
+        "baseline_server": baseline_server,
+        "server_flags": flags,
+        "benchmarks": any(each.harness for each in target.benchmarks),
+    }
+    return next((key for key, is_given in asks.items() if is_given), None)
+
+
+def _check_runtime(target: Target, key: str) -> None:
+    subject = "A benchmark with `harness`" if key == "benchmarks" else f"`{key}`"
+    if target.score_in == "reference":
+        raise FormatError(f"{subject} needs a server, and `score_in` is `reference`.")
+    if target.runtime not in SERVER_FLAGS:
+        raise FormatError(
+            f"{subject} needs a server, and a worker can start only vLLM and SGLang. For "
+            f"{target.runtime}, check a candidate at an endpoint, or import results."
+        )
