@@ -27,7 +27,6 @@ from quantfront.interop.results.run import (
 )
 
 RESULTS = "results.jsonl"
-TRAJECTORIES = "trajectories.jsonl"  # only this file says why each answer ended
 
 MEAN = "mean_reward"
 # NeMo Evaluator's name for the same mean if each reward is 0 or 1, as may hold for only one run.
