@@ -13,6 +13,7 @@ from quantfront.services.jobs import queries as job_queries
 from quantfront.services.jobs import slots
 from quantfront.services.jobs import state as job_state
 from quantfront.services.searches import page_versions
+from quantfront.services.slurm import queries as slurm
 from quantfront.services.webhooks import deliveries
 from quantfront.web.rendering import Watch, WorkspaceDep, page
 
@@ -25,7 +26,8 @@ def jobs_page(
 ) -> HTMLResponse:
     watch = Watch("/jobs/pulse", page_versions.of_jobs(workspace))
     found, workers = job_queries.list_jobs(workspace, wanted), slots.list_workers(workspace)
-    return page(request, "jobs", watch=watch, found=found, wanted=wanted, workers=workers)
+    shown = {"found": found, "workers": workers, "slurm": slurm.get_overview(workspace)}
+    return page(request, "jobs", watch=watch, wanted=wanted, **shown)
 
 
 @router.get("/jobs/pulse")
