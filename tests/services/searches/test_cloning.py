@@ -145,3 +145,10 @@ def test_a_bad_clone_names_its_fields(client, started):
         "changes.budget.candidates",
     ]
     assert client.get(SEARCHES).json()["total"] == 1
+
+
+def test_a_clone_is_refused_a_runtime_that_cannot_score_it(client, spec):
+    client.post(SEARCHES, json=spec | {"score_in": "runtime"}).raise_for_status()
+    refusal = client.post(f"{SEARCHES}/1/clones", json={"changes": {"runtime": "trtllm"}})
+    (problem,) = refusal.json()["error"]["problems"]
+    assert (problem["field"], "needs a server" in problem["message"]) == ("changes.runtime", True)

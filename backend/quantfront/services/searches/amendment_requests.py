@@ -14,6 +14,7 @@ from quantfront.services.caller import Caller
 from quantfront.services.errors import InvalidInput
 from quantfront.services.inputs import Inputs
 from quantfront.services.specs.benchmarks import Benchmarks
+from quantfront.services.specs.servers import check_servers
 from quantfront.services.validation import parse, printable, suggestion
 from quantfront.services.workspace import Workspace
 from quantfront.store.artifacts.store import Artifacts
@@ -53,6 +54,8 @@ def edit_of(workspace: Workspace, search: SearchRow, new: NewAmendment, caller: 
             limit = asked.limit or present.get(pinned.name.casefold(), pinned.limit)
             reader.pinned[-1] = pinned.model_copy(update={"limit": limit})
             (imported if pinned in reader.imported else added).append(reader.pinned[-1])
+    with inputs.checking("add"):
+        check_servers(Edit(added=tuple(added)).applied_to(target))
     if not inputs.problems:
         for field, error in reader.undecidable(target.verdict_policy).items():
             message = f"{error.message} {error.fix}"

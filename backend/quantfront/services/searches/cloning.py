@@ -22,6 +22,7 @@ from quantfront.services.idempotency import IdempotencyKey
 from quantfront.services.inputs import Inputs
 from quantfront.services.searches import history, lifecycle
 from quantfront.services.specs.resolve import PinnedSpec
+from quantfront.services.specs.servers import check_servers
 from quantfront.services.validation import parse_spec, printable, suggestion
 from quantfront.services.workspace import Workspace, find
 from quantfront.store.amendments import AmendmentRow
@@ -123,6 +124,9 @@ def _changed(inputs: Inputs, original: SearchRow, changes: Mapping[str, Any]) ->
         spec = _spec_of(original, changes)
     inputs.finish("clone")
     target = original.target.model_copy(update={key: getattr(spec, key) for key in _SETTINGS})
+    with inputs.checking("changes.runtime"):
+        check_servers(target)
+    inputs.finish("clone")
     if "limit" not in spec.model_fields_set:
         return target
     limits = dict.fromkeys((each.name for each in target.all_benchmarks), spec.limit)
