@@ -102,10 +102,10 @@ class Runner:
                 attempt = Attempt(artifacts.start_attempt(claim.job_id, claim.attempt))
                 attempt.write_request(claim.request)
                 attempt.write_slot(self._local_slot.slot)
-                status = self._supervise(attempt, claim)
+                with artifacts.saving_attempt(claim.job_id, claim.attempt):
+                    status = self._supervise(attempt, claim)
             finally:
                 artifacts.work.remove_scratch(claim.job_id, claim.attempt)
-            artifacts.save_attempt(claim.job_id, claim.attempt)
             self._retry_in_outage(lambda: self._report(attempt, claim, status))
         except FormatError as error:
             refusal = StepFailure(message=str(error))
@@ -138,7 +138,6 @@ class Runner:
             while not self._stop.is_set() and self._renew_lease(attempt, claim):
                 if (status := child.allow(_HEARTBEAT_SECONDS)) is not None:
                     return status
-                artifacts.save_attempt(claim.job_id, claim.attempt)
             return None
         finally:
             if not child.is_waiting:

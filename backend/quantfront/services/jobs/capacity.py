@@ -14,7 +14,7 @@ from quantfront.services.workspace import Workspace
 @dataclass(frozen=True)
 class Capacity:
     slots: Sequence[Slot]
-    free_disk_bytes: int
+    free_disk_bytes: int | None  # None with a bucket, where each worker uses its own disk
     downloads: bool  # True if the model's weights are not in a local folder
 
     @classmethod
@@ -22,15 +22,18 @@ class Capacity:
         """The capacity of `own_slots` or, if there are none, of the workers online."""
         with workspace.db.read() as session:
             online = own_slots or slots.online(session)
-        return cls(online, workspace.artifacts.work.free_bytes(), downloads)
+        is_elsewhere = workspace.artifacts.is_remote and not own_slots
+        free_bytes = None if is_elsewhere else workspace.artifacts.work.free_bytes()
+        return cls(online, free_bytes, downloads)
 
     def judge(self, needs: Needs, model_bytes: int) -> schemas.WorkNeeds:
         """State some work's needs for the slot that would take it, or else for the largest one."""
         able, obstacle = eligible_slots(needs, self.slots), why_no_slot(needs, self.slots)
         # A download goes to the worker's hub cache, which may be on another disk.
-        if not obstacle and needs.disk_bytes > self.free_disk_bytes:
+        free = self.free_disk_bytes
+        if not obstacle and free is not None and needs.disk_bytes > free:
             obstacle = (
-                f"The artifact folder has {format_bytes(self.free_disk_bytes)} free, and the work "
+                f"The artifact folder has {format_bytes(free)} free, and the work "
                 f"needs {format_bytes(needs.disk_bytes)} there. Prune a search or free some space."
             )
         slot = largest_slot(able[:1] or self.slots) if self.slots else None

@@ -25,7 +25,7 @@ class QueueStats:
 
 def readiness(workspace: Workspace) -> dict[str, bool]:
     """Return whether each of the database, the artifact store and the broker is usable."""
-    ready = {"database": True, "artifacts": workspace.artifacts.work.is_writable()}
+    ready = {"database": True, "artifacts": workspace.artifacts.is_usable()}
     try:
         with workspace.db.read() as session:
             session.execute(select(SearchRow.id).limit(1))

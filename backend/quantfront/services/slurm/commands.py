@@ -156,8 +156,14 @@ class Slurm:
         if not self.cluster.pass_environment:
             return for_slurm
         passed = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_PASSED)}
-        # The worker starts in another folder, where a relative path would name another home.
-        return passed | for_slurm | {"QUANTFRONT_HOME": str(self._settings.home)}
+        # The worker starts in another folder, where a relative path would name something else.
+        settings = self._settings
+        resolved = {
+            "QUANTFRONT_HOME": str(settings.home),
+            "QUANTFRONT_ARTIFACTS": settings.artifacts,
+            "QUANTFRONT_TASK_FOLDERS": os.pathsep.join(map(str, settings.task_folders)),
+        }
+        return passed | for_slurm | resolved
 
     def _run(self, command: Sequence[str], script: str = "") -> str:
         program = command[0]
