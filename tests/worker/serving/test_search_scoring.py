@@ -20,6 +20,7 @@ from quantfront.services.jobs import claims, slots
 from quantfront.services.searches import lifecycle
 from quantfront.services.searches import queries as search_queries
 from quantfront.services.validation import parse_spec
+from quantfront_worker.engine.evaluation.generation import Decoding
 from tests.support import harnesses, vllm_command, workers
 from tests.support.served import save_fluent_model, stand_in
 
@@ -141,6 +142,13 @@ def test_a_cap_that_cuts_off_the_baseline_blocks_the_search_at_once(rig):
     search, _ = rig.search(INT8)
     assert (search.state, rig.answered) == ("blocked", {"baseline": 16})
     assert "Raise generation.max_tokens, for example to 256" in search.stop_reason
+
+
+def test_a_server_is_sent_the_models_own_repetition_penalty(rig, monkeypatch):
+    monkeypatch.setattr(Decoding, "defaults", {"temperature": 0.3, "repetition_penalty": 1.05})
+    rig.thought["baseline"] = 60  # so that the search ends after the probe
+    rig.search(INT8)
+    assert [body["repetition_penalty"] for _, body in rig.requests] == [1.05] * 16
 
 
 def test_a_harness_scores_both_sides_in_their_servers(rig, monkeypatch):

@@ -56,6 +56,9 @@ class ServedResponder(Responder):
         passed_on = ["repetition_penalty", "presence_penalty"]
         passed_on += [*SAMPLING, "seed"] if wanted["do_sample"] else []
         fields = {key: wanted[key] for key in passed_on if key in wanted} | {"max_tokens": cap}
+        # SGLang would ignore the model's own penalty, and so may the endpoint of one side alone.
+        if self._server.runtime and (penalty := self.decoding.defaults.get("repetition_penalty")):
+            fields.setdefault("repetition_penalty", penalty)
         if fields.get("top_k") == 0:
             fields["top_k"] = -1  # SGLang's only spelling of "no limit", which vLLM takes too
         with _TOKENIZER:
