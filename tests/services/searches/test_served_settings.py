@@ -5,6 +5,7 @@ import pytest
 from quantfront.core.evaluation.benchmark import Task
 from quantfront.core.evaluation.harness import HarnessTask
 from quantfront.core.evaluation.serving import Servers
+from quantfront.core.jobs.footprints import Footprints
 from quantfront.core.search.other_model import for_another_model
 from quantfront.interop.errors import FormatError
 from quantfront.services.jobs import claims, slots
@@ -57,6 +58,13 @@ def test_a_baseline_that_is_served_for_likelihoods_needs_room_for_its_weights(wo
     small = WITH_VLLM.model_copy(update={"memory_bytes": 20 * 10**9})
     assert claims.claim(workspace, small) is None
     assert claims.claim(workspace, WITH_VLLM).request.in_runtime.benchmarks == ("python-docs",)
+
+
+def test_the_screen_of_long_answers_has_room_for_their_attention_scores():
+    structure = build.structure().model_copy(update={"model_type": "gpt_oss", "heads": 64})
+    task = Task(source="aime", generates=True, sampling={"max_tokens": 64_000})
+    needs = Footprints(structure, build.target()).scoring([build.benchmark(task=task)])
+    assert needs.gpu_bytes > 16 * 64 * 4096**2
 
 
 def test_a_check_takes_the_searchs_servers_and_a_worker_that_counts(client, workspace, start):

@@ -12,6 +12,7 @@ Purpose = Literal["first", "close_call", "confirmation", "requested"]
 
 REFERENCE = "reference"  # the backend name of the reference loader, which simulates a runtime
 COLLAPSE_KL = 2.0  # nats; 4-bit weights and activations give a small model about 0.5
+TRACE_TOKENS = 2048  # the most that the KL screen reads of an answer, and of its prompt
 
 
 class Protocol(Frozen):

@@ -14,6 +14,7 @@ from quantfront.core.deployment.destination import Destination
 from quantfront.core.deployment.resolved_recipe import ResolvedRecipe, resolve_recipe
 from quantfront.core.deployment.target import Deployment
 from quantfront.core.evaluation.benchmark import Benchmark
+from quantfront.core.evaluation.outcomes import TRACE_TOKENS
 from quantfront.core.evaluation.serving import TENSOR_PARALLEL_FLAGS, Servers
 from quantfront.core.jobs.model_sizes import ModelSizes
 from quantfront.core.jobs.needs import BASE_BATCH_TOKENS, CUDA_CONTEXT_BYTES, Needs
@@ -104,6 +105,10 @@ class Footprints:
             tokens = MOST_PASS_TOKENS if any(task.fewshot for task in tasks) else _TASK_TOKENS
             process_bytes, masks = process_bytes + _TASK_BYTES, _MASK_BYTES * tokens**2
         pairs = masks + tokens * self._attention_bytes(min(tokens, _TASK_TOKENS))
+        # The KL screen reads a generated answer in one pass, after a prompt that may be as long.
+        cap = max((round(task.sampling.get("max_tokens", 0)) for task in tasks), default=0)
+        trace = 2 * min(cap, TRACE_TOKENS)
+        tokens, pairs = max(tokens, trace), max(pairs, trace * self._attention_bytes(trace))
         on_cpu, on_gpu = (peaks.scoring(tokens) + pairs for peaks in (self._cpu, self._gpu))
         return self._needs(process_bytes, on_cpu, on_gpu)
 

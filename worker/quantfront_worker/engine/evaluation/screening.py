@@ -6,7 +6,7 @@ from contextlib import suppress
 from pydantic import TypeAdapter
 
 from quantfront.core.base import digest
-from quantfront.core.evaluation.outcomes import Item, Screen
+from quantfront.core.evaluation.outcomes import TRACE_TOKENS, Item, Screen
 from quantfront.core.evaluation.reasoning import ReplyReader
 from quantfront.core.jobs.messages import EvaluateRequest, Traces
 from quantfront.store.artifacts.blobs import ArtifactError
@@ -17,7 +17,6 @@ from quantfront_worker.engine.evaluation.sampler import Passage
 
 _TOP_K: TypeAdapter[BaselineTopK | None] = TypeAdapter(BaselineTopK | None)
 _TRACES = 8  # for each benchmark
-_TRACE_TOKENS = 2048  # at most, of a trace's prompt and of its answer
 
 
 def references(baseline: EvaluatedModel, request: EvaluateRequest) -> dict[str, BaselineTopK]:
@@ -75,10 +74,10 @@ def _passages(baseline: EvaluatedModel, traces: Traces) -> Iterator[Passage]:
     for item, prompt in zip(items[:_TRACES], _prompts(baseline, traces, items), strict=False):
         answer = item.outputs[0].removeprefix(ReplyReader(prompt).opening)
         written = tokenizer.encode(answer, add_special_tokens=False)
-        written = written[: min(_TRACE_TOKENS, context // 2)]
+        written = written[: min(TRACE_TOKENS, context // 2)]
         has_bos = bool(tokenizer.bos_token and prompt.startswith(tokenizer.bos_token))
         given = tokenizer.encode(prompt, add_special_tokens=not has_bos)
-        given = given[-min(_TRACE_TOKENS, context - len(written)) :]
+        given = given[-min(TRACE_TOKENS, context - len(written)) :]
         if given and written:
             yield Passage(tokens=given + written, start=len(given))
 
