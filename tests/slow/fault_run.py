@@ -1,10 +1,13 @@
 """Searches on real Postgres, Redis and Celery workers, under a seeded rain of faults.
 
-The long form: python -m tests.slow.fault_run SEARCHES SEED. It needs root, to mount a small disk.
+The artifacts are in one shared folder, or in a bucket with workers that share no folder. The long
+form: python -m tests.slow.fault_run SEARCHES SEED [bucket]. It needs root, to mount a small disk.
 """
 
+import itertools
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,10 +18,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
+import pytest
 from sqlalchemy import select
 
 from quantfront import schemas
 from quantfront.services.actors import Actor
+from quantfront.services.artifacts import orphan_sweep
 from quantfront.services.errors import Conflict
 from quantfront.services.jobs import queries as job_queries
 from quantfront.services.jobs import slots
@@ -28,8 +33,9 @@ from quantfront.services.searches import queries as search_queries
 from quantfront.services.validation import parse_spec
 from quantfront.services.workspace import Workspace
 from quantfront.settings import Settings
-from quantfront.store.models import EventRow, SearchRow
+from quantfront.store.models import CandidateRow, EventRow, JobRow, RoundRow, SearchRow
 from tests.support import servers
+from tests.support.cutting_proxy import CuttingProxy
 from tests.support.needs import unavailable
 from tests.support.scripted import Scripted, scripted_spec
 from tests.support.waiting import until
@@ -47,9 +53,12 @@ FAULTS = (
     "duplicate_messages",
     "cancel_at_completion",
     "fill_disk",
+    "preempt_worker",
 )
+BUCKET_FAULTS = ("stop_s3", "cut_uploads", "cut_downloads", "damage_caches")
+CACHE_BYTES = 1_000_000  # a few checkpoints, so that eviction goes on all the time
 # A job may stop only for a reason that it states. A person then resumes it.
-STATED_CAUSES = ("The job was cancelled", "No space", "crash 3 of 3")
+STATED_CAUSES = ("The job was cancelled", "No space", "crash 3 of 3", "worker's copy of")
 
 
 @contextmanager
@@ -65,26 +74,36 @@ def small_disk(folder):
 
 
 class Cluster:
-    """Each fault returns whether it found something to hit."""
+    """Workers that share an artifact folder. Each fault returns whether it hit something."""
+
+    faults, causes = FAULTS, STATED_CAUSES
 
     def __init__(self, stack, folder, seed):
         self.folder, self.random = folder, random.Random(seed)
-        stack.enter_context(small_disk(folder / "home" / "artifacts"))
+        self.disk = folder / "home" / "artifacts"
+        stack.enter_context(small_disk(self.disk))
         self.postgres = stack.enter_context(servers.Postgres())
         self.redis = stack.enter_context(servers.Redis())
         self.settings = {
             "home": str(folder / "home"),
             "database_url": self.postgres.new_database(),
             "broker_url": self.redis.url,
-            "lease_seconds": str(LEASE),
+            **self.start_store(stack),
         }
         self.workspace = Workspace(Settings(**self.settings, allowed_paths=str(folder)))
         stack.callback(self.workspace.db.engine.dispose)
         self.workers = [self.start_worker() for _ in range(WORKERS)]
         stack.callback(lambda: [(worker.kill(), worker.wait()) for worker in self.workers])
 
+    def start_store(self, stack):
+        return {}
+
+    def worker_variables(self):
+        settings = self.settings | {"lease_seconds": str(LEASE)}
+        return {f"QUANTFRONT_{key.upper()}": value for key, value in settings.items()}
+
     def start_worker(self):
-        settings = {f"QUANTFRONT_{key.upper()}": value for key, value in self.settings.items()}
+        settings = self.worker_variables()
         command = [sys.executable, "-m", "tests.support.stand_in_worker", self.folder / "ledger"]
         with (self.folder / "workers.log").open("ab") as log:
             root = Path(__file__).parents[2]
@@ -106,7 +125,8 @@ class Cluster:
         """A search has no job for a minute if its worker died between a commit and the plan."""
         with self.workspace.db.read() as session:
             running = session.scalars(select(SearchRow.id).filter_by(state="running")).all()
-        return len({*running, *(job.search_id for job in self.jobs() if job.state != "succeeded")})
+            busy = session.scalars(select(JobRow.search_id).where(JobRow.state != "succeeded"))
+            return len({*running, *busy})
 
     def busy_worker(self):
         alive = [worker for worker in self.workers if worker.poll() is None]
@@ -119,6 +139,23 @@ class Cluster:
             worker.wait()
             self.workers[self.workers.index(worker)] = self.start_worker()
         return bool(worker)
+
+    def preempt_worker(self):
+        """As Slurm does it: SIGTERM to every process of the worker, and SIGKILL a while later."""
+        if not (worker := self.busy_worker()):
+            return False
+        processes = [own := psutil.Process(worker.pid), *own.children(recursive=True)]
+        for process in self.random.sample(processes, len(processes)):
+            with suppress(psutil.NoSuchProcess):
+                process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            worker.wait(3 * LEASE)
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        worker.wait()
+        self.workers[self.workers.index(worker)] = self.start_worker()
+        return True
 
     def kill_child(self):
         with suppress(psutil.NoSuchProcess, IndexError, AttributeError):
@@ -164,20 +201,24 @@ class Cluster:
 
     def cancel_at_completion(self):
         for job in self.jobs(state="running")[:1]:
-            answer = (
-                self.workspace.artifacts.work.attempt_folder(job.id, job.attempt) / "answer.json"
-            )
             deadline = time.monotonic() + LEASE
-            while not answer.exists() and time.monotonic() < deadline:
+            while not self.has_answered(job) and time.monotonic() < deadline:
                 time.sleep(0.002)
             time.sleep(self.random.uniform(0, 0.3))
             with suppress(Conflict):
                 job_state.cancel(self.workspace, PERSON, job.id)
-            return answer.exists()
+            return self.has_answered(job)
         return False
 
+    def work_folders(self):
+        return [self.disk]
+
+    def has_answered(self, job):
+        answer = f"jobs/{job.id}/{job.attempt}/answer.json"
+        return any((folder / answer).exists() for folder in self.work_folders())
+
     def fill_disk(self):
-        filler, deadline = self.workspace.artifacts.root / "filler", time.monotonic() + 3
+        filler, deadline = self.disk / "filler", time.monotonic() + 3
         with filler.open("wb", buffering=0) as stream:
             while time.monotonic() < deadline:
                 try:
@@ -190,13 +231,96 @@ class Cluster:
     def resume_halted(self):
         halted = self.jobs(state="failed") + self.jobs(state="cancelled")
         for job in halted:
-            assert any(cause in job.message for cause in STATED_CAUSES), job.message
+            assert any(cause in job.message for cause in self.causes), job.message
             job_state.retry(self.workspace, PERSON, job.id)
         return len(halted)
 
     def strays(self):
         processes = psutil.process_iter(["cmdline"])
         return [p for p in processes if str(self.folder) in " ".join(p.info["cmdline"] or ())]
+
+
+class BucketCluster(Cluster):
+    """Workers that each have a folder of their own, and reach a bucket through a proxy."""
+
+    faults = FAULTS + BUCKET_FAULTS
+    causes = (*STATED_CAUSES, "of disk space")
+
+    def start_store(self, stack):
+        self.s3, self.machines = stack.enter_context(servers.S3()), itertools.count()
+        self.proxy = stack.enter_context(CuttingProxy(self.s3.port))
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        for name, value in self.s3.environment.items():
+            patch.setenv(name, value)
+        return {"artifacts": self.s3.new_url(), "cache_gb": str(CACHE_BYTES / 1e9)}
+
+    def worker_variables(self):
+        """Each worker starts on a new machine. The machines of those that have ended are gone."""
+        alive = [each for each in getattr(self, "workers", ()) if each.poll() is None]
+        if alive:
+            in_use = {psutil.Process(each.pid).environ().get("QUANTFRONT_HOME") for each in alive}
+            for home in self.disk.glob("machine-*") if None not in in_use else ():
+                if str(home) not in in_use:
+                    shutil.rmtree(home, ignore_errors=True)
+        home = {"QUANTFRONT_HOME": str(self.disk / f"machine-{next(self.machines)}")}
+        return super().worker_variables() | self.proxy.environment | home
+
+    def work_folders(self):
+        return list(self.disk.glob("machine-*/bucket-cache"))
+
+    def stop_s3(self):
+        self.s3.stop()
+        time.sleep(self.random.uniform(0, 1.5 * LEASE))
+        self.s3.start()
+        return True
+
+    def cut_uploads(self):
+        return self._cut("uploads")
+
+    def cut_downloads(self):
+        return self._cut("downloads")
+
+    def _cut(self, kind):
+        """Cut more transfers than boto3 retries by itself."""
+        before, deadline = self.proxy.cuts, time.monotonic() + 2 * LEASE
+        setattr(self.proxy, kind, 8)
+        while getattr(self.proxy, kind) > 0 and time.monotonic() < deadline:
+            time.sleep(0.1)
+        setattr(self.proxy, kind, 0)
+        return self.proxy.cuts > before
+
+    def damage_caches(self):
+        """Give cached weights other bytes of the same size, which would change their verdict."""
+        damaged = False
+        for folder in self.work_folders():
+            with suppress(OSError):  # a copy is evicted
+                for path in folder.glob("checkpoints/*/model.safetensors"):
+                    with path.open("r+b") as file:
+                        first = file.read(1)
+                        file.seek(0)
+                        file.write(b"9" if first < b"6" else b"1")
+                    damaged = True
+        return damaged
+
+
+def check_store(workspace):
+    """Every recorded file is intact, and the sweep leaves no checkpoint that nothing owns."""
+    artifacts = workspace.artifacts
+    with workspace.db.read() as session:
+        recorded = [each for each in session.scalars(select(CandidateRow.checkpoint)) if each]
+        scores = session.execute(select(RoundRow.baseline, RoundRow.evaluation)).all()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(orphan_sweep, "GRACE_SECONDS", -1)
+        swept = orphan_sweep.sweep(workspace)
+    stored = {
+        blob.key.split("/")[1].partition(".")[0]
+        for blob in artifacts.inventory.blobs.list_blobs("checkpoints/")
+    }
+    assert stored == {each.folder for each in recorded}, "A checkpoint is lost, or has no owner."
+    assert all(map(artifacts.is_intact, recorded)), "A checkpoint is damaged."
+    for evaluation in itertools.chain.from_iterable(scores):
+        artifacts.outcomes(evaluation)
+    return {"checkpoints": len(recorded), "leftovers swept": len(swept)}
 
 
 def outcome(workspace, search_id):
@@ -206,27 +330,29 @@ def outcome(workspace, search_id):
     return search.state, search.headline, scores
 
 
-def run(folder, count, seed):
+def run(folder, count, seed, kind=Cluster):
     """Inject the faults in shuffled turns while there is work, adding work until each has hit."""
     spec, tally = parse_spec(scripted_spec(folder)), Counter()
     calm = Workspace(Settings(home=folder / "calm", allowed_paths=str(folder)))
     lifecycle.create(calm, PERSON, spec)
     drain(calm, Scripted())
     with ExitStack() as stack:
-        cluster = Cluster(stack, folder, seed)
-        workspace, due = cluster.workspace, []
+        cluster = kind(stack, folder, seed)
+        workspace, faults, due = cluster.workspace, cluster.faults, []
         ids = [lifecycle.create(workspace, PERSON, spec) for _ in range(count)]
         deadline = time.monotonic() + 600 + 120 * count
         while unfinished := cluster.unfinished_searches():
             assert time.monotonic() < deadline, "A job or a plan was lost."
-            if unfinished < WORKERS and not all(tally[fault] for fault in FAULTS) and tally:
+            if unfinished < WORKERS and not all(tally[fault] for fault in faults) and tally:
                 ids.append(lifecycle.create(workspace, PERSON, spec))
             cluster.supervise()
-            due = due or cluster.random.sample(FAULTS, len(FAULTS))
+            due = due or cluster.random.sample(faults, len(faults))
             if getattr(cluster, due[0])():
                 tally[due.pop(0)] += 1
+            else:
+                due.append(due.pop(0))
             tally["jobs resumed"] += cluster.resume_halted()
-            time.sleep(cluster.random.uniform(0.5, 2.5))
+            time.sleep(cluster.random.uniform(0.5, 2.5) * max(count / 15, 1))
 
         time.sleep(LEASE)  # by when a killed worker no longer counts as online
         until(lambda: cluster.supervise() or len(slots.list_workers(workspace)) == WORKERS)
@@ -245,10 +371,11 @@ def run(folder, count, seed):
         assert all(done[job] == attempt for job, attempt in noted), "An old attempt was committed."
         for search_id in ids:
             assert outcome(workspace, search_id) == outcome(calm, 1), outcome(workspace, search_id)
-        assert all(tally[fault] for fault in FAULTS), tally
-        return {"jobs": len(done), "attempts": sum(done.values()), **tally}
+        assert all(tally[fault] for fault in faults), tally
+        return {"jobs": len(done), "attempts": sum(done.values()), **tally} | check_store(workspace)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        print(run(Path(temporary), int(sys.argv[1]), int(sys.argv[2])))
+        kind = BucketCluster if sys.argv[3:] == ["bucket"] else Cluster
+        print(run(Path(temporary), int(sys.argv[1]), int(sys.argv[2]), kind))

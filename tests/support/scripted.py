@@ -9,6 +9,7 @@ from quantfront.core.evaluation.outcomes import Evaluation, Screen
 from quantfront.core.evaluation.serving import ScoredRound, Served
 from quantfront.core.jobs import messages
 from quantfront.core.quantization.formats import FORMATS
+from quantfront.store.artifacts import ArtifactError
 from quantfront.store.checkpoint_files import describe_files
 from tests.support import build
 
@@ -31,6 +32,8 @@ def scripted_spec(parent):
 
 class Scripted:
     """Answers without a model. `flips(bits, round)` gives the tokens lost and gained of 4,000."""
+
+    padding = 0  # the size of a second file in each checkpoint
 
     def __init__(
         self,
@@ -104,6 +107,8 @@ class Scripted:
         folder = artifacts.root / uuid.uuid4().hex
         folder.mkdir(parents=True)
         (folder / "model.safetensors").write_text(str(bits))
+        if self.padding:
+            (folder / "padding").write_bytes(bytes(self.padding))
         files = describe_files(folder)
         checkpoint = messages.Checkpoint(
             folder=folder.name, files=files, findings=self.findings, calibration_tokens=256
@@ -124,7 +129,10 @@ class Scripted:
             if not checkpoint:
                 return 0, 0
             weights = artifacts.checkpoint_folder(checkpoint) / "model.safetensors"
-            return self.flips(float(weights.read_text()), asked.index)
+            bits = float(weights.read_text())
+            if self.padding and (damage := artifacts.damage(checkpoint)):  # as real scoring does
+                raise ArtifactError(damage)
+            return self.flips(bits, asked.index)
 
         return [
             messages.RoundResult(baseline=evaluation(a, (0, 0)), candidate=evaluation(a, flips(a)))

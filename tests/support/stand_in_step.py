@@ -15,8 +15,28 @@ from quantfront.store.artifacts.store import Artifacts
 from quantfront_worker.jobs.attempt import Attempt
 from tests.support.scripted import Scripted
 
+
+def run_padded(artifacts, attempt):
+    """A scripted step with a checkpoint that is large enough for its upload to be cut."""
+    print("Working", flush=True)
+    attempt.write_progress(Progress(fraction=0.5, message="Working"))
+    time.sleep(random.uniform(0, 0.3))
+    scripted = Scripted()
+    scripted.padding = 200_000
+    try:
+        attempt.write_answer(scripted(attempt.request(), artifacts))
+    except Exception as error:
+        attempt.write_answer(StepFailure(message=f"{type(error).__name__}: {error}"))
+    os._exit(0)
+
+
 if __name__ == "__main__":
     behaviour, attempt = sys.argv[1], Attempt(Path(sys.argv[3]))
+    if behaviour == "forking":
+        from quantfront_worker.steps import __main__ as real
+
+        real.run, real.load_step = run_padded, lambda kind: None
+        real.run_in_forks(Artifacts.for_attempt(Path(sys.argv[2]), attempt.folder), attempt)
     if behaviour == "scripted":
         attempt.write_progress(Progress(fraction=0.5, message="Working"))
         time.sleep(random.Random(sys.argv[3].rpartition("jobs")[2]).uniform(0, 1.5))

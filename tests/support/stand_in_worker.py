@@ -26,8 +26,10 @@ def noting(workspace, claim, result):
 def main():
     claims.complete = noting
     with reporting_errors():
-        step = [sys.executable, stand_in_step.__file__, "scripted"]
-        work(open_workspace(), plan_slots(None, [], cpu=True), step)
+        workspace = open_workspace()
+        behaviour = "forking" if workspace.artifacts.is_remote else "scripted"
+        step = [sys.executable, stand_in_step.__file__, behaviour]
+        work(workspace, plan_slots(None, [], cpu=True), step)
 
 
 if __name__ == "__main__":
