@@ -10,7 +10,6 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, SecretStr, TypeAdapter, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-VLLM_COMMAND = "QUANTFRONT_VLLM_COMMAND"
 CPU_TUNING = "QUANTFRONT_CPU_TUNING"
 ENDPOINT_URL = r"https?://(?:[\w.-]+|\[[\da-fA-F:]+\])(?::\d{1,5})?(?:/[\w./~%-]*)?"
 _WEBHOOK_KEY_BYTES = range(24, 65)  # as Standard Webhooks specifies

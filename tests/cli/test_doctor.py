@@ -56,3 +56,8 @@ def test_a_mistyped_address_makes_no_file_and_shows_no_password(cli, tmp_path, m
 def test_the_fix_names_the_extra_that_is_at_fault(cli, monkeypatch):
     monkeypatch.setattr(diagnostics, "requires", lambda _: ['pydantic<1; extra == "mlflow"'])
     assert "[mlflow]" in checks(cli)[1]["versions"]["fix"]
+
+
+def test_a_slurm_file_that_is_missing(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("QUANTFRONT_SLURM", str(tmp_path / "absent.yaml"))
+    assert checks(cli)[0] == {"slurm"}

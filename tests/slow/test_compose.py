@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -14,15 +15,16 @@ import pytest
 import yaml
 
 from quantfront.client import ApiError, Client
+from tests.support.journey import QUANTFRONT
 from tests.support.needs import unavailable
-from tests.support.servers import Redis, free_port
+from tests.support.servers import S3, Redis, Server, free_port, program
 from tests.support.waiting import until
 
 ROOT = Path(__file__).parents[2]
 PASSWORDS = {"POSTGRES_PASSWORD": "first", "REDIS_PASSWORD": "second"}
 
 
-def compose_config(variables):
+def compose_config(variables, *files):
     for command in (["docker", "compose"], ["docker-compose"]):
         quiet = {"capture_output": True, "text": True, "check": False, "cwd": ROOT}
         if (
@@ -30,6 +32,7 @@ def compose_config(variables):
             and not subprocess.run([*command, "version"], **quiet).returncode
         ):
             options = ["--env-file", os.devnull, "--profile", "gpu", "config"]
+            options = [*(f"--file={name}" for name in files), *options]
             environment = {key: os.environ[key] for key in ("PATH", "HOME")} | variables
             return subprocess.run([*command, *options], env=environment, **quiet)
     return unavailable("Docker Compose is not installed.")
@@ -52,6 +55,38 @@ def test_the_file_has_no_default_password_and_no_root(services):
         "migrate"
     ]
     assert [name for name, service in services.items() if "ports" in service] == ["api"]
+
+
+def test_the_optional_s3_service_runs_and_asks_for_its_key(tmp_path):
+    files = ("docker-compose.yml", "docker-compose.s3.yml")
+    assert "S3_SECRET_KEY" in compose_config(PASSWORDS, *files).stderr
+    checked = compose_config(PASSWORDS | {"S3_SECRET_KEY": "third-secret"}, *files)
+    services = yaml.safe_load(checked.stdout)["services"]
+    assert [name for name, service in services.items() if "ports" in service] == ["api"]
+
+    class FromCompose(S3):
+        def command(self):
+            given = [each.replace("0.0.0.0", "127.0.0.1") for each in services["s3"]["command"]]
+            keys = [f"{name}={value}" for name, value in services["s3"]["environment"].items()]
+            local = [each for each in super().command() if re.match(r"-dir|.*(port|Socket)", each)]
+            return ["env", *keys, program("weed"), *given, *local]
+
+        def answers(self):
+            url = services["s3"]["healthcheck"]["test"][-1].replace("8333", str(self.port))
+            return Server.answers(self) and httpx2.get(url, trust_env=False).is_success
+
+    with FromCompose() as server:
+        given = services["worker"]["environment"]
+        names = ("QUANTFRONT_ARTIFACTS", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_REGION")
+        environment = os.environ | server.environment | {name: given[name] for name in names}
+        environment["QUANTFRONT_HOME"] = str(tmp_path)
+        for _ in range(2):  # as at every `up`
+            create = [sys.executable, *services["bucket"]["command"][1:]]
+            subprocess.run(create, env=environment, check=True)
+        doctor = subprocess.run([QUANTFRONT, "doctor"], env=environment, capture_output=True)
+        assert b"s3://quantfront/artifacts works" in doctor.stdout
+        bucket = f"{server.environment['AWS_ENDPOINT_URL']}/quantfront"
+        assert httpx2.get(bucket, trust_env=False).status_code == 403
 
 
 class Stack:

@@ -24,6 +24,7 @@ from quantfront.cli.workspace import DATABASE_URL_FORM, has_workspace, read_sett
 from quantfront.core.units import format_bytes
 from quantfront.redaction import redact
 from quantfront.services.errors import InvalidInput
+from quantfront.services.slurm.checks import check_slurm
 from quantfront.settings import Settings
 from quantfront.store.artifacts import Artifacts, Location, StoreUnavailable
 from quantfront.store.database import OUTAGE, Database
@@ -63,6 +64,7 @@ def diagnose() -> Diagnosis:
         "artifacts": _artifacts(settings),
         "database": _database(settings),
         "broker": _broker(settings),
+        "slurm": check_slurm(settings),
     }
     checks = [
         MachineCheck(name=name, status=status, message=redact(message), fix=fix)

@@ -259,3 +259,10 @@ def test_a_hub_models_licence_is_read_from_its_card():
     except FormatError:
         unavailable("The model cannot be downloaded.")
     assert read_licence(source).fields == {"license": "apache-2.0"}
+
+
+def test_another_searchs_model_is_never_replaced(client, spec, ask, shelf):
+    tuned = shutil.copytree(spec["model"], shelf / "tuned")
+    client.post(f"{API}/searches", json=spec | {"model": str(tuned)}).raise_for_status()
+    refused = ask(folder=str(tuned), replace=True)
+    assert (refused.status_code, "is the model of search 2" in refused.text) == (409, True)

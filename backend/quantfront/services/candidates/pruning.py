@@ -99,7 +99,7 @@ def folders_in_use(workspace: Workspace) -> dict[str, str]:
     A checkpoint is also in use if a folder that is in use has symlinks to its files.
     """
     with workspace.db.read() as session:
-        users, in_use = _users(session), _updated(session, {})
+        users, in_use = folder_users(session), _updated(session, {})
     for folder, why in users.items():
         for name in workspace.artifacts.checkpoints_linked_from(Path(folder)):
             in_use[name] = why
@@ -113,12 +113,10 @@ def _updated(session: Session, in_use: dict[str, str]) -> dict[str, str]:
     for publication_id, checkpoint in session.execute(sending.where(IS_UNDER_WAY)):
         assert checkpoint
         users[checkpoint.folder] = f"Publication {publication_id} is reading the checkpoint."
-    imported = select(DecisionRow.candidate_id, DecisionRow.location).where(IS_LATEST_PROMOTION)
-    for candidate_id, location in session.execute(imported):
-        if location:
-            users[location] = f"Candidate {candidate_id} was promoted with this checkpoint."
     # Names still match after the home is moved.
-    return in_use | {Path(folder).name: why for folder, why in (users | _users(session)).items()}
+    return in_use | {
+        Path(folder).name: why for folder, why in (users | folder_users(session)).items()
+    }
 
 
 def _mark_pruned(session: Session, actor: Actor, row: CandidateRow, message: str) -> None:
@@ -152,9 +150,13 @@ def rebuild(workspace: Workspace, candidate_id: int) -> None:
         loop.advance(session, search)
 
 
-def _users(session: Session) -> dict[str, str]:
+def folder_users(session: Session) -> dict[str, str]:
     """Return why a search, a candidate or an integration needs a folder, keyed by the folder."""
     users = {}
+    imported = select(DecisionRow.candidate_id, DecisionRow.location).where(IS_LATEST_PROMOTION)
+    for candidate_id, location in session.execute(imported):
+        if location:
+            users[location] = f"Candidate {candidate_id} was promoted with this checkpoint."
     for search_id, source in session.execute(select(SearchRow.id, SearchRow.source)):
         if source.local:
             users[source.name] = f"The checkpoint is the model of search {search_id}."

@@ -21,6 +21,7 @@ from quantfront.schemas.shipping import (
 from quantfront.services import events
 from quantfront.services.actors import Actor
 from quantfront.services.caller import REMOTE, Caller, LocalCaller
+from quantfront.services.candidates import pruning
 from quantfront.services.errors import Conflict, InvalidInput
 from quantfront.services.paging import page_of
 from quantfront.services.shipping.files import stored_checkpoint
@@ -79,6 +80,10 @@ def create(
         candidate = find(session, CandidateRow, candidate_id)
         portfolio = Portfolio(session, lock_search_of(session, candidate))
         must_be_promoted(portfolio, candidate_id, stored.checkpoint.digest)
+        if request.replace and (
+            why := pruning.folder_users(session).get(str(wanted["destination"]))
+        ):
+            raise Conflict(f"{wanted['destination']} must not be replaced. {why}")
         # A command that was killed still seems to run for a while, and must not block its repeat.
         rivals = select(PublicationRow).filter_by(destination=wanted["destination"], local=False)
         if rival := session.scalar(rivals.where(IS_UNDER_WAY)):

@@ -70,7 +70,8 @@ class S3Blobs:
         self._url, self.copies, self._patience = url.rstrip("/"), copies, patience
         self._bucket, _, self._prefix = f"{self._url}/".removeprefix("s3://").partition("/")
         try:
-            self._client = boto3.Session().client("s3", config=_CONFIG)
+            session = boto3.Session(region_name=os.environ.get("AWS_REGION") or None)
+            self._client = session.client("s3", config=_CONFIG)
         except BotoCoreError as error:
             raise self._unavailable(str(error)) from None
         except ValueError:  # its text shows the endpoint, which may hold a password

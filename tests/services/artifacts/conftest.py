@@ -1,0 +1,1 @@
+from tests.fixtures.shipping import build, promoted, shelf  # noqa: F401
