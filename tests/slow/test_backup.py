@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -22,31 +23,34 @@ from tests.support.scripted import Scripted
 from tests.support.servers import program
 from tests.support.workers import drain
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "operations.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+MANUAL = "".join((DOCS / name).read_text("utf-8") for name in ("operations.md", "storage.md"))
 
 
 def follow_manual(title, folder, database_url):
     script = re.search(rf"```sh\n# {title}\n(.*?)```", MANUAL, re.DOTALL)[1]
     tools = os.pathsep.join(str(Path(program(name)).parent) for name in ("pg_dump", "rsync"))
-    environment = {
-        "PATH": f"{tools}{os.pathsep}{os.environ['PATH']}",
+    environment = os.environ | {
+        "PATH": os.pathsep.join([tools, str(Path(sys.executable).parent), os.environ["PATH"]]),
         "QUANTFRONT_HOME": str(folder / "home"),
         "QUANTFRONT_DATABASE_URL": database_url or "",
     }
     subprocess.run(["sh", "-e", "-c", script], cwd=folder, env=environment, check=True)
 
 
-@pytest.mark.parametrize("database", ["SQLite", "Postgres"])
-def test_a_restored_service_has_everything_and_goes_on(request, tmp_path, spec, database):
+@pytest.mark.parametrize("database", ["SQLite", "Postgres", "a bucket"])
+def test_a_restored_service_has_everything_and_goes_on(
+    request, tmp_path, spec, monkeypatch, database
+):
     def open_empty_or_restored(url):
         return Workspace(
             Settings(home=tmp_path / "home", database_url=url, allowed_paths=str(tmp_path))
         )
 
     def new_url():
-        return (
-            request.getfixturevalue("postgres").new_database() if database == "Postgres" else None
-        )
+        if database == "a bucket":
+            monkeypatch.setenv("QUANTFRONT_ARTIFACTS", request.getfixturevalue("s3").new_url())
+        return None if database == "SQLite" else request.getfixturevalue("postgres").new_database()
 
     workspace = open_empty_or_restored(url := new_url())
     users.add_user(workspace, "first", "admin", "a long password")

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import time
 from contextlib import ExitStack
 
 import torch
@@ -39,9 +40,13 @@ def test_one_worker_builds_another_scores_and_a_person_pulls(s3, postgres, pinne
         exits.callback(lambda: (process.terminate(), process.wait()))
         return process
 
+    def jobs(**filters):
+        return list(client.jobs(**filters))
+
     def wait_for(condition):
         def is_met():
-            assert not (failed := client.jobs(state="failed")), failed[0].message
+            time.sleep(0.2)
+            assert not (failed := jobs(state="failed")), failed[0].message
             return condition()
 
         until(is_met, seconds=1200)
@@ -69,12 +74,15 @@ def test_one_worker_builds_another_scores_and_a_person_pulls(s3, postgres, pinne
         remote = ("--server", address, "--token", token)
         run("search", tmp_path / "spec.yaml", "--detach", *remote)
 
-        # The builder's machine goes away with its disk as soon as the checkpoint exists.
-        wait_for(lambda: client.jobs(kind="quantize", state="succeeded"))
+        # The builder's machine goes away with its disk, and the pause keeps it from scoring.
+        wait_for(lambda: [job for job in jobs(kind="quantize") if job.state != "queued"])
+        client.pause(1)
+        wait_for(lambda: jobs(kind="quantize", state="succeeded"))
         builder.terminate()
         assert builder.wait(60) == 0
         shutil.rmtree(tmp_path / "builder")
         start("scorer", "worker", "--cpu")
+        client.resume(1)
         wait_for(lambda: client.search(1).state == "finished")
         best = client.candidate(client.search(1).recommended)
         (build,) = client.jobs(kind="quantize")
@@ -92,7 +100,7 @@ def test_one_worker_builds_another_scores_and_a_person_pulls(s3, postgres, pinne
         # The same recipe in another search is copied from the bucket, and not built again.
         (tmp_path / "spec.yaml").write_text(json.dumps(spec | {"limit": 6}))
         run("search", tmp_path / "spec.yaml", "--detach", *remote)
-        wait_for(lambda: len(client.jobs(kind="quantize", state="succeeded")) == 2)
+        wait_for(lambda: len(jobs(kind="quantize", state="succeeded")) == 2)
         again = max(job.id for job in client.jobs(kind="quantize"))
         until(lambda: "Copying an earlier build" in client.log(again))
 

@@ -7,12 +7,16 @@ import time
 from contextlib import closing
 
 import pytest
+from sqlalchemy import select
 
 from quantfront.services.artifacts import orphan_sweep, upkeep
 from quantfront.services.jobs import claims
+from quantfront.services.workspace import lock_search
 from quantfront.store.artifacts.store import Artifacts
+from quantfront.store.models import RoundRow
 from quantfront_worker.jobs.devices import LocalSlot
 from quantfront_worker.jobs.runner import Runner
+from tests.support import lock_watch
 from tests.support.decisions import candidate, decide
 from tests.support.memory_blobs import MemoryBlobs
 from tests.support.scripted import Scripted
@@ -71,6 +75,35 @@ def test_the_sweep_deletes_only_what_nothing_owns(client, workspace, spec, blobs
     upkeep.repair_exports(workspace)
     assert len(blobs.list_folders("checkpoints")) == 1
     assert blobs.list_folders("uploads") == [used.parent.name]
+
+
+def test_a_result_whose_scores_were_not_all_read_ahead_is_recorded_once(
+    workspace, started, monkeypatch
+):
+    drain(workspace, Scripted(), most=1)
+    claim = claims.claim(workspace, SLOT, kind="evaluate")
+    result, read_ahead = Scripted()(claim.request, workspace.artifacts), Artifacts.read_ahead
+    tries = []
+
+    def missing_the_first_time(artifacts, refs):
+        tries.append(refs)
+        return read_ahead(artifacts, refs if len(tries) > 1 else ())
+
+    monkeypatch.setattr(Artifacts, "read_ahead", missing_the_first_time)
+    assert claims.complete(workspace, claim, result)
+    with workspace.db.read() as session:
+        assert (len(tries), len(session.scalars(select(RoundRow)).all())) == (2, 1)
+
+
+def test_the_watch_on_locks_notices_a_use_of_the_store(workspace, started, monkeypatch, tmp_path):
+    folder = Artifacts(tmp_path / "folder")
+    monkeypatch.undo()  # the watch that every test has
+    with lock_watch.watching(monkeypatch) as offences:
+        with workspace.db.write() as session:
+            lock_search(session, 1)
+            folder.has_chunk("under a lock")
+        folder.has_chunk("after the commit")
+    assert ["under a lock" in each for each in offences] == [True]
 
 
 def test_a_jobs_log_is_read_from_the_backend(client, workspace, started):

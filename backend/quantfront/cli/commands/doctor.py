@@ -11,7 +11,7 @@ app = typer.Typer()
 
 @command(app, panel=OPERATIONS_PANEL)
 def doctor(as_json: Json = False) -> None:
-    """Check versions, GPU, disk, artifacts, database, broker and Slurm. Exits with 1 on an error."""
+    """Check versions, GPU, disk, artifacts, database, broker and Slurm. An error exits with 1."""
     from quantfront.cli.diagnostics import diagnose, print_diagnosis
     from quantfront.cli.output.terminal import report
 
