@@ -41,8 +41,9 @@ from tests.support.scripted import Scripted, scripted_spec
 from tests.support.waiting import until
 from tests.support.workers import drain
 
-LEASE = 4
+LEASE = int(os.environ.get("FAULT_RUN_LEASE", 4))  # seconds; a busy machine needs more
 WORKERS = 3
+AT_ONCE = 10  # searches
 PERSON = Actor("person", "member")
 FAULTS = (
     "kill_worker",
@@ -339,11 +340,13 @@ def run(folder, count, seed, kind=Cluster):
     with ExitStack() as stack:
         cluster = kind(stack, folder, seed)
         workspace, faults, due = cluster.workspace, cluster.faults, []
-        ids = [lifecycle.create(workspace, PERSON, spec) for _ in range(count)]
+        ids = [lifecycle.create(workspace, PERSON, spec) for _ in range(min(count, AT_ONCE))]
         deadline = time.monotonic() + 600 + 120 * count
-        while unfinished := cluster.unfinished_searches():
+        while (unfinished := cluster.unfinished_searches()) or len(ids) < count:
             assert time.monotonic() < deadline, "A job or a plan was lost."
             if unfinished < WORKERS and not all(tally[fault] for fault in faults) and tally:
+                ids.append(lifecycle.create(workspace, PERSON, spec))
+            for _ in range(min(count - len(ids), AT_ONCE - unfinished)):
                 ids.append(lifecycle.create(workspace, PERSON, spec))
             cluster.supervise()
             due = due or cluster.random.sample(faults, len(faults))
