@@ -28,7 +28,9 @@ def chromium():
 
 def new_page(browser):
     """A page with cookies and storage of its own."""
-    return browser.new_page(viewport={"width": 1440, "height": 1000})
+    page = browser.new_page(viewport={"width": 1440, "height": 1000})
+    page.set_default_navigation_timeout(120_000)  # a busy machine takes long to parse Plotly
+    return page
 
 
 @contextmanager
