@@ -9,6 +9,7 @@ from quantfront.core.base import Choice, Finding, Listed, Name, Section
 from quantfront.core.checkpoints.integration import Outcome, Verification
 from quantfront.core.checkpoints.report import Inspection
 from quantfront.core.deployment.destination import Destination
+from quantfront.core.deployment.gpu_description import GpuChoice
 from quantfront.core.evaluation.serving import Served, ServerFlags
 from quantfront.schemas.common import Text, View
 
@@ -149,9 +150,14 @@ class NewChoice(Section):
 class NewCheck(_WithServer):
     """A request to run a candidate in an inference server.
 
-    Without `endpoint`, a worker starts vLLM for the candidate and then for the baseline.
+    Without `endpoint`, a worker starts the runtime for the candidate and then for the baseline.
     """
 
+    endpoint_gpu: GpuChoice | None = Field(
+        default=None,
+        description="The GPU behind `endpoint`. Without it, the endpoint cannot pass a checkpoint "
+        "with FP8 or FP4 activations, which an older GPU would leave in floats.",
+    )
     baseline_endpoint: Name | None = Field(
         default=None,
         description="An inference server, from Quantfront's settings, that runs the baseline.",

@@ -126,6 +126,7 @@ class Inputs:
 
     def path(self, entry: str) -> Path:
         """Resolve a path that the request names, or raise if the caller may not read it."""
+        _refuse_a_bucket(entry)
         if isinstance(self.caller, LocalCaller):
             given = Path(entry).expanduser() if entry.startswith("~/") else Path(entry)
             path = resolved(self.caller.working_directory / given)
@@ -182,6 +183,7 @@ class Inputs:
 
     def _local_model(self, entry: str, revision: str | None) -> Path | None:
         """Return the path that `entry` names, or None if it is a hub id."""
+        _refuse_a_bucket(entry)
         is_path = entry.startswith(("/", ".", "~")) or entry.lower().endswith(".json")
         if not is_path and isinstance(self.caller, LocalCaller):
             is_path = (self.caller.working_directory / entry).exists()
@@ -190,3 +192,10 @@ class Inputs:
         if revision:
             raise FormatError("A folder has no revisions. Remove 'revision'.")
         return self.path(entry)
+
+
+def _refuse_a_bucket(entry: str) -> None:
+    if entry.startswith("s3://"):
+        raise FormatError(
+            f"{entry} is in a bucket. Copy it to a folder with `quantfront pull`, and name that."
+        )

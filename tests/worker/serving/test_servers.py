@@ -136,6 +136,16 @@ def test_a_head_that_is_loaded_without_its_scale_fails_the_smoke_check(search, o
         assert search.check("int8", endpoint=ours, speed=False)[0].fault is None
 
 
+def test_an_endpoint_passes_fp8_only_on_a_gpu_that_multiplies_it(search, model):
+    with stand_in(search.rows["fp8"].checkpoint_path) as ours, stand_in(model) as theirs:
+        asked = {"endpoint": ours, "baseline_endpoint": theirs, "speed": False, "evaluate": False}
+        checks = [
+            search.check("fp8", endpoint_gpu=gpu, **asked)[1] for gpu in (None, "A100", "B200")
+        ]
+    assert [each.decides for each in checks] == [False, False, True]
+    assert "does not name its GPU" in checks[0].findings[0].message
+
+
 @pytest.fixture
 def with_vllm(monkeypatch):
     monkeypatch.setenv(

@@ -78,12 +78,16 @@ def why_unverified(server: Server, destination: Destination) -> str | None:
 
 def other_arithmetic(folder: Path, destination: Destination) -> str | None:
     """Say how this worker would run a checkpoint otherwise than the target does, or None."""
-    schemes = {matrix.scheme for matrix in group_tensors(read_checkpoint(folder)).quantized}
     sm = None
     if torch.cuda.is_available():
         major, minor = torch.cuda.get_device_capability()
         sm = 10 * major + minor
-    return Arithmetic.of(schemes, destination.sm).difference(sm)
+    return arithmetic_of(folder, destination).difference(sm)
+
+
+def arithmetic_of(folder: Path, destination: Destination) -> Arithmetic:
+    schemes = {matrix.scheme for matrix in group_tensors(read_checkpoint(folder)).quantized}
+    return Arithmetic.of(schemes, destination.sm)
 
 
 def scope_of_started(servers: Servers, destination: Destination) -> object:

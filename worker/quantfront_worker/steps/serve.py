@@ -21,6 +21,7 @@ from quantfront_worker.serving.launch import NotStarted
 from quantfront_worker.serving.served_model import (
     ServedModel,
     SmokeFailure,
+    arithmetic_of,
     connect,
     other_arithmetic,
     scope_of_started,
@@ -155,8 +156,10 @@ class _ServerCheck:
             )
 
     def outcome(self) -> Served:
-        findings = self._findings
-        for role, doubt in self._doubts.items() if self.answered else ():
+        findings, doubts = self._findings, self._doubts
+        if "candidate" not in doubts and (difference := self._endpoint_arithmetic()):
+            doubts = doubts | {"candidate": difference}
+        for role, doubt in doubts.items() if self.answered else ():
             message = (
                 f"{_WHOSE[role].capitalize()} server can only make the verdict worse: {doubt}. "
                 "Scores from an unverified server can fail a candidate, but cannot pass it."
@@ -182,12 +185,27 @@ class _ServerCheck:
         return Served(
             server=self._label,
             identified="candidate" not in self._doubts,
-            decides=self.answered and not self._doubts,
+            decides=self.answered and not doubts,
             answered=self.answered,
             flags=self._request.servers.flags,
             findings=tuple(findings),
             speeds=self._speeds,
         )
+
+    def _endpoint_arithmetic(self) -> str | None:
+        """Say why the GPU behind the candidate's endpoint may compute unlike the target."""
+        request = self._request
+        if request.servers.is_started_by_worker or request.continues:  # that was settled earlier
+            return None
+        arithmetic = arithmetic_of(self._local["candidate"].folder, request.destination)
+        if request.servers.endpoint_sm:
+            return arithmetic.difference(request.servers.endpoint_sm)
+        if arithmetic.needs_a_newer_gpu:
+            return (
+                "`endpoint_gpu` does not name its GPU, and an older one would leave the "
+                "activations in floats"
+            )
+        return None
 
     def _can_simulate(self, asked: RoundRequest) -> bool:
         """True for a first round that the reference loader has scored, or can score quickly."""

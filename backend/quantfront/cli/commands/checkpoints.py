@@ -198,6 +198,13 @@ def check(
     backend: Backend,
     candidate: CandidateId,
     endpoint: EndpointOption = None,
+    endpoint_gpu: Annotated[
+        str | None,
+        typer.Option(
+            metavar="GPU",
+            help="The GPU behind --endpoint. FP8 and FP4 activations need it to pass.",
+        ),
+    ] = None,
     baseline_endpoint: EndpointOption = None,
     current_endpoint: Annotated[
         str | None,
@@ -222,6 +229,7 @@ def check(
 
     given = {"endpoint": endpoint, "flags": flags, "evaluate": evaluate, "speed": speed}
     given |= {"baseline_endpoint": baseline_endpoint, "current_endpoint": current_endpoint}
+    given["endpoint_gpu"] = endpoint_gpu
     job = backend.queue_check(candidate, parse(schemas.NewCheck, given, "request"))
     assert job.search_id is not None  # a candidate's job belongs to its search
     search = backend.follow_search(job.search_id, own_job_id=job.id)

@@ -32,6 +32,11 @@ class Arithmetic(Frozen):
             allows_cpu=target_sm is None,
         )
 
+    @property
+    def needs_a_newer_gpu(self) -> bool:
+        """True if some GPUs that load the checkpoint would leave its activations in floats."""
+        return self.least_sm > min(_FIRST_SM.values())
+
     def difference(self, sm: int | None) -> str | None:
         """A clause on how a GPU with this capability, or a CPU for None, differs. Else None."""
         if sm is None:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from quantfront.core.base import Finding, Frozen
+from quantfront.core.base import Finding, Frozen, absent
 from quantfront.core.evaluation.outcomes import Evaluation, Purpose
 from quantfront.core.evaluation.speed import Speed, SpeedSide
 
@@ -105,6 +105,8 @@ class Servers(Frozen):
 
     endpoints: dict[SpeedSide, Endpoint] = {}
     flags: tuple[str, ...] = ()
+    # The compute capability of the GPU behind the candidate's endpoint, if the user named it.
+    endpoint_sm: int | None = Field(default=None, exclude_if=absent(None))
 
     @property
     def is_started_by_worker(self) -> bool:

@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 
 from quantfront import schemas
 from quantfront.core.base import digest, errors_in
+from quantfront.core.deployment.target import ServingSetup
 from quantfront.core.evaluation.serving import Served, Servers
 from quantfront.core.evaluation.speed import OWN_SOURCE, Speed, SpeedSide
 from quantfront.core.jobs.messages import ServedRoundRequest, ServeRequest, ServeResult
@@ -58,6 +59,9 @@ def check(
         if servers.is_started_by_worker:  # the search's baseline may fit only as the spec says
             endpoints = target.servers.endpoints | servers.endpoints
             servers = Servers(endpoints=endpoints, flags=servers.flags or target.servers.flags)
+        else:
+            sm = ServingSetup(gpu=asked.endpoint_gpu).sm
+            servers = servers.model_copy(update={"endpoint_sm": sm})
         rounds = [
             ServedRoundRequest(benchmark=each, index=index, purpose=purpose)
             for each in (target.benchmarks if asked.evaluate else ())
