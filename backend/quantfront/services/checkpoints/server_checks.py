@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from quantfront import schemas
 from quantfront.core.base import digest, errors_in
-from quantfront.core.deployment.target import ServingSetup
+from quantfront.core.deployment.destination import Destination
 from quantfront.core.evaluation.serving import Served, Servers
 from quantfront.core.evaluation.speed import OWN_SOURCE, Speed, SpeedSide
 from quantfront.core.jobs.messages import ServedRoundRequest, ServeRequest, ServeResult
@@ -60,7 +60,7 @@ def check(
             endpoints = target.servers.endpoints | servers.endpoints
             servers = Servers(endpoints=endpoints, flags=servers.flags or target.servers.flags)
         else:
-            sm = ServingSetup(gpu=asked.endpoint_gpu).sm
+            sm = Destination(gpu=asked.endpoint_gpu).sm
             servers = servers.model_copy(update={"endpoint_sm": sm})
         rounds = [
             ServedRoundRequest(benchmark=each, index=index, purpose=purpose)
