@@ -132,6 +132,8 @@ def test_a_search_over_several_allocations_ends_as_an_undisturbed_one(
     assert {job.id: job.attempt for job in jobs if job.attempt != 1} == {build.id: 2, scoring.id: 2}
     assert ({job.state for job in jobs}, crashes(disturbed)) == ({"succeeded"}, 0)
     assert "Reusing block 1" in job_state.read_log(disturbed, build.id).partition("attempt 2")[2]
+    before, _, after = job_state.read_log(disturbed, scoring.id).partition("attempt 2")
+    assert ("part 1 of" in before, "part 1 of" in after) == (True, False)
     assert (cluster.queue(), slots.list_workers(disturbed)) == ([], [])
 
 

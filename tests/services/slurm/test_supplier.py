@@ -123,6 +123,16 @@ def test_servers_together_keep_to_the_most_at_once(client, workspace, large, slu
     assert [(each["state"], each["devices"]) for each in listed] == [("pending", ["H100"])] * 3
 
 
+def test_pages_say_why_an_allocation_is_pending(client, workspace, started, slurm):
+    before = client.get("/jobs/pulse").json()
+    assert "submits to: Slurm partition big (8 x H200)" in client.get("/jobs").text
+    supply_once(workspace, slurm)
+    supply_once(workspace, slurm)
+    assert client.get("/jobs/pulse").json() != before
+    for path in ("/jobs", "/jobs/1", "/searches/1"):
+        assert "Slurm job 101 is pending in cpu. Resources: the nodes" in client.get(path).text
+
+
 def test_plans_count_what_slurm_can_supply_whichever_allocations_run(workspace, started, slurm):
     def seen():
         with workspace.db.read() as session:
