@@ -26,8 +26,10 @@ def jobs_page(
 ) -> HTMLResponse:
     watch = Watch("/jobs/pulse", page_versions.of_jobs(workspace))
     found, workers = job_queries.list_jobs(workspace, wanted), slots.list_workers(workspace)
-    shown = {"found": found, "workers": workers, "slurm": slurm.get_overview(workspace)}
-    return page(request, "jobs", watch=watch, wanted=wanted, **shown)
+    cluster = slurm.get_overview(workspace)
+    return page(
+        request, "jobs", watch=watch, found=found, wanted=wanted, workers=workers, slurm=cluster
+    )
 
 
 @router.get("/jobs/pulse")
