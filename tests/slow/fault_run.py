@@ -19,7 +19,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from quantfront import schemas
 from quantfront.services.actors import Actor
@@ -44,6 +44,7 @@ from tests.support.workers import drain
 LEASE = int(os.environ.get("FAULT_RUN_LEASE", 4))  # seconds; a busy machine needs more
 WORKERS = 3
 AT_ONCE = 10  # searches
+JOBS_PER_FAULT = 25
 PERSON = Actor("person", "member")
 FAULTS = (
     "kill_worker",
@@ -128,6 +129,10 @@ class Cluster:
             running = session.scalars(select(SearchRow.id).filter_by(state="running")).all()
             busy = session.scalars(select(JobRow.search_id).where(JobRow.state != "succeeded"))
             return len({*running, *busy})
+
+    def succeeded(self):
+        with self.workspace.db.read() as session:
+            return session.scalar(select(func.count()).where(JobRow.state == "succeeded"))
 
     def busy_worker(self):
         alive = [worker for worker in self.workers if worker.poll() is None]
@@ -339,7 +344,7 @@ def run(folder, count, seed, kind=Cluster):
     drain(calm, Scripted())
     with ExitStack() as stack:
         cluster = kind(stack, folder, seed)
-        workspace, faults, due = cluster.workspace, cluster.faults, []
+        workspace, faults, due, hits = cluster.workspace, cluster.faults, [], 0
         ids = [lifecycle.create(workspace, PERSON, spec) for _ in range(min(count, AT_ONCE))]
         deadline = time.monotonic() + 600 + 120 * count
         while (unfinished := cluster.unfinished_searches()) or len(ids) < count:
@@ -350,12 +355,15 @@ def run(folder, count, seed, kind=Cluster):
                 ids.append(lifecycle.create(workspace, PERSON, spec))
             cluster.supervise()
             due = due or cluster.random.sample(faults, len(faults))
-            if getattr(cluster, due[0])():
+            # A long run spreads a few turns of faults over all of its jobs, on any machine.
+            is_due = count < AT_ONCE or cluster.succeeded() >= JOBS_PER_FAULT * hits
+            if is_due and getattr(cluster, due[0])():
                 tally[due.pop(0)] += 1
-            else:
+                hits += 1
+            elif is_due:
                 due.append(due.pop(0))
             tally["jobs resumed"] += cluster.resume_halted()
-            time.sleep(cluster.random.uniform(0.5, 2.5) * max(count / 15, 1))
+            time.sleep(cluster.random.uniform(0.5, 2.5))
 
         time.sleep(LEASE)  # by when a killed worker no longer counts as online
         until(lambda: cluster.supervise() or len(slots.list_workers(workspace)) == WORKERS)
