@@ -59,6 +59,7 @@ def test_a_restored_service_has_everything_and_goes_on(
         lifecycle.create(workspace, local_user(), parse_spec(spec))
         drain(workspace, Scripted(), most)
     before = search_queries.get_search(workspace, 1)
+    first_address = workspace.artifacts.address
     workspace.db.engine.dispose()
 
     follow_manual(f"Back up {database}", tmp_path, url)
@@ -66,7 +67,8 @@ def test_a_restored_service_has_everything_and_goes_on(
     follow_manual(f"Restore {database}", tmp_path, url := new_url())
 
     workspace = open_empty_or_restored(url)
-    assert search_queries.get_search(workspace, 1) == before
+    expected = before.model_dump_json().replace(first_address, workspace.artifacts.address)
+    assert search_queries.get_search(workspace, 1).model_dump_json() == expected
     assert users.authenticate(workspace, token, "bearer").name == "first"
     best = candidate_queries.get_candidate(workspace, before.recommended)
     promote = schemas.NewDecision(action="promote", evidence=best.evidence)

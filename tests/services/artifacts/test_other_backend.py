@@ -33,6 +33,7 @@ def blobs(workspace):
 def clear_work_folder(workspace):
     """Leave the workspace with only the backend, as on another machine."""
     shutil.rmtree(workspace.artifacts.root)
+    workspace.artifacts = Artifacts(workspace.artifacts.root, workspace.artifacts.inventory.blobs)
     workspace.artifacts.work.create()
 
 

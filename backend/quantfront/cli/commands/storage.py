@@ -61,4 +61,4 @@ def _print_transfer(done: "Transfer") -> None:
     )
     if done.source_deleted:
         write(f"They were deleted from {done.source}.")
-    write(f"To use the copy, set QUANTFRONT_ARTIFACTS={done.destination} everywhere.")
+    write(f"To work from the copy, set QUANTFRONT_ARTIFACTS={done.destination} on each machine.")
