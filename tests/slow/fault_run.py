@@ -37,9 +37,8 @@ from quantfront.store.models import CandidateRow, EventRow, JobRow, RoundRow, Se
 from tests.support import servers
 from tests.support.cutting_proxy import CuttingProxy
 from tests.support.needs import unavailable
-from tests.support.scripted import Scripted, scripted_spec
+from tests.support.scripted import scripted_spec
 from tests.support.waiting import until
-from tests.support.workers import drain
 
 LEASE = int(os.environ.get("FAULT_RUN_LEASE", 4))  # seconds; a busy machine needs more
 WORKERS = 3
@@ -329,19 +328,28 @@ def check_store(workspace):
     return {"checkpoints": len(recorded), "leftovers swept": len(swept)}
 
 
-def outcome(workspace, search_id):
-    """Token counts may differ: while a cheaper recipe's job is stopped, a dearer is confirmed."""
+def check_search(workspace, search_id):
+    """Each verdict is the one that the script gives the stored weights, and the cheapest pass won.
+
+    Which recipes are tried depends on the order in which results arrive, so that is not compared.
+    """
     search = search_queries.get_search(workspace, search_id)
-    scores = {c.name: (c.verdict, [r.drop_pp for r in c.benchmarks]) for c in search.candidates}
-    return search.state, search.headline, scores
+    with workspace.db.read() as session:
+        rows = select(CandidateRow.id, CandidateRow.checkpoint).filter_by(search_id=search_id)
+        checkpoints = dict(session.execute(rows).all())
+    for candidate in search.candidates:
+        if checkpoint := checkpoints[candidate.id]:
+            with workspace.artifacts.open_checkpoint_file(checkpoint, "model.safetensors") as file:
+                expected = ("pass", [0]) if float(file.read()) >= 6 else ("fail", [5])
+            found = candidate.verdict, [each.drop_pp for each in candidate.benchmarks]
+            assert found == expected, (search_id, candidate.name, found)
+    best = min((c for c in search.candidates if c.verdict == "pass"), key=lambda c: c.cost)
+    assert (search.state, search.recommended, best.confirmed) == ("finished", best.id, True)
 
 
 def run(folder, count, seed, kind=Cluster):
     """Inject the faults in shuffled turns while there is work, adding work until each has hit."""
     spec, tally = parse_spec(scripted_spec(folder)), Counter()
-    calm = Workspace(Settings(home=folder / "calm", allowed_paths=str(folder)))
-    lifecycle.create(calm, PERSON, spec)
-    drain(calm, Scripted())
     with ExitStack() as stack:
         cluster = kind(stack, folder, seed)
         workspace, faults, due, hits = cluster.workspace, cluster.faults, [], 0
@@ -381,7 +389,7 @@ def run(folder, count, seed, kind=Cluster):
         ]
         assert all(done[job] == attempt for job, attempt in noted), "An old attempt was committed."
         for search_id in ids:
-            assert outcome(workspace, search_id) == outcome(calm, 1), outcome(workspace, search_id)
+            check_search(workspace, search_id)
         assert all(tally[fault] for fault in faults), tally
         return {"jobs": len(done), "attempts": sum(done.values()), **tally} | check_store(workspace)
 
