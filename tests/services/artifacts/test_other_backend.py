@@ -43,6 +43,9 @@ def test_a_search_is_promoted_pruned_verified_and_rebuilt(client, workspace, sta
     best = decide(client, candidate(client, started, "best"), "promote").json()
     assert best["decision"] == "promoted"
     assert best["checkpoint_path"].startswith("memory://checkpoints/")
+    page = client.get(f"/candidates/{best['id']}").text
+    assert (f"quantfront pull {best['id']}" in page, "/inspect?path=" in page) == (True, False)
+    assert "<h4>Location</h4>" in client.get("/promoted").text
 
     before = set(blobs.list_folders("checkpoints"))
     removed = client.post(f"{started}/prune").json()["removed"]
