@@ -173,12 +173,13 @@ def test_certified_rarely_passes_a_recipe_at_the_limit():
     assert tally["threshold", "pass"] > 0.4 * 600
 
 
-def test_the_benchmark_that_others_failed_goes_first():
+def test_the_benchmark_that_others_failed_goes_first_unless_it_generates():
     slow = task_benchmark("slow").model_copy(update={"task": Task(source="slow", generates=True)})
-    benchmarks = [slow, task_benchmark("quick")]
-    failed = assess(benchmarks, MEASURED, {"slow": [flipped(90, 0)], "quick": [flipped(0, 0)]})
+    benchmarks = [slow, task_benchmark("easy"), task_benchmark("hard")]
+    rounds = {"slow": [flipped(90, 0)], "easy": [flipped(0, 0)], "hard": [flipped(60, 0)]}
+    failed = assess(benchmarks, MEASURED, rounds)
     orders = [[b.name for b in likeliest_to_fail(benchmarks, seen)] for seen in ([], [failed])]
-    assert orders == [["quick", "slow"], ["slow", "quick"]]
+    assert orders == [["easy", "hard", "slow"], ["hard", "easy", "slow"]]
 
 
 def test_the_forecast():

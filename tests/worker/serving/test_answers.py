@@ -85,12 +85,12 @@ def test_a_stream_that_breaks_off_is_never_taken_for_an_answer():
 
 
 def test_an_answer_may_wait_in_the_queue_while_the_server_writes_others(monkeypatch):
-    monkeypatch.setattr(answers, "_SILENCE_SECONDS", 0.5)
+    monkeypatch.setattr(answers, "_SILENCE_SECONDS", 1.5)
     begun, ended = threading.Event(), threading.Event()
 
     def long():
         begun.set()
-        for number in range(60):
+        for number in range(100):
             time.sleep(0.02)
             yield text(f"{number} ")
         ended.set()

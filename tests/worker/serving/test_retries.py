@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from quantfront.core.deployment.destination import Destination
 from quantfront.core.evaluation.serving import Endpoint
 from quantfront_worker.serving import launch, retries
 from quantfront_worker.serving.server import Busy, Server, ServerError, Unreachable
@@ -109,5 +110,5 @@ def test_a_started_server_that_is_still_loading_has_not_failed(tmp_path, monkeyp
     loading = [sys.executable, "-c", "import time; time.sleep(600)"]
     monkeypatch.setenv("QUANTFRONT_VLLM_COMMAND", shlex.join(loading))
     monkeypatch.setattr(launch, "_START_SECONDS", 0)
-    with pytest.raises(Busy, match="still loading"), launch.started(tmp_path, []):
+    with pytest.raises(Busy, match="still loading"), launch.started(Destination(), tmp_path, []):
         pass

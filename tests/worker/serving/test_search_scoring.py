@@ -16,6 +16,7 @@ import pytest
 
 from quantfront.interop.errors import ComputationError
 from quantfront.services.actors import local_user
+from quantfront.services.candidates import pruning
 from quantfront.services.jobs import claims, slots
 from quantfront.services.searches import lifecycle
 from quantfront.services.searches import queries as search_queries
@@ -122,6 +123,15 @@ def test_a_loser_is_stopped_and_the_finalist_gets_every_repeat(rig):
         "Confirm int8 in vLLM",
     ]
     assert 0 < rows["int8"].trace_kl < rows["int4"].trace_kl
+
+
+def test_what_costs_more_than_a_pass_is_screened_but_never_scored(rig):
+    sweep = {"recipe": {"format": "int8"}, "grid": {"format": ["int4", "int8"]}}
+    search, _ = rig.search(sweep=sweep, benchmarks=[SUMS | {"repeats": 10}])
+    _, cheap, costly = sorted(search.candidates, key=lambda each: each.id)
+    assert (search.recommended, costly.verdict, costly.trace_kl > 0) == (cheap.id, None, True)
+    assert rig.answered.keys() == {"baseline", "int4"}
+    assert list(pruning.preview(rig.workspace, search.id).candidates) == [costly.id]
 
 
 def test_longer_reasoning_fails_against_a_baseline_at_an_endpoint(rig):

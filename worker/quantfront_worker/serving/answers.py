@@ -20,7 +20,7 @@ class AnswerPool:
 
     def __init__(self, concurrency: int) -> None:
         self._threads, self._closed = ThreadPoolExecutor(concurrency), Event()
-        self._has_heard = False  # from any stream, since `result` last looked
+        self._parts_heard = 0  # from all streams
 
     def submit(self, work: Callable[[], ResultT]) -> Future[ResultT]:
         return self._threads.submit(work)
@@ -31,8 +31,8 @@ class AnswerPool:
         One answer may be silent for hours, queued behind long ones that fill the KV cache.
         """
         while not future.done():
-            self._has_heard = False
-            if not (wait([future], _SILENCE_SECONDS).done or self._has_heard):
+            before = self._parts_heard
+            if not wait([future], _SILENCE_SECONDS).done and self._parts_heard == before:
                 raise Unreachable(f"The server wrote nothing for {_SILENCE_SECONDS // 60} minutes.")
         return future.result()
 
@@ -64,7 +64,7 @@ class AnswerPool:
             for event in events:
                 if self._closed.is_set():
                     raise CancelledError
-                self._has_heard = True
+                self._parts_heard += 1
                 parts.append(event.text)
                 length, ending = length + len(event.text), event.finish_reason or ending
                 if not ending and length >= due:

@@ -1,5 +1,6 @@
 """Delete weights that are no longer needed, by pruning or releasing them, and rebuild them."""
 
+import math
 from collections.abc import Collection
 from pathlib import Path
 
@@ -250,6 +251,9 @@ def _why_out(portfolio: Portfolio, row: CandidateRow) -> str | None:
     best = portfolio.candidates.get(portfolio.search.recommended_id or 0)
     if row.verdict == "pass" and best and (portfolio.cost(best) or 0) < (portfolio.cost(row) or 0):
         return f"The candidate passes, but costs more than #{best.id}, which is recommended."
+    is_unscored = row.screen and not (row.assessment or row.exempt)
+    if is_unscored and best and (portfolio.cost(best) or math.inf) < row.estimate:
+        return f"The candidate was not scored, as it costs more than the recommended #{best.id}."
     return None
 
 

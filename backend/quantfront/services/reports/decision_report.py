@@ -18,9 +18,9 @@ from quantfront.schemas.amendments import Amendment
 from quantfront.services.reports import wording
 from quantfront.services.reports.frontier_plot import COLOURS, frontier_plot
 from quantfront.services.reports.selection_methods import methods_of, winner
+from quantfront.services.searches.history import LOOSENED
 from quantfront.settings import resource_folder
 
-_LOOSENED = "loosened-after-results"  # the code of a finding that the opening shows
 _EMPTY = "–"  # what `table` puts in a cell that has no value
 
 
@@ -82,7 +82,7 @@ def _opening(search: schemas.Search, now: datetime) -> Iterator[str]:
     )
     yield escape(search.headline)
     for finding in search.findings:
-        if finding.code == _LOOSENED:
+        if finding.code == LOOSENED:
             yield f"> **Loosened after the results came.** {escape(finding.message)}"
     promoted = [each for each in search.candidates if each.promoted_for]
     if not promoted:
@@ -218,7 +218,7 @@ def _record(search: schemas.Search, notes: Sequence[schemas.Note]) -> Iterator[s
     if notes:
         yield "## Notes"
         yield bullets(f"{each.author}, {moment(each.created_at)}: {each.text}" for each in notes)
-    if caveats := [each for each in search.findings if each.code != _LOOSENED]:
+    if caveats := [each for each in search.findings if each.code != LOOSENED]:
         yield "## Caveats"
         yield bullets(f"{each.message} {each.fix}" for each in caveats)
 

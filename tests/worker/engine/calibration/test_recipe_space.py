@@ -86,6 +86,7 @@ def with_max(pinned_model, tmp_path_factory):
         if ALGORITHMS[algorithm].applies_to(name) and algorithm != "max"
     ],
 )
+@pytest.mark.slow
 def test_every_algorithm_in_every_format(pinned_model, tmp_path, with_max, name, algorithm):
     damage = round_trip(pinned_model, Recipe(format=name, algorithm=algorithm), tmp_path)
     assert damage != with_max[name]
@@ -165,6 +166,7 @@ def test_other_architectures(model_of, tmp_path, architecture, algorithm):
         ("fp8-channel", "gptq"),
     ],
 )
+@pytest.mark.slow
 def test_routed_experts_alone(model_of, tmp_path, name, algorithm):
     recipe = Recipe(format="bf16", families={"routed_experts": name}, algorithm=algorithm)
     round_trip(model_of("granitemoe"), recipe, tmp_path)
@@ -183,6 +185,7 @@ def test_routed_experts_alone(model_of, tmp_path, name, algorithm):
         ("llava", {"adapter": "int8", "vision": "int8", "mlp": "int4"}),
     ],
 )
+@pytest.mark.slow
 def test_families_that_are_asked_for_by_name(model_of, tmp_path, architecture, families, algorithm):
     folder = model_of(architecture)
     # vLLM and SGLang build this model's routers in floats.

@@ -91,7 +91,7 @@ def import_baseline(
 def _settings_of(reading: ImportedScore) -> dict[str, str]:
     """A run's settings that must agree. Its template's variables show in its prompts instead."""
     settings = {field: reading.protocol.get(field, "not stated") for field in _FIELDS}
-    if "reasoning" in reading.protocol:
+    if settings["reasoning"].startswith("{"):
         given = json.loads(settings["reasoning"])
         settings["reasoning"] = stated({k: v for k, v in given.items() if k not in _OF_TEMPLATE})
     return settings
