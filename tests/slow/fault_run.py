@@ -355,9 +355,15 @@ def run(folder, count, seed, kind=Cluster):
         workspace, faults, due, hits = cluster.workspace, cluster.faults, [], 0
         ids = [lifecycle.create(workspace, PERSON, spec) for _ in range(min(count, AT_ONCE))]
         deadline = time.monotonic() + 600 + 120 * count
-        while (unfinished := cluster.unfinished_searches()) or len(ids) < count:
+        while True:
+            unfinished, lacks_a_fault = (
+                cluster.unfinished_searches(),
+                not all(map(tally.get, faults)),
+            )
+            if not (unfinished or lacks_a_fault or len(ids) < count):
+                break
             assert time.monotonic() < deadline, "A job or a plan was lost."
-            if unfinished < WORKERS and not all(tally[fault] for fault in faults) and tally:
+            if unfinished < WORKERS and lacks_a_fault and tally:
                 ids.append(lifecycle.create(workspace, PERSON, spec))
             for _ in range(min(count - len(ids), AT_ONCE - unfinished)):
                 ids.append(lifecycle.create(workspace, PERSON, spec))
@@ -390,7 +396,6 @@ def run(folder, count, seed, kind=Cluster):
         assert all(done[job] == attempt for job, attempt in noted), "An old attempt was committed."
         for search_id in ids:
             check_search(workspace, search_id)
-        assert all(tally[fault] for fault in faults), tally
         return {"jobs": len(done), "attempts": sum(done.values()), **tally} | check_store(workspace)
 
 

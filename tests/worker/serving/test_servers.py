@@ -77,7 +77,8 @@ def test_a_weakened_baseline_or_another_runtime_decides_nothing(search, model, o
         stand_in(search.rows["fp8"].checkpoint_path, **options) as ours,
         stand_in(model, **options) as theirs,
     ):
-        _, last = search.check("fp8", endpoint=ours, baseline_endpoint=theirs, speed=False)
+        endpoints = {"endpoint": ours, "endpoint_gpu": "H100", "baseline_endpoint": theirs}
+        _, last = search.check("fp8", speed=False, **endpoints)
     assert (last.decides, words in last.findings[-1].message) == (False, True)
 
 

@@ -153,7 +153,7 @@ def test_a_streamed_job_gives_the_same_result_and_says_how_it_ran(
 @pytest.mark.slow
 def test_a_streamed_loser_stops_at_the_same_item(pinned_model, fp8_export, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "quantfront_worker.steps.evaluate.cannot_pass",
+        "quantfront_worker.engine.evaluation.rounds.cannot_pass",
         lambda _, __, so_far: len(so_far.candidate.passages) >= 16,
     )
 
@@ -173,8 +173,10 @@ def test_a_streamed_loser_stops_at_the_same_item(pinned_model, fp8_export, tmp_p
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["arc", "wikitext", "gsm8k"])
 def test_lm_eval_tasks_score_alike_and_generation_needs_the_model_in_memory(
-    pinned_model, tmp_path, reads, kind
+    pinned_model, tmp_path, reads, kind, monkeypatch
 ):
+    # A cap of four tokens cuts off every answer, which would stop the baseline at its probe.
+    monkeypatch.setattr("quantfront_worker.engine.evaluation.rounds.cap_too_low", lambda *_: None)
     rows = [
         {"text": f"{i} {text[:200]}", "query": f"{i} {text[:40]}", "question": f"{i} {text[:40]}"}
         | {"choices": [text[40:50], text[60:66]], "gold": 0, "answer": "#### 1"}

@@ -341,7 +341,7 @@ def test_a_supplied_baseline_is_reused_only_where_it_is_comparable(
 
     finding, reused = baseline(fewshot=1)
     afresh = score(source, artifacts, read_task(source, artifacts, path, fewshot=1)[0])
-    assert (finding.code, reused.items[0].likelihoods) == ("baseline-reused", ())
+    assert (finding.code, reused.items[0].likelihoods) == ("baseline-reused", ()), finding
     assert (reused.shape, [i.value for i in reused.items]) == (
         afresh.shape,
         [i.value for i in afresh.items],

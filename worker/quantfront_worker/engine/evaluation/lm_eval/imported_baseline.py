@@ -120,7 +120,7 @@ def _reasons_to_distrust(reading: ImportedScore, source: ModelSource) -> Iterato
         yield f"model ({reading.model or 'not stated'} against {source.name})"
     elif not source.local and reading.revision != source.revision:
         yield f"revision ({reading.revision or 'not stated'} against {source.revision})"
-    elif source.local and _last_modified(Path(source.name)) > (reading.time or 0):
+    elif source.local and int(_last_modified(Path(source.name))) > (reading.time or 0):
         yield "the weights were written after that run"
     if reading.cache:
         yield "the run used a response cache"
