@@ -117,7 +117,7 @@ class _WithServer(Section):
         "endpoints in Quantfront's settings.",
     )
     flags: ServerFlags = Field(
-        default=(), description="More command-line flags for a vLLM that the worker starts."
+        default=(), description="More command-line flags for a server that the worker starts."
     )
 
 
@@ -130,7 +130,8 @@ class NewVerification(_WithServer):
     )
     revision: Name | None = Field(default=None, description="The baseline's revision on the hub.")
     start: bool = Field(
-        default=False, description="Start vLLM on a worker that has it, and verify there too."
+        default=False,
+        description="Start the runtime on a worker that has it, and verify there.",
     )
 
 

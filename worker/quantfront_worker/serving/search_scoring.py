@@ -107,6 +107,14 @@ class RuntimeScoring:
     def _score_all(self, runs: list[EvalRun]) -> None:
         score_pairs(runs, runs, None, self._progress)
 
+    def _must_score_all(self, model: ServedModel) -> None:
+        for asked in self._rounds:
+            if not model.can_score(asked.benchmark):
+                raise ServerError(
+                    f"It gives no log-probabilities, which {asked.benchmark.name} needs. With "
+                    "`score_in: auto`, the reference loader scores that benchmark."
+                )
+
     @contextmanager
     def _serving(self, role: SpeedSide) -> Iterator[ServedModel]:
         """Start or reach one side's server, and make sure that it runs that model soundly."""
@@ -133,13 +141,7 @@ class RuntimeScoring:
                 if role in plan.servers.endpoints:  # what an endpoint serves can change
                     scope = (plan.nonce, server.identity)
                 with closing(ServedModel(local, server, scope, self._context.scratch)) as model:
-                    if names := [
-                        r.benchmark.name for r in self._rounds if not model.can_score(r.benchmark)
-                    ]:
-                        raise ServerError(
-                            f"It gives no log-probabilities, which {names[0]} needs. With "
-                            "`score_in: auto`, the reference loader scores that benchmark."
-                        )
+                    self._must_score_all(model)
                     yield model
                 if is_candidate:
                     self.served = Served(

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from quantfront.core.base import Frozen, digest
+from quantfront.core.base import Frozen, absent, digest
 from quantfront.core.deployment.runtimes import RUNTIMES, Use, dialects_for
 from quantfront.core.deployment.target import Deployment
 from quantfront.core.quantization.algorithms import (
@@ -42,7 +42,7 @@ class ResolvedRecipe(Frozen):
 
     formats: dict[str, FormatName]
     # The modules of `formats` that are in draft (MTP) blocks, which transformers does not build.
-    drafts: tuple[str, ...] = Field(default=(), exclude_if=lambda names: not names)
+    drafts: tuple[str, ...] = Field(default=(), exclude_if=absent(()))
     algorithm: Algorithm = DEFAULT_ALGORITHM
     group_size: int | None = None
     symmetric: bool = Field(default=True, exclude_if=bool)

@@ -157,7 +157,7 @@ class RecipeSpec(Section):
     )
     symmetric: bool | None = Field(
         default=None,
-        exclude_if=lambda value: value is None,  # stored digests were computed without this key
+        exclude_if=absent(None),
         description="False gives weight-only integers, such as INT4, a zero point for each group.",
     )
     kv_cache: _KvCache | None = Field(default=None, description="The KV cache's format.")

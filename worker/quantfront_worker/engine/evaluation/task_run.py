@@ -33,7 +33,7 @@ class TaskRun(EvalRun):
         assert benchmark.task
         self._task = task = benchmark.task
         span, repeats = benchmark.span(request.index), benchmark.repeats_in(request.index)
-        prompts = stored_prompts(evaluated.artifacts, task.prompts)[span.start : span.stop]
+        prompts = _prompts(evaluated.artifacts, task.prompts)[span.start : span.stop]
         # Every question gets one answer before any gets its next, so that a part is a fair sample.
         asked = [(prompt, repeat) for repeat in repeats for prompt in prompts]
         parts = chunks_of(len(asked), _item_kind(task, prompts[0]))
@@ -102,7 +102,7 @@ def _item_kind(task: Task, prompt: Prompt) -> ItemKind:
 
 
 @lru_cache(maxsize=4)
-def stored_prompts(artifacts: Artifacts, key: str) -> list[Prompt]:
+def _prompts(artifacts: Artifacts, key: str) -> list[Prompt]:
     return artifacts.stored(key)
 
 
