@@ -31,8 +31,8 @@ from quantfront.core.base import digest
 from quantfront.interop.model_source import fetch, pin_hub_model
 from quantfront_worker.engine.checkpoint.loader import ReferenceModel, load_checkpoint
 from quantfront_worker.engine.cpu.matmul import fastest_linears
-from quantfront_worker.engine.evaluation.likelihoods import LikelihoodScorer
-from quantfront_worker.engine.evaluation.runner import Runner
+from quantfront_worker.engine.inference.likelihoods import LikelihoodScorer
+from quantfront_worker.engine.inference.runner import Runner
 from quantfront_worker.engine.model.structure import read_structure
 from quantfront_worker.engine.model.tokenizer import load_tokenizer
 

@@ -50,7 +50,7 @@ def quantfront(job: Job) -> None:
 
 def _allocated_by_kl(job: Job) -> Recipe:
     from quantfront.core.jobs.cache_keys import PartKeys
-    from quantfront.core.search.allocation import MixedPrecisionAllocator
+    from quantfront.core.planning.allocation import MixedPrecisionAllocator
     from quantfront.interop.model_source import pin_folder
     from quantfront.store.artifacts.store import Artifacts
     from quantfront_worker.context import Context

@@ -26,9 +26,9 @@ from quantfront.core.deployment.resolved_recipe import BuildSettings
 from quantfront.core.evaluation.assessment import assess
 from quantfront.core.evaluation.benchmark import VerdictPolicy
 from quantfront.core.jobs.messages import Checkpoint, ProfileRequest, StoredFile
+from quantfront.core.planning.state import PlannerInput
 from quantfront.core.quantization.recipe import Recipe
 from quantfront.core.search.spec import ModelSource
-from quantfront.core.search.state import PlannerInput
 from quantfront.services.accounts import users
 from quantfront.services.searches import queries as search_queries
 from quantfront.services.workspace import Workspace

@@ -18,7 +18,7 @@ from quantfront.core.evaluation.benchmark import MAX_ITEMS
 from quantfront.core.evaluation.comparison import Comparison
 from quantfront.core.evaluation.paired import Pairs
 from quantfront.core.jobs.messages import EvaluateRequest, RoundRequest
-from quantfront.core.search.recipe_drafts import RecipeDraft
+from quantfront.core.planning.recipe_drafts import RecipeDraft
 from quantfront.core.search.recipe_spec import RecipeSpec
 from quantfront.core.units import signed
 from quantfront.interop.model_source import fetch

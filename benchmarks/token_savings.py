@@ -22,11 +22,11 @@ from quantfront.core.evaluation.outcomes import Purpose, Screen
 from quantfront.core.evaluation.output_length import OutputStats, Verbosity
 from quantfront.core.evaluation.sample_size import holding_out
 from quantfront.core.evaluation.verdict import Assessment, BenchmarkResult, result_of, worst_of
+from quantfront.core.planning.planner import Rerun, next_step
+from quantfront.core.planning.state import PlannerInput, RecipeCandidate
 from quantfront.core.quantization.calibration import Calibration
 from quantfront.core.quantization.recipe import Recipe
-from quantfront.core.search.planner import Rerun, next_step
 from quantfront.core.search.spec import Budget, Target
-from quantfront.core.search.state import PlannerInput, RecipeCandidate
 from tests.support import build
 
 # Each benchmark, with the baseline's accuracy and the tokens in an answer.

@@ -6,7 +6,7 @@ from unittest.mock import patch
 from safetensors.torch import load_file, save_file
 
 from quantfront.core.quantization.recipe import Recipe
-from quantfront_worker.engine.checkpoint import export
+from quantfront_worker.engine.export import assembly
 from tests.support.engine import build, resolved_for
 from tests.support.models import (
     ARCHITECTURES,
@@ -96,5 +96,5 @@ def with_stored_names_only(source, recipe, folder):
 
     The first release of Quantfront wrote such configs, and so do other tools.
     """
-    with patch.object(export, "complete_names"):
+    with patch.object(assembly, "complete_names"):
         return export_in("compressed-tensors", source, recipe, folder)

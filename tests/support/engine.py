@@ -25,7 +25,7 @@ from quantfront_worker.context import Context
 from quantfront_worker.engine.calibration import pipeline
 from quantfront_worker.engine.checkpoint.loader import load_checkpoint
 from quantfront_worker.engine.checkpoint.streamed_model import StreamedModel
-from quantfront_worker.engine.checkpoint.validate import gate
+from quantfront_worker.engine.export.validate import gate
 from quantfront_worker.engine.model.loading import device
 from quantfront_worker.engine.model.structure import read_structure
 from quantfront_worker.engine.model.tokenizer import calibration_batches

@@ -8,11 +8,12 @@ import numpy as np
 
 from quantfront.interop.data.text import built_in_passages
 from quantfront_worker.engine.checkpoint.loader import ReferenceModel
-from quantfront_worker.engine.evaluation import kl_screen, next_token, residency, smoke
-from quantfront_worker.engine.evaluation.activation_sizes import GenerationBatch
-from quantfront_worker.engine.evaluation.likelihoods import LikelihoodScorer
+from quantfront_worker.engine.evaluation import kl_screen, next_token, smoke
 from quantfront_worker.engine.evaluation.lm_eval.model import LocalResponder
-from quantfront_worker.engine.evaluation.runner import Runner
+from quantfront_worker.engine.inference import residency
+from quantfront_worker.engine.inference.activation_sizes import GenerationBatch
+from quantfront_worker.engine.inference.likelihoods import LikelihoodScorer
+from quantfront_worker.engine.inference.runner import Runner
 from quantfront_worker.engine.model.loading import read_config
 from quantfront_worker.engine.model.tokenizer import load_tokenizer
 

@@ -13,8 +13,8 @@ from quantfront.core.evaluation.benchmark import (
     Published,
     Rule,
 )
-from quantfront.core.evaluation.imported_scores import ALLOWABLE
 from quantfront.core.evaluation.verdict import BenchmarkResult, Verdict
+from quantfront.core.imports.scores import ALLOWABLE
 from quantfront.schemas.common import FigureValue, View
 
 

@@ -22,17 +22,17 @@ from quantfront.core.deployment.cost import Cost
 from quantfront.core.deployment.modelopt_rules import ShippedRecipe
 from quantfront.core.deployment.resolved_recipe import BuildSettings, ResolvedRecipe
 from quantfront.core.evaluation import speed
-from quantfront.core.evaluation.imported_scores import ImportedReport
-from quantfront.core.evaluation.imported_verdict import ImportedVerdict
 from quantfront.core.evaluation.outcomes import Evaluation, Purpose, Screen
 from quantfront.core.evaluation.serving import ScoredRound, Served, Servers
 from quantfront.core.evaluation.verdict import Assessment, Verdict
+from quantfront.core.imports.scores import ImportedReport
+from quantfront.core.imports.verdict import ImportedVerdict
 from quantfront.core.jobs.messages import Checkpoint, ExternalSource, StepKind, StepRequest
 from quantfront.core.jobs.needs import Needs
 from quantfront.core.jobs.scheduling import Slot
+from quantfront.core.planning.recipe_drafts import RecipeDraft
 from quantfront.core.quantization.recipe import Recipe
 from quantfront.core.search.overview import Overview
-from quantfront.core.search.recipe_drafts import RecipeDraft
 from quantfront.core.search.sensitivity import Sensitivity
 from quantfront.core.search.spec import ModelSource, Target
 from quantfront.core.states import (

@@ -10,8 +10,8 @@ from quantfront.core.deployment.destination import Destination
 from quantfront.core.deployment.promotion_target import default_target
 from quantfront.core.evaluation.speed import SpeedReport, report_speed
 from quantfront.core.evaluation.speed_ranking import Ranking, rank
-from quantfront.core.search.answer_cost import cost_per_answer
-from quantfront.core.search.state import is_out_of_time, is_skipped, skip_threshold
+from quantfront.core.planning.answer_cost import cost_per_answer
+from quantfront.core.planning.state import is_out_of_time, is_skipped, skip_threshold
 from quantfront.core.states import ACTIVE, HALTED, HELD, Stage
 from quantfront.schemas.promotions import PromotionStanding
 from quantfront.store.models import CandidateRow, DecisionRow, JobRow, SearchRow

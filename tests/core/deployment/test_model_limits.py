@@ -6,7 +6,7 @@ from quantfront.core.base import errors_in
 from quantfront.core.quantization.recipe import Recipe, module_formats
 from quantfront.core.search.resolution import cost_recipe
 from quantfront.core.structure import classify
-from tests.core.search.test_planner import CLEAR_FAIL, CLEAR_PASS, Search
+from tests.core.planning.test_planner import CLEAR_FAIL, CLEAR_PASS, Search
 from tests.support import build
 
 EXPERTS = [

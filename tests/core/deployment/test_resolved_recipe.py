@@ -4,10 +4,10 @@ from hypothesis import strategies as st
 
 from quantfront.core.checkpoints.checks.against_recipe import check_coverage, check_size
 from quantfront.core.deployment.resolved_recipe import ResolvedRecipe, resolve_recipe
+from quantfront.core.planning.allocation import MixedPrecisionAllocator
+from quantfront.core.planning.state import PlannerInput
 from quantfront.core.quantization.formats import FORMATS, scheme_of
 from quantfront.core.quantization.recipe import Recipe, module_formats
-from quantfront.core.search.allocation import MixedPrecisionAllocator
-from quantfront.core.search.state import PlannerInput
 from tests.support.build import CALIBRATION, sensitivity, structure, target
 
 ONE_BLOCK, MODEL = structure(blocks=1), structure()

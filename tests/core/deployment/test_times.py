@@ -14,7 +14,7 @@ from quantfront.core.deployment.target import Deployment, Workload
 from quantfront.core.deployment.timing import KERNELS, Replica, Times
 from quantfront.core.quantization.recipe import Recipe
 from quantfront.core.structure import classify
-from tests.core.search.test_planner import Search
+from tests.core.planning.test_planner import Search
 from tests.support import build
 
 SMALL = build.structure(blocks=4, width=4096, mlp=14336, vocabulary=32000, tied=False)

@@ -28,9 +28,9 @@ from quantfront.core.evaluation.sample_size import (
     items_needed,
     too_small,
 )
-from quantfront.core.search.finalist import finalist
+from quantfront.core.planning.finalist import finalist
+from quantfront.core.planning.state import CandidateState
 from quantfront.core.search.headline import recommendation
-from quantfront.core.search.state import CandidateState
 from tests.support.build import PROTOCOL, answers, flipped, task_benchmark
 
 MEASURED, CERTIFIED = VerdictPolicy(), VerdictPolicy(rule="certified")

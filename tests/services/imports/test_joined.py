@@ -5,7 +5,7 @@ import uuid
 import pytest
 import yaml
 
-from quantfront.core.evaluation.imported_checkpoints import served_name
+from quantfront.core.imports.own_checkpoints import served_name
 from quantfront.core.jobs import messages
 from quantfront.store.checkpoint_files import describe_files
 from quantfront.store.models import CandidateRow

@@ -10,7 +10,8 @@ import pytest
 from sqlalchemy import event, text, update
 
 from quantfront.cli.server import serving
-from quantfront.core.search import planner, resolution
+from quantfront.core.planning import planner
+from quantfront.core.search import resolution
 from quantfront.core.search.recipe_spec import Sweep
 from quantfront.services.actors import local_user
 from quantfront.services.jobs import claims, slots

@@ -2,7 +2,7 @@
 
 import pytest
 
-from quantfront.core.evaluation.baseline_rows import names_a_format, names_the_baseline
+from quantfront.core.imports.baseline_rows import names_a_format, names_the_baseline
 from tests.services.imports.test_store import send
 from tests.support import build
 from tests.support.runs import write_run

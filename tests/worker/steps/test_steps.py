@@ -18,8 +18,8 @@ from quantfront.core.jobs.messages import (
     RoundRequest,
     SensitivityRequest,
 )
+from quantfront.core.planning.allocation import MixedPrecisionAllocator
 from quantfront.core.quantization.recipe import Recipe, module_formats
-from quantfront.core.search.allocation import MixedPrecisionAllocator
 from quantfront.interop.data.text import built_in_passages
 from quantfront.interop.errors import FormatError
 from quantfront.interop.model_source import pin_folder

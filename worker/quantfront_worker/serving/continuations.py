@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
-from quantfront_worker.engine.evaluation.likelihoods import Likelihood
-from quantfront_worker.engine.evaluation.prefix_tree import Request
+from quantfront_worker.engine.inference.likelihoods import Likelihood
+from quantfront_worker.engine.inference.prefix_tree import Request
 from quantfront_worker.serving.server import Busy, Server, ServerError, map_in_threads
 
 _MOST_CHOICES = 20  # in one request: vLLM's default limit on log-probabilities for a position

@@ -11,9 +11,9 @@ from lm_eval.api.instance import Instance
 from quantfront.core.evaluation.benchmark import Task
 from quantfront.interop.errors import FormatError
 from quantfront_worker.engine.evaluation.generation import SAMPLING, Output
-from quantfront_worker.engine.evaluation.likelihoods import Likelihood
 from quantfront_worker.engine.evaluation.lm_eval.model import Responder
-from quantfront_worker.engine.evaluation.prefix_tree import Request
+from quantfront_worker.engine.inference.likelihoods import Likelihood
+from quantfront_worker.engine.inference.prefix_tree import Request
 from quantfront_worker.engine.model.loading import Config, empty_model
 from quantfront_worker.serving.answers import AnswerPool
 from quantfront_worker.serving.continuations import ServedLikelihoods

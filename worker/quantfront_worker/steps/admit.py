@@ -25,7 +25,7 @@ from quantfront.store.artifacts.store import Artifacts
 from quantfront.store.artifacts.workdir import check_space
 from quantfront.store.checkpoint_files import describe_files
 from quantfront_worker.context import Context
-from quantfront_worker.engine.checkpoint.validate import GateResult, gate
+from quantfront_worker.engine.export.validate import GateResult, gate
 
 _METADATA_FILES = ("config.json", SIDECAR, *NATIVE_SIDECARS, INDEX, DEPLOY_DOCUMENT, "recipe.yaml")
 

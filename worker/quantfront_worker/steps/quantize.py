@@ -18,7 +18,7 @@ from quantfront_worker.context import Context
 from quantfront_worker.engine.calibration.expert_tokens import ExpertTokens
 from quantfront_worker.engine.calibration.pipeline import build_checkpoint
 from quantfront_worker.engine.checkpoint.streamed_model import StreamedModel
-from quantfront_worker.engine.checkpoint.validate import gate
+from quantfront_worker.engine.export.validate import gate
 from quantfront_worker.engine.model.loading import read_config
 from quantfront_worker.engine.model.revisions import build_environment
 from quantfront_worker.engine.model.structure import read_structure

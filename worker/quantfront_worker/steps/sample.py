@@ -16,7 +16,7 @@ from quantfront.interop.data.varied_text import varied_documents
 from quantfront.interop.model_source import fetch
 from quantfront_worker.context import Context
 from quantfront_worker.engine.evaluation.evaluated_model import EvaluatedModel
-from quantfront_worker.engine.evaluation.sampler import Passage, as_chat, write_samples
+from quantfront_worker.engine.inference.sampler import Passage, as_chat, write_samples
 from quantfront_worker.engine.model.loading import read_config
 from quantfront_worker.engine.model.tokenizer import context_length, load_tokenizer
 

@@ -32,8 +32,8 @@ from quantfront_worker.context import Context
 from quantfront_worker.engine.checkpoint.loader import ReferenceModel
 from quantfront_worker.engine.checkpoint.streamed_model import StreamedModel
 from quantfront_worker.engine.evaluation import smoke as evaluation_smoke
-from quantfront_worker.engine.evaluation.calls import Call
-from quantfront_worker.engine.evaluation.runner import Runner
+from quantfront_worker.engine.inference.calls import Call
+from quantfront_worker.engine.inference.runner import Runner
 from quantfront_worker.engine.model.tokenizer import load_tokenizer
 from quantfront_worker.serving.served_model import (
     answers_of,

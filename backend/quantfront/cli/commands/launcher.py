@@ -43,7 +43,7 @@ def launcher(
     from quantfront.cli.output.files import write_new_files
     from quantfront.core.deployment.destination import Destination
     from quantfront.core.deployment.runtime_rules import MARLIN_FLAGS
-    from quantfront.core.evaluation.imported_checkpoints import served_name
+    from quantfront.core.imports.own_checkpoints import served_name
     from quantfront.interop.nemo_launcher import Launch, LaunchedCheckpoint, write_configs
     from quantfront.interop.spec_file import write_spec
     from quantfront.services.errors import Conflict

@@ -1,1 +1,1 @@
-"""Specs, and the planner that chooses which recipe to try next."""
+"""A search's spec, its recipes as people write them, and the summary of its result."""

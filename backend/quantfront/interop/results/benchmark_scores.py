@@ -9,11 +9,11 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from quantfront.core.base import Finding, warning
-from quantfront.core.evaluation.imported_scores import UNNAMED, ImportedReport, ImportedScore, Side
 from quantfront.core.evaluation.metrics import Metric, Unit
 from quantfront.core.evaluation.outcomes import Item
 from quantfront.core.evaluation.output_length import LengthUnit
 from quantfront.core.evaluation.paired import Keys, Pairs, Scores
+from quantfront.core.imports.scores import UNNAMED, ImportedReport, ImportedScore, Side
 from quantfront.interop.data.tables import column_key
 from quantfront.interop.data.text import read_text
 from quantfront.interop.errors import FormatError

@@ -7,9 +7,9 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from quantfront.core.evaluation.harness import TOOLS
-from quantfront.core.evaluation.imported_scores import ENDPOINT, ImportedScore
 from quantfront.core.evaluation.metrics import Metric
 from quantfront.core.evaluation.outcomes import Item
+from quantfront.core.imports.scores import ENDPOINT, ImportedScore
 from quantfront.interop.errors import FormatError
 from quantfront.interop.results import answers
 from quantfront.interop.results.inspect_files import samples_in

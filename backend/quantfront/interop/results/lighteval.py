@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from quantfront.core.evaluation.imported_scores import ImportedScore
 from quantfront.core.evaluation.metrics import Aggregation, Metric
+from quantfront.core.imports.scores import ImportedScore
 from quantfront.interop.results.lm_eval_results import aggregation_of
 from quantfront.interop.results.run import (
     Run,

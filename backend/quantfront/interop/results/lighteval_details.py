@@ -11,9 +11,9 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from quantfront.core.evaluation.imported_scores import ImportedScore
 from quantfront.core.evaluation.outcomes import Item
 from quantfront.core.evaluation.repetition import ends_in_a_loop
+from quantfront.core.imports.scores import ImportedScore
 from quantfront.interop.errors import FormatError
 from quantfront.interop.results import answers
 from quantfront.interop.results.run import Samples, mapping

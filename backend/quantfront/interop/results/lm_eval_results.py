@@ -6,8 +6,8 @@ from posixpath import normpath
 from typing import Any
 
 from quantfront.core.base import digest
-from quantfront.core.evaluation.imported_scores import NOT_SET, ImportedScore
 from quantfront.core.evaluation.metrics import Aggregation, Metric
+from quantfront.core.imports.scores import NOT_SET, ImportedScore
 from quantfront.interop.results.lm_eval_protocol import arguments, metric_entry, protocol_of
 from quantfront.interop.results.run import (
     Run,

@@ -8,10 +8,10 @@ from typing import Any
 
 from quantfront.core.base import digest
 from quantfront.core.evaluation import excerpts
-from quantfront.core.evaluation.imported_scores import DEFAULT_TOKEN_CAP, ImportedScore
 from quantfront.core.evaluation.metrics import Metric
 from quantfront.core.evaluation.outcomes import Item
 from quantfront.core.evaluation.repetition import ends_in_a_loop
+from quantfront.core.imports.scores import DEFAULT_TOKEN_CAP, ImportedScore
 from quantfront.interop.errors import FormatError
 from quantfront.interop.results.answers import TokenCounter as TokenCounter
 from quantfront.interop.results.answers import json_lines, storable, text_length

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from quantfront.core.base import warning
-from quantfront.core.evaluation.imported_scores import ENDPOINT
 from quantfront.core.evaluation.metrics import Metric
+from quantfront.core.imports.scores import ENDPOINT
 from quantfront.interop.results.run import Run, count_in, item_cap_in, mapping, stated, tool_reading
 
 _STATISTIC = re.compile(r"tokens|seconds|_time|latency|length|num_|count|entries|no_answer")

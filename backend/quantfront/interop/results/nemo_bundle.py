@@ -9,9 +9,9 @@ from typing import Any
 
 from quantfront.core.base import warning
 from quantfront.core.evaluation.harness import TOOLS
-from quantfront.core.evaluation.imported_scores import ENDPOINT, ImportedScore
 from quantfront.core.evaluation.metrics import Metric
 from quantfront.core.evaluation.outcomes import Item
+from quantfront.core.imports.scores import ENDPOINT, ImportedScore
 from quantfront.interop.errors import FormatError
 from quantfront.interop.results import answers
 from quantfront.interop.results.run import (

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from quantfront.core.base import Finding
-from quantfront.core.evaluation.imported_scores import NOT_SET, ImportedScore
 from quantfront.core.evaluation.metrics import Metric
 from quantfront.core.evaluation.outcomes import Item
+from quantfront.core.imports.scores import NOT_SET, ImportedScore
 from quantfront.interop.data.tables import column_key
 from quantfront.interop.results.answers import TokenCounter
 

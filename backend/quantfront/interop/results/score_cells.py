@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Literal
 
-from quantfront.core.evaluation.imported_scores import UNNAMED, ImportedScore
 from quantfront.core.evaluation.metrics import Metric
+from quantfront.core.imports.scores import UNNAMED, ImportedScore
 from quantfront.interop.data.tables import column_key
 from quantfront.interop.data.workbook import UNSAVED_FORMULA, refuse_unsaved_formula
 from quantfront.interop.errors import FormatError

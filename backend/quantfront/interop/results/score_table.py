@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import fmean
 
 from quantfront.core.base import Finding, warning
-from quantfront.core.evaluation.imported_scores import ImportedScore
+from quantfront.core.imports.scores import ImportedScore
 from quantfront.interop.data.tables import column_key, read_table
 from quantfront.interop.data.workbook import refuse_unsaved_formula
 from quantfront.interop.errors import FormatError

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from statistics import fmean
 
-from quantfront.core.evaluation.comparability import differences
-from quantfront.core.evaluation.imported_scores import ImportedScore
 from quantfront.core.evaluation.outcomes import Item
+from quantfront.core.imports.comparability import differences
+from quantfront.core.imports.scores import ImportedScore
 from quantfront.interop.errors import FormatError
 from quantfront.interop.results.answers import TokenCounter
 from quantfront.interop.results.lm_eval_samples import samples_of

@@ -15,10 +15,10 @@ from quantfront import schemas
 from quantfront.core.base import Finding, digest
 from quantfront.core.deployment.resolved_recipe import BuildSettings
 from quantfront.core.jobs.messages import ExternalSource
-from quantfront.core.search.proposals import initial_candidates
-from quantfront.core.search.recipe_drafts import RecipeDraft, ResolvedDraft, resolve_draft
+from quantfront.core.planning.proposals import initial_candidates
+from quantfront.core.planning.recipe_drafts import RecipeDraft, ResolvedDraft, resolve_draft
+from quantfront.core.planning.state import PlannerInput, Proposal
 from quantfront.core.search.resolution import CostedRecipe
-from quantfront.core.search.state import PlannerInput, Proposal
 from quantfront.core.states import Stage
 from quantfront.services import events
 from quantfront.services.imports import track_mode

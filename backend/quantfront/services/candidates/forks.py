@@ -5,10 +5,10 @@ from typing import Any, get_args
 from sqlalchemy.orm import Session
 
 from quantfront import schemas
+from quantfront.core.planning.recipe_drafts import RecipeDraft, apply_changes, resolve_draft
+from quantfront.core.planning.state import PlannerInput
 from quantfront.core.quantization.naming import format_label, name_of
-from quantfront.core.search.recipe_drafts import RecipeDraft, apply_changes, resolve_draft
 from quantfront.core.search.recipe_spec import Axis, CalibrationSpec, RecipeSpec
-from quantfront.core.search.state import PlannerInput
 from quantfront.core.structure import FAMILY_LABELS
 from quantfront.redaction import redact
 from quantfront.services.actors import Actor

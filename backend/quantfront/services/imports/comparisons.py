@@ -6,10 +6,10 @@ from functools import cached_property
 from pathlib import Path
 
 from quantfront import schemas
-from quantfront.core.evaluation import imported_verdict
 from quantfront.core.evaluation.benchmark import Benchmark, Task
-from quantfront.core.evaluation.imported_scores import ImportedScore, Side
-from quantfront.core.evaluation.imported_verdict import ImportedVerdict, ImportPolicy
+from quantfront.core.imports import verdict as imported_verdict
+from quantfront.core.imports.scores import ImportedScore, Side
+from quantfront.core.imports.verdict import ImportedVerdict, ImportPolicy
 from quantfront.interop.data.tables import column_key
 from quantfront.interop.errors import FormatError
 from quantfront.interop.results.benchmark_scores import (

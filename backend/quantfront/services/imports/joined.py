@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from sqlalchemy.orm import Session
 
 from quantfront.core.base import digest
-from quantfront.core.evaluation.imported_join import JudgedRun, alone, join, succession
-from quantfront.core.evaluation.imported_verdict import ImportedVerdict
 from quantfront.core.evaluation.verdict import Assessment
+from quantfront.core.imports.join import JudgedRun, alone, join, succession
+from quantfront.core.imports.verdict import ImportedVerdict
 from quantfront.core.search.spec import Target
 from quantfront.services.errors import Conflict
 from quantfront.services.imports import reports, track_mode

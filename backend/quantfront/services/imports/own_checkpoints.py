@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from quantfront.core.evaluation.imported_checkpoints import OwnCheckpoint, stated_digests
+from quantfront.core.imports.own_checkpoints import OwnCheckpoint, stated_digests
 from quantfront.interop.errors import FormatError
 from quantfront.interop.results.run import Run
 from quantfront.schemas import ImportOptions

@@ -7,12 +7,13 @@ from itertools import islice
 from pathlib import PurePath
 
 from quantfront.core.base import Finding, digest, warning
-from quantfront.core.evaluation import baseline_rows, imported_verdict
 from quantfront.core.evaluation.benchmark import Benchmark
-from quantfront.core.evaluation.imported_checkpoints import OwnCheckpoint
-from quantfront.core.evaluation.imported_scores import ImportedReport, Side
-from quantfront.core.evaluation.imported_verdict import ImportedVerdict, ImportPolicy
 from quantfront.core.evaluation.outcomes import ChunkRef, Item
+from quantfront.core.imports import baseline_rows
+from quantfront.core.imports import verdict as imported_verdict
+from quantfront.core.imports.own_checkpoints import OwnCheckpoint
+from quantfront.core.imports.scores import ImportedReport, Side
+from quantfront.core.imports.verdict import ImportedVerdict, ImportPolicy
 from quantfront.core.quantization.releases import ReleaseFormat
 from quantfront.core.search.spec import ModelSource, Target
 from quantfront.interop.errors import FormatError

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from quantfront.core.evaluation import imported_verdict
 from quantfront.core.evaluation.benchmark import VerdictPolicy
-from quantfront.core.evaluation.imported_verdict import ImportedVerdict, ImportPolicy
+from quantfront.core.imports import verdict as imported_verdict
+from quantfront.core.imports.verdict import ImportedVerdict, ImportPolicy
 from quantfront.core.search.spec import Target
 from quantfront.services.imports.reports import load_side
 from quantfront.store.artifacts.store import Artifacts

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from quantfront.core.evaluation.imported_join import beside_ours
-from quantfront.core.evaluation.imported_scores import ImportedReport, Side
 from quantfront.core.evaluation.paired import Scores
+from quantfront.core.imports.join import beside_ours
+from quantfront.core.imports.scores import ImportedReport, Side
 from quantfront.store.artifacts.store import Artifacts
 from quantfront.store.models import CandidateRow, ReportRow, SearchRow
 

@@ -6,12 +6,12 @@ from sqlalchemy.orm import Session
 
 from quantfront import schemas
 from quantfront.core.base import Finding, digest, warning
-from quantfront.core.evaluation import baseline_rows
-from quantfront.core.evaluation.comparability import differences
-from quantfront.core.evaluation.imported_join import JudgedRun, beside_ours
-from quantfront.core.evaluation.imported_scores import ImportedReport, ImportedScore
-from quantfront.core.evaluation.imported_verdict import ImportedVerdict
 from quantfront.core.evaluation.verdict import severity
+from quantfront.core.imports import baseline_rows
+from quantfront.core.imports.comparability import differences
+from quantfront.core.imports.join import JudgedRun, beside_ours
+from quantfront.core.imports.scores import ImportedReport, ImportedScore
+from quantfront.core.imports.verdict import ImportedVerdict
 from quantfront.schemas import ImportOptions
 from quantfront.services import events
 from quantfront.services.actors import Actor

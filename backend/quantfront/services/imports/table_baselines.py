@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from quantfront.core.base import Finding, warning
-from quantfront.core.evaluation import baseline_rows
-from quantfront.core.evaluation.imported_scores import ImportedScore
+from quantfront.core.imports import baseline_rows
+from quantfront.core.imports.scores import ImportedScore
 from quantfront.core.quantization.releases import ReleaseFormat
 from quantfront.interop.results.benchmark_scores import readings_like
 from quantfront.interop.results.run import Run

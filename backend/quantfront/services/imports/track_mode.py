@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from sqlalchemy.orm import Session
 
 from quantfront.core.base import digest
-from quantfront.core.evaluation import imported_verdict
-from quantfront.core.evaluation.imported_scores import ImportedReport, Side
 from quantfront.core.evaluation.verdict import Assessment, BenchmarkResult
-from quantfront.core.search.planner import PlannerStep, Stop
+from quantfront.core.imports import verdict as imported_verdict
+from quantfront.core.imports.scores import ImportedReport, Side
+from quantfront.core.planning.planner import PlannerStep, Stop
 from quantfront.core.search.spec import Target
 from quantfront.core.states import Selection
 from quantfront.store.models import CandidateRow, SearchRow

@@ -26,9 +26,9 @@ from quantfront.core.jobs.messages import (
 )
 from quantfront.core.jobs.needs import Needs
 from quantfront.core.jobs.scheduling import eligible_slots
+from quantfront.core.planning.allocation import usable_formats
 from quantfront.core.quantization.calibration import Calibration
 from quantfront.core.quantization.formats import FORMATS, GROUP_SIZES
-from quantfront.core.search.allocation import usable_formats
 from quantfront.services.jobs import slots
 from quantfront.services.jobs.evaluations import arithmetic_of, evaluation_of
 from quantfront.services.specs.calibration_plan import plan_calibration

@@ -17,9 +17,9 @@ from quantfront.core.jobs.messages import EvaluateRequest, InRuntime, RoundReque
 from quantfront.core.jobs.needs import Needs
 from quantfront.core.jobs.scheduling import eligible_slots
 from quantfront.core.jobs.scoring_place import served_names
+from quantfront.core.planning.kl_ceiling import kl_ceiling
 from quantfront.core.quantization.formats import FORMATS
 from quantfront.core.quantization.schemes import Scheme
-from quantfront.core.search.kl_ceiling import kl_ceiling
 from quantfront.core.search.spec import Target
 from quantfront.services.jobs import slots
 from quantfront.store.models import CandidateRow, RoundRow, SearchRow

@@ -11,7 +11,7 @@ from quantfront.core.evaluation.benchmark import Benchmark, VerdictPolicy
 from quantfront.core.evaluation.outcomes import ChunkRef
 from quantfront.core.evaluation.sample_size import holding_out
 from quantfront.core.jobs import messages
-from quantfront.core.search.recipe_drafts import RecipeDraft
+from quantfront.core.planning.recipe_drafts import RecipeDraft
 from quantfront.core.search.spec import Target
 from quantfront.services import events
 from quantfront.services.candidates.assess import chunks_to_judge, reassess

@@ -5,9 +5,9 @@ from dataclasses import replace
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from quantfront.core.search.first_guesses import first_guesses
+from quantfront.core.planning.first_guesses import first_guesses
+from quantfront.core.planning.state import EarlierPass, PlannerInput
 from quantfront.core.search.saved_recipe import structure_key
-from quantfront.core.search.state import EarlierPass, PlannerInput
 from quantfront.core.structure import Structure
 from quantfront.schemas.common import MAX_ID
 from quantfront.schemas.recipes import FirstGuess

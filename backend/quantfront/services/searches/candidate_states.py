@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from quantfront.core.search.finalist import best_so_far
-from quantfront.core.search.state import CandidateState
+from quantfront.core.planning.finalist import best_so_far
+from quantfront.core.planning.state import CandidateState
 from quantfront.store.models import CandidateRow
 from quantfront.store.portfolio import Portfolio
 

@@ -8,9 +8,9 @@ from sqlalchemy.orm import Session
 
 from quantfront.core.deployment.objective import Objective
 from quantfront.core.evaluation.sample_size import cannot_decide
+from quantfront.core.planning.recipe_drafts import RecipeDraft
 from quantfront.core.quantization.recipe import baseline_recipe
 from quantfront.core.search.amendment import Edit, changes_between
-from quantfront.core.search.recipe_drafts import RecipeDraft
 from quantfront.core.search.recipe_spec import RecipeSpec
 from quantfront.core.search.spec import Spec, Target
 from quantfront.interop.errors import FormatError

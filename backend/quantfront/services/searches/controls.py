@@ -8,8 +8,8 @@ from sqlalchemy.orm import Session
 
 from quantfront import schemas
 from quantfront.core.base import digest
+from quantfront.core.planning.recipe_drafts import RecipeDraft
 from quantfront.core.quantization.calibration import Calibration
-from quantfront.core.search.recipe_drafts import RecipeDraft
 from quantfront.core.search.recipe_spec import CalibrationSpec, Sweep
 from quantfront.core.search.spec import MAX_CANDIDATES, Target
 from quantfront.core.states import EventKind, Mode, Stage

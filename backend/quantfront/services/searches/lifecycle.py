@@ -5,7 +5,7 @@ from pathlib import Path
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from quantfront.core.search.recipe_drafts import RecipeDraft
+from quantfront.core.planning.recipe_drafts import RecipeDraft
 from quantfront.core.search.spec import Spec
 from quantfront.core.states import ACTIVE, SearchState
 from quantfront.services import events

@@ -13,10 +13,10 @@ from functools import partial
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from quantfront.core.search.planner import PlannerStep, Stop, next_step
-from quantfront.core.search.recipe_drafts import RecipeDraft, refusal_of_model, resolve_draft
+from quantfront.core.planning.planner import PlannerStep, Stop, next_step
+from quantfront.core.planning.recipe_drafts import RecipeDraft, refusal_of_model, resolve_draft
+from quantfront.core.planning.state import PlannerInput
 from quantfront.core.search.recipe_spec import MAX_SWEEP
-from quantfront.core.search.state import PlannerInput
 from quantfront.core.states import ACTIVE, HELD, SearchState, Stage
 from quantfront.services import events
 from quantfront.services.candidates import create as candidate_creation

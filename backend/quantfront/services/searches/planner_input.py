@@ -3,8 +3,8 @@
 from sqlalchemy.orm import Session
 
 from quantfront.core.deployment.resolved_recipe import identity, resolve_recipe
+from quantfront.core.planning.state import CandidateState, PlannerInput, RecipeCandidate
 from quantfront.core.quantization.recipe import Recipe
-from quantfront.core.search.state import CandidateState, PlannerInput, RecipeCandidate
 from quantfront.services.candidates.recipe_details import recipe_as_built
 from quantfront.services.jobs import slots
 from quantfront.services.searches.candidate_states import state_fields

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from quantfront.core.evaluation.passages import Document, without_overlap
 from quantfront.core.jobs.messages import SampleResult
+from quantfront.core.planning.recipe_drafts import RecipeDraft
 from quantfront.core.quantization.calibration import Awaited, Calibration, split_by_source
 from quantfront.core.quantization.calibration_mix import (
     BUILT_IN_TEXT,
@@ -18,7 +19,6 @@ from quantfront.core.quantization.calibration_mix import (
     default_shares,
     estimated_tokens,
 )
-from quantfront.core.search.recipe_drafts import RecipeDraft
 from quantfront.core.search.recipe_spec import CalibrationSpec, DataSpec, StoredText
 from quantfront.core.search.spec import Target
 from quantfront.interop.data.documents import HUB_PREFIX

@@ -10,9 +10,9 @@ from quantfront import schemas
 from quantfront.core.base import errors_in
 from quantfront.core.checkpoints.infer_recipe import infer_recipe
 from quantfront.core.checkpoints.inspection import group_tensors
+from quantfront.core.planning.recipe_drafts import RecipeDraft
 from quantfront.core.quantization.algorithms import Algorithm
 from quantfront.core.quantization.recipe import BUILT_IN
-from quantfront.core.search.recipe_drafts import RecipeDraft
 from quantfront.core.search.recipe_spec import MAX_RECIPE_BYTES, RecipeSpec
 from quantfront.interop.checkpoints.export_metadata import RECIPE_FILE
 from quantfront.interop.checkpoints.reader import read_checkpoint

@@ -16,10 +16,10 @@ from quantfront.core.jobs.footprints import Footprints
 from quantfront.core.jobs.messages import StructureRequest
 from quantfront.core.jobs.needs import Needs
 from quantfront.core.jobs.scheduling import Slot
+from quantfront.core.planning.recipe_drafts import RecipeDraft, apply_changes, preflight_findings
 from quantfront.core.quantization.calibration import Calibration
 from quantfront.core.quantization.naming import name_of
 from quantfront.core.quantization.recipe import baseline_recipe
-from quantfront.core.search.recipe_drafts import RecipeDraft, apply_changes, preflight_findings
 from quantfront.core.search.recipe_spec import CalibrationSpec
 from quantfront.core.search.spec import PlanSpec
 from quantfront.core.states import HALTED

@@ -8,15 +8,15 @@ from quantfront import schemas
 from quantfront.core.base import Finding, errors_in, warning
 from quantfront.core.evaluation.sample_size import cannot_decide, too_small, what_it_decides
 from quantfront.core.jobs.scheduling import Slot
+from quantfront.core.planning.planner import check_savings
+from quantfront.core.planning.proposals import release_variants
+from quantfront.core.planning.recipe_drafts import RecipeDraft, refusal_of_model
+from quantfront.core.planning.release_cap import check_family_saves
+from quantfront.core.planning.state import PlannerInput
 from quantfront.core.quantization.calibration_amount import too_few_tokens
 from quantfront.core.quantization.recipe import BUILT_IN, Recipe, baseline_recipe
-from quantfront.core.search.planner import check_savings
-from quantfront.core.search.proposals import release_variants
-from quantfront.core.search.recipe_drafts import RecipeDraft, refusal_of_model
 from quantfront.core.search.recipe_spec import RecipeSpec
-from quantfront.core.search.release_cap import check_family_saves
 from quantfront.core.search.spec import PlanSpec, Spec, Target
-from quantfront.core.search.state import PlannerInput
 from quantfront.core.units import format_bytes
 from quantfront.interop.data import questions
 from quantfront.interop.data.text import MAX_TEXT_BYTES

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from quantfront.core.base import spelling
 from quantfront.core.deployment.modelopt_rules import ModelOptRecipe
+from quantfront.core.planning.recipe_drafts import RecipeDraft
 from quantfront.core.quantization.calibration import Calibration
 from quantfront.core.quantization.formats import FORMATS
 from quantfront.core.quantization.recipe import BUILT_IN, Recipe
-from quantfront.core.search.recipe_drafts import RecipeDraft
 from quantfront.core.search.recipe_spec import MAX_RECIPE_BYTES, CalibrationSpec, RecipeSpec, Sweep
 from quantfront.core.structure import family_of_group
 from quantfront.interop.data.text import read_text

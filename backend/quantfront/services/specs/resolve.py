@@ -6,8 +6,8 @@ from functools import partial
 from quantfront.core.base import Finding, digest
 from quantfront.core.deployment.objective import Objective
 from quantfront.core.evaluation.benchmark import Benchmark
+from quantfront.core.planning.recipe_drafts import RecipeDraft
 from quantfront.core.quantization.calibration import Calibration
-from quantfront.core.search.recipe_drafts import RecipeDraft
 from quantfront.core.search.spec import ModelSource, Spec, Target
 from quantfront.core.states import SearchMode
 from quantfront.interop.errors import FormatError

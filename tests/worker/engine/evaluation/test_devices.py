@@ -9,11 +9,11 @@ from accelerate import dispatch_model
 from quantfront.core.quantization.recipe import Recipe
 from quantfront_worker.engine.checkpoint import stored_matrices
 from quantfront_worker.engine.checkpoint.loader import ReferenceModel
-from quantfront_worker.engine.evaluation import activation_sizes
-from quantfront_worker.engine.evaluation.activation_sizes import ActivationSizes, GenerationBatch
-from quantfront_worker.engine.evaluation.calls import first_choices_after
 from quantfront_worker.engine.evaluation.next_token import score_passages
-from quantfront_worker.engine.evaluation.runner import Runner
+from quantfront_worker.engine.inference import activation_sizes
+from quantfront_worker.engine.inference.activation_sizes import ActivationSizes, GenerationBatch
+from quantfront_worker.engine.inference.calls import first_choices_after
+from quantfront_worker.engine.inference.runner import Runner
 from quantfront_worker.engine.model.loading import empty_model, read_config
 from quantfront_worker.engine.model.tokenizer import load_tokenizer
 from tests.support.engine import EVERY_FORMAT, exported

@@ -14,7 +14,7 @@ from quantfront.interop.errors import FormatError
 from quantfront.interop.model_source import pin_folder
 from quantfront.store.artifacts.store import Artifacts
 from quantfront_worker.engine.evaluation.generation import Decoding
-from quantfront_worker.engine.evaluation.seeded_sampling import SeededSampler
+from quantfront_worker.engine.inference.seeded_sampling import SeededSampler
 from quantfront_worker.engine.model.tokenizer import load_tokenizer
 from tests.support.scoring import responder_of
 from tests.support.task_files import write_task

@@ -12,9 +12,9 @@ from quantfront.core.quantization.algorithms import DEFAULT_ALGORITHM
 from quantfront.core.quantization.formats import FormatName
 from quantfront_worker.engine.calibration.fragment import fragment_of, put_in
 from quantfront_worker.engine.calibration.run import CalibrationRun
-from quantfront_worker.engine.checkpoint.expert_matrices import by_expert
-from quantfront_worker.engine.checkpoint.packing import PackedPart, pack
 from quantfront_worker.engine.checkpoint.streamed_model import StreamedModel
+from quantfront_worker.engine.export.expert_matrices import by_expert
+from quantfront_worker.engine.export.packing import PackedPart, pack
 from quantfront_worker.engine.model.loading import device
 
 # ModelOpt tries each quantizer's settings on every module, so few matrices go together.

@@ -28,9 +28,9 @@ from quantfront_worker.engine.calibration.run import CalibrationRun
 from quantfront_worker.engine.calibration.sequential import BlockReplay
 from quantfront_worker.engine.calibration.stages import Stage, stages_of
 from quantfront_worker.engine.calibration.streams import Streams
-from quantfront_worker.engine.checkpoint.export import Export
-from quantfront_worker.engine.checkpoint.packing import PackedPart, pack
 from quantfront_worker.engine.checkpoint.streamed_model import StreamedModel
+from quantfront_worker.engine.export.assembly import Export
+from quantfront_worker.engine.export.packing import PackedPart, pack
 from quantfront_worker.engine.model import memory
 from quantfront_worker.engine.model.loading import device
 from quantfront_worker.engine.model.shelf import Shelf

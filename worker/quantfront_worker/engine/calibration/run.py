@@ -21,7 +21,7 @@ from quantfront_worker.engine.calibration.portable_nvfp4 import has_nvfp4_kernel
 from quantfront_worker.engine.calibration.ranges import Ranges, show_ranges
 from quantfront_worker.engine.calibration.sequential import BlockReplay
 from quantfront_worker.engine.calibration.stacks import Stack, weight_args
-from quantfront_worker.engine.checkpoint.direct_packing import (
+from quantfront_worker.engine.export.direct_packing import (
     DirectMatrix,
     add_direct_matrices,
     direct_matrices,

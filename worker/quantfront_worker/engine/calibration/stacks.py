@@ -11,7 +11,7 @@ from quantfront.core.quantization.schemes import QuantArgs, UnsupportedScheme
 from quantfront.interop.modelopt.quantizer_settings import args_from
 from quantfront_worker.engine.calibration.matrix import MatrixRounder
 from quantfront_worker.engine.calibration.moments import InputMoments
-from quantfront_worker.engine.checkpoint.direct_packing import DirectMatrix, direct_matrices
+from quantfront_worker.engine.export.direct_packing import DirectMatrix, direct_matrices
 from quantfront_worker.engine.model import experts
 from quantfront_worker.engine.numerics.grids import Grid
 from quantfront_worker.engine.numerics.rounding import LARGEST

@@ -12,8 +12,8 @@ from quantfront_worker.engine.calibration.activations import Activations, BlockI
 from quantfront_worker.engine.calibration.ranges import Ranges, measure_ranges
 from quantfront_worker.engine.calibration.run import run_head
 from quantfront_worker.engine.calibration.stages import Stage
-from quantfront_worker.engine.checkpoint.packing import PackedPart, overwrite_weights
 from quantfront_worker.engine.checkpoint.streamed_model import StreamedModel
+from quantfront_worker.engine.export.packing import PackedPart, overwrite_weights
 from quantfront_worker.engine.model import memory
 from quantfront_worker.engine.model.shelf import Shelf
 

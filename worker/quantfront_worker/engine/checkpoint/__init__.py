@@ -1,1 +1,1 @@
-"""Export a quantized checkpoint, validate it, and load it again."""
+"""Read a checkpoint's weights part by part, and run them in the reference loader."""

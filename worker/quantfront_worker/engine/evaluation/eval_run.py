@@ -11,7 +11,7 @@ from quantfront.core.jobs.messages import RoundRequest
 from quantfront_worker.engine.evaluation import next_token
 from quantfront_worker.engine.evaluation.evaluated_model import EvaluatedModel
 from quantfront_worker.engine.evaluation.progress import Progress
-from quantfront_worker.engine.evaluation.waves import in_waves
+from quantfront_worker.engine.inference.waves import in_waves
 
 
 class EvalRun(ABC):

@@ -20,9 +20,9 @@ from quantfront_worker.engine.checkpoint.loader import ReferenceModel
 from quantfront_worker.engine.cpu.switch import tuning_cache_key
 from quantfront_worker.engine.evaluation import next_token
 from quantfront_worker.engine.evaluation import smoke as evaluation_smoke
-from quantfront_worker.engine.evaluation.activation_sizes import GenerationBatch
-from quantfront_worker.engine.evaluation.likelihoods import LikelihoodScorer
-from quantfront_worker.engine.evaluation.runner import Runner
+from quantfront_worker.engine.inference.activation_sizes import GenerationBatch
+from quantfront_worker.engine.inference.likelihoods import LikelihoodScorer
+from quantfront_worker.engine.inference.runner import Runner
 from quantfront_worker.engine.model.loading import compute_dtype, device, read_config
 from quantfront_worker.engine.model.revisions import scoring_environment
 from quantfront_worker.engine.model.tokenizer import context_length, load_tokenizer

@@ -10,9 +10,9 @@ from torch import Tensor
 from quantfront.core.base import Frozen
 from quantfront.core.evaluation.passages import split
 from quantfront.interop.data.text import built_in_passages
-from quantfront_worker.engine.evaluation.calls import Call
-from quantfront_worker.engine.evaluation.runner import Runner
-from quantfront_worker.engine.evaluation.sampler import Passage
+from quantfront_worker.engine.inference.calls import Call
+from quantfront_worker.engine.inference.runner import Runner
+from quantfront_worker.engine.inference.sampler import Passage
 from quantfront_worker.engine.model.tokenizer import context_length
 
 _PASSAGES = 4

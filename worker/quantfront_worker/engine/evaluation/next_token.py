@@ -4,8 +4,8 @@ from functools import cache
 from typing import Any
 
 from quantfront.core.evaluation.outcomes import Chunk
-from quantfront_worker.engine.evaluation.calls import first_choices_after
-from quantfront_worker.engine.evaluation.runner import Runner
+from quantfront_worker.engine.inference.calls import first_choices_after
+from quantfront_worker.engine.inference.runner import Runner
 from quantfront_worker.engine.model.loading import Config
 from quantfront_worker.engine.model.tokenizer import context_length
 

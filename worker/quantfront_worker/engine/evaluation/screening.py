@@ -13,7 +13,7 @@ from quantfront.store.artifacts.blobs import ArtifactError
 from quantfront_worker.engine.evaluation import kl_screen
 from quantfront_worker.engine.evaluation.evaluated_model import EvaluatedModel
 from quantfront_worker.engine.evaluation.kl_screen import BaselineTopK
-from quantfront_worker.engine.evaluation.sampler import Passage
+from quantfront_worker.engine.inference.sampler import Passage
 
 _TOP_K: TypeAdapter[BaselineTopK | None] = TypeAdapter(BaselineTopK | None)
 _TRACES = 8  # for each benchmark

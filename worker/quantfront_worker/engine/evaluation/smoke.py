@@ -9,8 +9,8 @@ from torch import Tensor
 from quantfront.core.base import Finding, Frozen, warning
 from quantfront.core.evaluation import smoke
 from quantfront_worker.engine.cpu.matmul import fastest_linears
-from quantfront_worker.engine.evaluation.calls import Call, first_choices_after
-from quantfront_worker.engine.evaluation.runner import Runner
+from quantfront_worker.engine.inference.calls import Call, first_choices_after
+from quantfront_worker.engine.inference.runner import Runner
 
 _TEXT_TOKENS = 32
 _TEACHER_FORCED = (

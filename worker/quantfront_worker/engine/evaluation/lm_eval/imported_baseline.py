@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from quantfront.core.evaluation.benchmark import Benchmark, ImportedBaseline
-from quantfront.core.evaluation.comparability import differences
-from quantfront.core.evaluation.imported_scores import ImportedScore
 from quantfront.core.evaluation.outcomes import Item
 from quantfront.core.evaluation.reasoning import ReplyReader
+from quantfront.core.imports.comparability import differences
+from quantfront.core.imports.scores import ImportedScore
 from quantfront.core.search.spec import ModelSource
 from quantfront.interop.results.benchmark_scores import readings_of, side_of
 from quantfront.interop.results.lm_eval_results import read_results

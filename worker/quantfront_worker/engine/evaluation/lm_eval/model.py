@@ -19,11 +19,11 @@ from lm_eval.models.utils import normalize_gen_kwargs
 from quantfront.core.base import digest
 from quantfront.core.evaluation.benchmark import Task
 from quantfront.interop.errors import FormatError
-from quantfront_worker.engine.evaluation.activation_sizes import GenerationBatch
 from quantfront_worker.engine.evaluation.generation import SAMPLING, Decoding, Output
-from quantfront_worker.engine.evaluation.likelihoods import Likelihood, LikelihoodScorer
-from quantfront_worker.engine.evaluation.prefix_tree import Request
-from quantfront_worker.engine.evaluation.seeded_sampling import RowStopper, SeededSampler
+from quantfront_worker.engine.inference.activation_sizes import GenerationBatch
+from quantfront_worker.engine.inference.likelihoods import Likelihood, LikelihoodScorer
+from quantfront_worker.engine.inference.prefix_tree import Request
+from quantfront_worker.engine.inference.seeded_sampling import RowStopper, SeededSampler
 from quantfront_worker.engine.model.loading import Model
 from quantfront_worker.engine.model.tokenizer import load_tokenizer
 

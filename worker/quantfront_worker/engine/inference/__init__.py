@@ -1,0 +1,1 @@
+"""Run forward passes and generation, whether or not the weights fit in memory."""
