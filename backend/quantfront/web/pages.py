@@ -13,7 +13,16 @@ from starlette.exceptions import HTTPException
 from quantfront.services.errors import ServiceError
 from quantfront.services.workspace import Workspace
 from quantfront.settings import resource_folder
-from quantfront.web import amending, candidates, checkpoints, comparing, searches, shipping, team
+from quantfront.web import (
+    amending,
+    candidates,
+    checkpoints,
+    comparing,
+    jobs,
+    searches,
+    shipping,
+    team,
+)
 from quantfront.web.login import login_routes
 from quantfront.web.rendering import page
 
@@ -26,7 +35,7 @@ def plotly() -> FileResponse:
 
 
 def add_pages(app: FastAPI, workspace: Workspace) -> None:
-    modules = (searches, amending, candidates, comparing, shipping, checkpoints, team)
+    modules = (searches, amending, candidates, comparing, shipping, checkpoints, jobs, team)
     routers = [each.router for each in modules]
     for router in (*routers, login_routes(workspace), _router):
         app.include_router(router, include_in_schema=False)

@@ -105,7 +105,7 @@ def search_pulse(request: Request, workspace: WorkspaceDep, search_id: int) -> d
     """
     version, active = page_versions.of_search(workspace, search_id)
     time_left = search_queries.get_time_left(workspace, search_id) if active else None
-    progress = render(request, "search/progress", active=active, time_left=time_left)
+    progress = render(request, "jobs/progress", active=active, time_left=time_left)
     return {"version": version, "progress": progress}
 
 

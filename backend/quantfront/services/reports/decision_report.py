@@ -115,7 +115,7 @@ def _opening(search: schemas.Search, now: datetime) -> Iterator[str]:
 
 def _candidate(candidate: schemas.Candidate, role: str) -> Iterator[str]:
     yield f"## {role}: {escape(_named(candidate))}"
-    if any(each.override for each in candidate.decisions):
+    if wording.was_overridden(candidate):
         yield "**An admin overrode its verdict.**"
     if candidate.files_problem:
         yield f"**{escape(candidate.files_problem)}**"

@@ -39,6 +39,9 @@ class CostAxis:
         """The unit to show these costs in, and its size."""
         return byte_unit(max(costs, default=1e6)) if self.unit == "bytes" else (self.unit, 1.0)
 
+    def title_in(self, unit: str) -> str:
+        return f"{self.title} ({unit})" if unit else self.title
+
 
 @dataclass(frozen=True)
 class Point:
@@ -137,7 +140,7 @@ def kl_plot(search: schemas.Search, axis: str, field: str) -> FrontierPlot:
         points=sorted(points, key=lambda point: point.cost),
         limit=None,
         limit_label="",
-        cost_title=f"{x_axis.title} ({unit})" if unit else x_axis.title,
+        cost_title=x_axis.title_in(unit),
         drop_title=f"{title} (nats)",
     )
 
@@ -197,7 +200,7 @@ def frontier_plot(search: schemas.Search, axis: str = "", benchmark: str = "") -
         points=sorted(points, key=lambda point: point.cost),
         limit=limit,
         limit_label=limit_label,
-        cost_title=f"{x_axis.title} ({unit})" if unit else x_axis.title,
+        cost_title=x_axis.title_in(unit),
         drop_title=f"{y_title} ({measure})",
     )
 

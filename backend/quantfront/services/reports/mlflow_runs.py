@@ -33,7 +33,7 @@ def record_of(search: schemas.Search, candidate: schemas.Candidate, recipe: str 
     if candidate.setup:
         for label, value in wording.recipe_of(candidate).items():
             parameters[_PARAMETER_NAMES.get(label, _key(label).lower())] = value
-    last = next((d for d in reversed(candidate.decisions) if d.action != "rerun"), None)
+    last = wording.last_decision(candidate)
     tags = {
         "search": search.id,
         "candidate": candidate.id,
@@ -49,7 +49,7 @@ def record_of(search: schemas.Search, candidate: schemas.Candidate, recipe: str 
         "promoted_for": ", ".join(candidate.promoted_for) or None,
         "decided_by": last.author if last else None,
         "decision_reason": last.reason if last else None,
-        "override": any(each.override for each in candidate.decisions),
+        "override": wording.was_overridden(candidate),
         "checkpoint_path": candidate.checkpoint_path,
         "checkpoint_digest": candidate.checkpoint_digest,
     }

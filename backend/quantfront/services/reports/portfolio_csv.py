@@ -5,7 +5,7 @@ import io
 import re
 
 from quantfront import schemas
-from quantfront.services.reports.wording import baseline_of, formats_by_family, formats_of
+from quantfront.services.reports import wording
 
 _OF_CANDIDATES = [
     "id",
@@ -49,10 +49,10 @@ def _row(
     estimates, setup = candidate.estimates, candidate.setup
     row = {key: getattr(candidate, key) for key in _OF_CANDIDATES} | {
         "checkpoint_bytes": estimates.checkpoint_bytes if estimates else None,
-        "formats": formats_of(candidate),
+        "formats": wording.formats_of(candidate),
         "algorithm": setup.algorithm if setup else None,
         "recommended": candidate.id == search.recommended,
-        "override": any(each.override for each in candidate.decisions),
+        "override": wording.was_overridden(candidate),
     }
     results = {result.name: result for result in candidate.benchmarks}
     for name in names:
@@ -66,12 +66,11 @@ def _row(
         if not candidate.verdict:
             row[f"{name} verdict"] = None
     row |= {key: getattr(candidate, key) for key in _AT_THE_END}
-    row |= {f"{name} format": text for name, text in formats_by_family(candidate).items()}
+    row |= {f"{name} format": text for name, text in wording.formats_by_family(candidate).items()}
     calibration = setup.calibration if setup else None
-    # A rerun does not change whether a candidate is promoted or rejected.
-    decided = next((each for each in reversed(candidate.decisions) if each.action != "rerun"), None)
+    decided = wording.last_decision(candidate)
     return row | {
-        "baseline": baseline_of(search),
+        "baseline": wording.baseline_of(search),
         "kl": candidate.kl,
         "general_kl": candidate.general_kl,
         "calibration": calibration.describe() if calibration else None,

@@ -141,6 +141,15 @@ def standing_of(candidate: schemas.Candidate) -> str:
     return candidate.decision or ""
 
 
+def last_decision(candidate: schemas.Candidate) -> schemas.Decision | None:
+    """The latest promotion or rejection. A rerun changes neither."""
+    return next((each for each in reversed(candidate.decisions) if each.action != "rerun"), None)
+
+
+def was_overridden(candidate: schemas.Candidate) -> bool:
+    return any(each.override for each in candidate.decisions)
+
+
 def _confirmation(candidate: schemas.Candidate) -> str:
     if candidate.confirmed:
         return "Confirmed"
