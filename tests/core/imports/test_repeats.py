@@ -9,8 +9,9 @@ from quantfront.core.evaluation.benchmark import Benchmark, Generation, Task
 from quantfront.core.evaluation.metrics import Metric
 from quantfront.core.evaluation.outcomes import Item
 from quantfront.core.evaluation.paired import Scores
+from quantfront.core.imports.judging import match
 from quantfront.core.imports.scores import ImportedReport, ImportedScore, Side
-from quantfront.core.imports.verdict import ImportPolicy, match
+from quantfront.core.imports.verdict import ImportPolicy
 
 POLICY = ImportPolicy(rule="measured", decides_close_calls=True)
 METRIC = Metric.named("exact_match")
@@ -88,10 +89,14 @@ def test_unequal_repeats_are_refused_with_the_cause():
 
 @pytest.mark.parametrize(
     ("table", "repeats", "words"),
-    [(answers(4), 8, "Only 4 of the 8 repeats"), (answers(64, 10), 64, "10 items are too few")],
+    [
+        (answers(4), 8, "Only 4 of the 8 repeats"),
+        (answers(64, 10), 64, "10 items are too few"),
+        (np.ones((15, 1)), 1, "15 items are too few"),
+    ],
 )
 def test_too_few_repeats_or_questions_cannot_pass(table, repeats, words):
-    found = judged(side(table), side(table), repeats=repeats)
+    found = judged(side(table), side(table), limit=25, repeats=repeats)
     assert (found.verdict, words in found.reason) == ("undecided", True)
 
 

@@ -12,7 +12,9 @@ from tests.support.runs import outcomes, samples_file, write_run
 
 @pytest.fixture
 def pair(tmp_path):
-    def write(lost=0, gained=0, n=2000, both=None, **changes):
+    """Two runs. By default they have just enough items to pass at 1 pp if none is lost."""
+
+    def write(lost=0, gained=0, n=400, both=None, **changes):
         baseline = write_run(tmp_path / "bf16", outcomes(n=n), **both or {})
         return baseline, write_run(
             tmp_path / "fp8", outcomes(lost, gained, n), **(both or {}) | changes
@@ -36,7 +38,7 @@ def codes(found):
     ],
 )
 def test_paired_runs(compare, pair, flips, verdict, code):
-    found = compare(*pair(*flips))
+    found = compare(*pair(*flips, n=2000))
     (result,) = found["benchmarks"]
     assert (found["verdict"], found["exit"], found["unverified"]) == (verdict, code, [])
     assert (result["lost"], result["gained"], result["n"], result["baseline"]) == (*flips, 2000, 50)
@@ -44,7 +46,7 @@ def test_paired_runs(compare, pair, flips, verdict, code):
 
 
 def test_samples_are_paired_by_item_in_any_order_and_may_come_alone(compare, pair, cli):
-    baseline, candidate = pair(12, 10)
+    baseline, candidate = pair(12, 10, n=500)
     expected = compare(baseline, candidate)["benchmarks"]
     lines = samples_file(candidate).read_text().splitlines()
     random.Random(0).shuffle(lines)
@@ -52,14 +54,14 @@ def test_samples_are_paired_by_item_in_any_order_and_may_come_alone(compare, pai
     assert compare(next(baseline.glob("*.json")), candidate)["benchmarks"] == expected
     alone = compare(samples_file(baseline), samples_file(candidate))
     assert (alone["benchmarks"], "backend" in alone["unverified"]) == (expected, True)
-    assert "Pass. quiz drops 0.10 pp" in cli("compare", baseline, candidate).stdout
+    assert "Pass. quiz drops 0.40 pp" in cli("compare", baseline, candidate, "--limit", 3).stdout
 
 
 def test_a_shared_response_cache_with_equal_scores_is_no_pass(compare, pair):
     shared = {"config": {"use_cache": "/cache/answers"}}
     found = compare(*pair(both=shared))
     assert (found["verdict"], codes(found)) == ("incomparable", ["shared-cache"])
-    files = pair(3, both=shared, config={"use_cache": "/cache/./answers"})
+    files = pair(0, 1, both=shared, config={"use_cache": "/cache/./answers"})
     assert compare(*files)["verdict"] == "undecided"
     allowed = compare(*files, "--allow", "response_cache")
     assert (allowed["verdict"], allowed["unverified"]) == ("pass", ["response_cache"])
@@ -69,7 +71,7 @@ def test_a_shared_response_cache_with_equal_scores_is_no_pass(compare, pair):
 @pytest.mark.parametrize(
     ("change", "field"),
     [
-        ({"args": "add_bos_token=True"}, "add_bos_token"),  # fault 14
+        ({"args": "add_bos_token=True"}, "add_bos_token"),
         ({"args": "kv_cache_dtype=fp8"}, "kv_cache_dtype"),
         ({"args": "think_end_token=</think>"}, "reasoning"),
         ({"config": {"gen_kwargs": "temperature=0.6,do_sample=True"}}, "sampling"),
@@ -111,18 +113,18 @@ def test_a_second_metric_that_clearly_fails_decides(compare, pair):
 
 
 def test_longer_answers_fail_unless_the_length_limit_allows_them(compare, pair):
-    files = pair(10, 10, both={"answers": ["a b c d e"] * 2000}, answers=["a b c d e f"] * 2000)
+    files = pair(both={"answers": ["a b c d e"] * 400}, answers=["a b c d e f"] * 400)
     found = compare(*files)
     assert (found["exit"], "20.0% longer" in found["reason"]) == (1, True)
     assert compare(*files, "--length-limit", "25")["verdict"] == "pass"
 
 
-def test_cut_off_answers_are_counted_with_a_tokenizer(compare, pair, tiny_model):
-    """The tokenizer has a token for each byte, and the cap is 32."""
+def test_cut_off_answers_are_counted_with_a_tokenizer(compare, pair, tokenizer):
+    """The cap is 32 tokens."""
     before, after = (["x" * 32] * cut + ["a"] * (20 - cut) for cut in (1, 8))
     files = pair(4, n=20, both={"answers": before}, answers=after)
     assert compare(*files)["benchmarks"][0]["verbosity"]["candidate"]["cut_off"] is None
-    found = compare(*files, "--tokenizer", tiny_model)
+    found = compare(*files, "--tokenizer", tokenizer)
     verbosity = found["benchmarks"][0]["verbosity"]
     assert (verbosity["baseline"]["cut_off"], verbosity["candidate"]["cut_off"]) == (0.05, 0.4)
     assert {"cut-off", "verbose"} <= set(codes(found))
@@ -134,7 +136,7 @@ def test_cut_off_answers_are_counted_with_a_tokenizer(compare, pair, tiny_model)
         (
             lambda text: text.replace("Question 7", "Frage 7"),
             "incomparable",
-            "prompts (of 111 items)",
+            "prompts (of 11 items)",
         ),
         (lambda text: text.replace('"doc_id": 7,', '"doc_id": 7000,'), "incomparable", "items"),
         (
@@ -156,7 +158,7 @@ def test_faulty_samples_never_pass(compare, pair, spoil, verdict, words):
 
 def test_a_benchmark_that_the_candidate_lacks_is_not_passed(compare, pair):
     baseline, candidate = pair()
-    write_run(baseline, outcomes(), task="other")
+    write_run(baseline, outcomes(n=20), task="other")
     assert compare(baseline, candidate)["reason"] == "The candidate has no score on other."
     assert compare(baseline, candidate, "--benchmark", "quiz")["exit"] == 0
 
@@ -174,14 +176,14 @@ def test_bad_input_is_named(compare, pair, tmp_path):
     assert "no file or folder" in compare(baseline, tmp_path / "absent")
     assert "several models" in compare(baseline, tmp_path)
     samples_file(candidate).write_text(samples_file(candidate).read_text()[:-40])
-    assert "Line 2000" in compare(baseline, candidate)
+    assert "Line 400" in compare(baseline, candidate)
 
 
 def test_samples_are_never_held_whole(compare, pair):
     def peak(length):
-        files = pair(n=300, both={"answers": [" ".join(map(str, range(length)))] * 300})
+        files = pair(n=120, both={"answers": [" ".join(map(str, range(length)))] * 120})
         tracemalloc.start()
-        assert compare(*files)["benchmarks"][0]["n"] == 300
+        assert compare(*files)["benchmarks"][0]["n"] == 120
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most, samples_file(files[0]).stat().st_size
@@ -281,8 +283,8 @@ def test_folders_as_lm_eval_names_them(compare, pair, tmp_path):
 
 
 def test_a_second_filter_is_paired_too(compare, pair):
-    files = pair(both={"extra": {"exact_match,loose": 0.5}}, extra={"exact_match,loose": 0.475})
-    for folder, values in zip(files, (outcomes(), outcomes(50)), strict=True):
+    files = pair(both={"extra": {"exact_match,loose": 0.5}}, extra={"exact_match,loose": 0.375})
+    for folder, values in zip(files, (outcomes(n=400), outcomes(50, n=400)), strict=True):
         lines = list(map(json.loads, samples_file(folder).read_text().splitlines()))
         lines += [
             line | {"filter": "loose", "exact_match": v}

@@ -1,12 +1,14 @@
 import pytest
 
 from quantfront.api.limits import MAX_UPLOAD_BYTES
+from quantfront.services.imports import store
 from quantfront.services.specs import previews
 from quantfront.services.validation import parse_spec
 from tests.support.runs import outcomes, samples_file, write_run
 from tests.support.scripted import Scripted
 from tests.support.workers import drain
 
+ITEMS = 400
 TRACKING = {
     "model": "org/bf16",
     "objective": "memory",
@@ -23,11 +25,14 @@ def tracked(client):
 
 @pytest.fixture
 def run(tmp_path):
-    return lambda name, *flips, **more: write_run(tmp_path / name, outcomes(*flips), **more)
+    def write(name, lost=0, gained=0, n=ITEMS, **more):
+        return write_run(tmp_path / name, outcomes(lost, gained, n), **more)
+
+    return write
 
 
-def send(client, address, candidate=None, baseline=None, **fields):
-    sides = {"baseline": baseline, "candidate": candidate}
+def send(client, address, candidate=None, baseline=None, tokenizer=None, **fields):
+    sides = {"baseline": baseline, "candidate": candidate, "tokenizer": tokenizer}
     paths = [
         (k, p)
         for k, each in sides.items()
@@ -41,8 +46,8 @@ def send(client, address, candidate=None, baseline=None, **fields):
 
 
 def test_longer_answers_fail_an_import_and_its_page_says_why(client, tracked, run):
-    send(client, tracked, baseline=run("bf16", answers=["a b c d e"] * 2000))
-    send(client, tracked, run("fp8", 10, 10, answers=["a b c d e f"] * 2000))
+    send(client, tracked, baseline=run("bf16", answers=["a b c d e"] * ITEMS))
+    send(client, tracked, run("fp8", answers=["a b c d e f"] * ITEMS))
     assert client.get("/api/v1/candidates/2").json()["verdict"] == "fail"
     page = client.get("/candidates/2").text
     assert "answers are 20.0% longer" in page and "length limit of 5%" in page
@@ -53,7 +58,7 @@ def test_a_noisy_import_is_undecided_and_promotable_only_if_it_is_whole(
     client, run, benchmarks, status
 ):
     address = client.post("/api/v1/searches", json=TRACKING | {"benchmarks": benchmarks})
-    send(client, address.headers["Location"], run("fp8", 255, 245), run("bf16"))
+    send(client, address.headers["Location"], run("fp8", 52, 50), run("bf16"))
     noisy = client.get("/api/v1/candidates/2").json()
     assert (noisy["verdict"], noisy["benchmarks"][0]["drop_pp"]) == ("undecided", 0.5)
     decision = {"action": "promote", "evidence": noisy["evidence"], "acknowledge": True}
@@ -67,8 +72,8 @@ def test_a_team_tracks_and_decides_without_a_worker(client, run):
     assert send(client, tracked, baseline=run("bf16"), figures="active_gb=16").json()[
         "baseline"
     ] == ["quiz"]
-    longer = ["a b"] * 2000
-    send(client, tracked, run("fp8", 12, 10, answers=longer), checkpoint="s3://bucket/fp8")
+    longer = ["a b"] * ITEMS
+    send(client, tracked, run("fp8", 2, 1, answers=longer), checkpoint="s3://bucket/fp8")
     assert "Report active_gb for #2" in client.get(tracked).json()["headline"]
     client.put("/api/v1/candidates/2/figures", json={"figures": {"active_gb": 9}})
     send(client, tracked, run("int4", 90, 10), figures="active_gb=5")
@@ -76,7 +81,7 @@ def test_a_team_tracks_and_decides_without_a_worker(client, run):
     baseline, fp8, int4 = search["candidates"]
     assert (search["recommended"], search["jobs"], search["evidence_kind"]) == (2, [], "imported")
     assert (baseline["benchmarks"][0]["score"], int4["verdict"], fp8["bits"]) == (50, "fail", None)
-    assert (fp8["benchmarks"][0]["lost"], fp8["per_answer"]["cost_ratio"]) == (12, 2 * 9 / 16)
+    assert (fp8["benchmarks"][0]["lost"], fp8["per_answer"]["cost_ratio"]) == (2, 2 * 9 / 16)
     for words in ("44% less than Baseline", "100% longer", "Unverified: checkpoint"):
         assert words in search["headline"]
     assert "+12% per answer" in client.get(tracked.removeprefix("/api/v1")).text
@@ -102,11 +107,14 @@ def test_a_team_tracks_and_decides_without_a_worker(client, run):
 
 
 def test_a_repeat_adds_nothing_and_a_judged_score_is_not_replaced(client, tracked, run):
-    files = run("fp8", 90, 10), run("bf16")
+    files = run("fp8", 90, 10, samples=False), run("bf16")
     assert send(client, tracked, *files).status_code == 201
     before = client.get(tracked).json(), client.get(f"{tracked}/events").text
     for again in (send(client, tracked, *files), send(client, tracked, files[0])):
         assert (again.status_code, again.json()["candidates"][0]["repeat"]) == (200, True)
+    # An incomparable copy of the failed run does not clear the way for another.
+    faulty = run("fp8", 90, 10, samples=False, args="add_bos_token=True")
+    assert send(client, tracked, faulty).status_code == 200
     assert send(client, tracked, run("fp8", 1, 1)).status_code == 409
     assert (client.get(tracked).json(), client.get(f"{tracked}/events").text) == before
 
@@ -116,12 +124,12 @@ def test_benchmarks_and_samples_may_come_later(client, run):
         "/api/v1/searches", json=TRACKING | {"benchmarks": ["quiz", "exam"]}
     ).headers["Location"]
     run("bf16", task="exam")
-    first = send(client, address, run("fp8", 5, 5, samples=False), run("bf16")).json()[
+    first = send(client, address, run("fp8", 2, 2, samples=False), run("bf16")).json()[
         "candidates"
     ][0]
     assert first["reason"] == "The candidate has no score on exam."
     run("fp8", task="exam")
-    assert send(client, address, run("fp8", 5, 5)).json()["candidates"][0]["verdict"] == "pass"
+    assert send(client, address, run("fp8", 2, 2)).json()["candidates"][0]["verdict"] == "pass"
     results = client.get("/api/v1/candidates/2").json()["benchmarks"]
     assert [each["method"] for each in results] == ["tango"] * 2
 
@@ -195,13 +203,13 @@ def test_an_import_joins_a_search_without_steering_it(client, workspace, started
 
 
 def test_a_comparison_stores_nothing(client, run):
-    found = send(client, "/api/v1/comparisons", run("fp8", 35, 20), run("bf16"), limit="2").json()
+    found = send(client, "/api/v1/comparisons", run("fp8", 2, 1), run("bf16"), limit="2").json()
     assert (found["verdict"], found["benchmarks"][0]["limit_pp"]) == ("pass", 2)
     assert client.get("/api/v1/searches").json()["total"] == 0
 
 
 def test_a_search_keeps_the_baseline_that_its_verdicts_rest_on(client, tracked, run):
-    send(client, tracked, baseline=run("bf16", 300))
+    send(client, tracked, baseline=run("bf16", 60))
     assert send(client, tracked, run("fp8", 1), run("bf16")).status_code == 201
     assert send(client, tracked, baseline=run("bf16", 0, 90)).status_code == 409
     totals = next(run("bf16").glob("*.json"))
@@ -295,6 +303,39 @@ def test_samples_that_show_empty_answers_withdraw_an_imported_pass(client, track
         ["undecided"] * 2,
     )
     assert all("20 empty of 400" in each["verdict_reason"] for each in judged)
+
+
+def test_lengths_in_different_units_wait_for_the_tokenizer(client, tracked, run, tokenizer):
+    def verdict(*files, **more):
+        return send(client, tracked, *files, **more).json()["candidates"][0]["verdict"]
+
+    send(client, tracked, baseline=run("bf16"), tokenizer=tokenizer)
+    same, longer = run("fp8", 1), run("int4", 1, answers=["aa"] * ITEMS)
+    assert [verdict(same), verdict(longer)] == ["undecided"] * 2
+    assert [verdict(each, tokenizer=tokenizer) for each in (same, longer)] == ["pass", "fail"]
+
+
+@pytest.mark.parametrize("samples_come_first", [True, False])
+def test_no_pass_slips_in_while_the_baselines_samples_arrive(
+    client, tracked, tmp_path, monkeypatch, samples_come_first
+):
+    baseline = write_run(tmp_path / "bf16", outcomes(n=ITEMS), answers=[""] * ITEMS)
+    send(client, tracked, baseline=next(baseline.glob("*.json")))
+    imports = [
+        {"candidate": write_run(tmp_path / "fp8", outcomes(n=ITEMS))},
+        {"baseline": baseline},
+    ]
+    slow, quick = imports if samples_come_first else reversed(imports)
+    prepare = store.prepare_import
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(store, "prepare_import", prepare)
+        assert send(client, tracked, **quick).status_code == 201
+        return prepare(*arguments)
+
+    monkeypatch.setattr(store, "prepare_import", overtaken)
+    assert send(client, tracked, **slow).status_code == 409
+    assert send(client, tracked, **slow).json()["candidates"][0]["verdict"] == "undecided"
 
 
 def test_a_changed_cost_or_location_is_previewed_and_recorded(client, tracked, sheet):

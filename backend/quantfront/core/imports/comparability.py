@@ -57,7 +57,7 @@ def _describe(field: str, old: str, new: str) -> str:
 
 def unrecorded(benchmark: Benchmark, reading: ImportedScore) -> tuple[str, ...]:
     """The sampling settings and template variables that the spec sets, and the run omits."""
-    recorded = _recorded(reading)
+    recorded = _recorded(reading.protocol)
     return tuple(name for name in _single_settings(benchmark) if name not in recorded)
 
 
@@ -82,7 +82,7 @@ def faults(
     found = _differing_fields(baseline, candidate)
     if named := [text for field, text in found.items() if field not in allowed]:
         yield differing(f"On {name}, the runs differ in", named)
-    elif unlike := differences(_asked_for(benchmark, before), _recorded(before) | before.protocol):
+    elif unlike := _unlike_the_spec(benchmark, after.protocol | before.protocol):
         yield differing(f"On {name}, the search's spec and the runs differ in", unlike.values())
     if share_a_cache(before, after) and before.value == after.value:
         yield Finding(
@@ -148,11 +148,11 @@ def _unequal_repeats(old: Scores | None, new: Scores | None) -> str | None:
     return f"the baseline has {theirs} to each question and the candidate has {ours}"
 
 
-def _recorded(reading: ImportedScore) -> dict[str, str]:
+def _recorded(protocol: dict[str, str]) -> dict[str, str]:
     """The sampling settings and chat template variables that a run records, each by its name."""
     found: dict[str, str] = {}
     for field in _GROUPS:
-        found |= settings_in(reading.protocol.get(field, ""))
+        found |= settings_in(protocol.get(field, ""))
     # lm-eval nests the template's variables in the model's arguments, or in the generation's.
     for field in ("chat_template_args", "chat_template_kwargs"):
         found |= settings_in(found.get(field, ""))
@@ -176,8 +176,8 @@ def _plain(value: str) -> str:
         return value.lower()
 
 
-def _asked_for(benchmark: Benchmark, reading: ImportedScore) -> dict[str, str]:
-    """The evaluation settings that the spec asks for, in the form that imported runs record."""
+def _unlike_the_spec(benchmark: Benchmark, protocol: dict[str, str]) -> dict[str, str]:
+    """Describe each setting in `protocol` for which the spec asks otherwise, keyed by its name."""
     if not (task := benchmark.task):
         return {}
     fields = {
@@ -186,15 +186,15 @@ def _asked_for(benchmark: Benchmark, reading: ImportedScore) -> dict[str, str]:
         "token_cap": task.generation.max_tokens,
     }
     asked = {field: str(value).lower() for field, value in fields.items() if value is not None}
-    if task.chat_template and reading.protocol.get("chat_template") == NOT_SET:
+    if task.chat_template and protocol.get("chat_template") == NOT_SET:
         asked["chat_template"] = "the model's"
     if task.system:
         asked["system_instruction"] = task.system
     if (wanted := task.generation.temperature) is not None:
-        used = settings_in(reading.protocol.get("sampling", "")).get("temperature", "0")
+        used = settings_in(protocol.get("sampling", "")).get("temperature", "0")
         if used != f"{wanted:g}":
             asked["sampling"] = f"temperature {wanted:g}"
-    return _single_settings(benchmark) | asked
+    return differences(_single_settings(benchmark) | asked, _recorded(protocol) | protocol)
 
 
 def differing(opening: str, fields: Iterable[str]) -> Finding:

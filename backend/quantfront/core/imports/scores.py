@@ -94,6 +94,10 @@ class ImportedScore(Frozen):
     def is_from_a_table(self) -> bool:
         return not (self.tool or self.model)
 
+    def settings(self, group: str) -> dict[str, str]:
+        """The single settings in one of the protocol's fields, such as `sampling`."""
+        return settings_in(self.protocol.get(group, ""))
+
     def agrees_with(self, other: "ImportedScore") -> bool:
         """Whether the two values are equal to the precision that they were written with."""
         if self.value is None or other.value is None:
@@ -150,7 +154,7 @@ class Side:
         if self.scores and len(self.scores.ids):
             counts.append(int(np.unique(self.scores.ids, return_counts=True)[1].min()))
         for group, name in _REPEATS:
-            stated = settings_in(self.reading.protocol.get(group, "")).get(name, "")
+            stated = self.reading.settings(group).get(name, "")
             if re.fullmatch(r"[0-9]{1,9}", stated):
                 counts.append(int(stated))
         return max(counts)

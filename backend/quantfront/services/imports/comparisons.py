@@ -7,11 +7,12 @@ from pathlib import Path
 
 from quantfront import schemas
 from quantfront.core.evaluation.benchmark import Benchmark, Task
-from quantfront.core.imports import verdict as imported_verdict
+from quantfront.core.imports import judging
 from quantfront.core.imports.scores import ImportedScore, Side
-from quantfront.core.imports.verdict import ImportedVerdict, ImportPolicy
+from quantfront.core.imports.verdict import ImportedVerdict, ImportPolicy, combine, unscored
 from quantfront.interop.data.tables import column_key
 from quantfront.interop.errors import FormatError
+from quantfront.interop.results.answers import TokenCounter
 from quantfront.interop.results.benchmark_scores import (
     ItemHook,
     choose_run,
@@ -23,7 +24,6 @@ from quantfront.interop.results.benchmark_scores import (
     unjudged,
 )
 from quantfront.interop.results.discovery import read_runs
-from quantfront.interop.results.lm_eval_samples import TokenCounter
 from quantfront.interop.results.run import Run
 from quantfront.schemas import CompareOptions, ResultOptions
 from quantfront.services.imports.table_baselines import check_table
@@ -100,7 +100,7 @@ def compare(files: ResultFiles, options: CompareOptions) -> schemas.RunCompariso
             raise FormatError(check.refusal)
         findings += check.findings
     matches = list(_matches(files, benchmarks, policy, baseline, candidate))
-    found = imported_verdict.combine(matches)
+    found = combine(matches)
     return schemas.RunComparison(
         baseline=baseline.name,
         candidate=candidate.name,
@@ -122,17 +122,13 @@ def _matches(
 ) -> Iterator[ImportedVerdict]:
     candidate_tasks = {column_key(each.task) for each in candidate.readings}
     if candidate_tasks.isdisjoint(column_key(each.task) for each in baseline.readings):
-        yield imported_verdict.unrelated(baseline.readings, candidate.readings)
+        yield judging.unrelated(baseline.readings, candidate.readings)
         return
     for benchmark in benchmarks:
         before = files.baseline_side(baseline, benchmark)
         assert before
         after = files.candidate_side(candidate, before.reading)
-        yield (
-            imported_verdict.match(benchmark, policy, before, after)
-            if after
-            else imported_verdict.unscored(benchmark.name)
-        )
+        yield judging.match(benchmark, policy, before, after) if after else unscored(benchmark.name)
 
 
 def _benchmarks(baseline: Run, options: CompareOptions) -> list[Benchmark]:

@@ -6,7 +6,8 @@ from sqlalchemy.orm import Session
 
 from quantfront.core.base import digest
 from quantfront.core.evaluation.verdict import Assessment
-from quantfront.core.imports.join import JudgedRun, alone, join, succession
+from quantfront.core.imports.join import alone, join
+from quantfront.core.imports.succession import JudgedRun, for_own_checkpoint
 from quantfront.core.imports.verdict import ImportedVerdict
 from quantfront.core.search.spec import Target
 from quantfront.services.errors import Conflict
@@ -76,7 +77,7 @@ def add_runs(
     held = reports.by_benchmark(session, row)
     taken, refused = [], []
     for name, run in runs.items():
-        outcome = succession(_judged(held[name]), run) if name in held else "replace"
+        outcome = for_own_checkpoint(reports.judged(held[name]), run) if name in held else "replace"
         if outcome == "replace":
             session.add(ReportRow(candidate_id=row.id, benchmark=name, **vars(run)))
             taken.append(name)
@@ -86,8 +87,3 @@ def add_runs(
         if each.checkpoint and each.checkpoint.digest == weights:
             refresh(session, target, each)
     return taken, refused
-
-
-def _judged(stored: ReportRow) -> JudgedRun:
-    assert stored.baseline and stored.match
-    return JudgedRun(stored.report, stored.baseline, stored.match)

@@ -9,8 +9,7 @@ from pathlib import PurePath
 from quantfront.core.base import Finding, digest, warning
 from quantfront.core.evaluation.benchmark import Benchmark
 from quantfront.core.evaluation.outcomes import ChunkRef, Item
-from quantfront.core.imports import baseline_rows
-from quantfront.core.imports import verdict as imported_verdict
+from quantfront.core.imports import baseline_rows, judging
 from quantfront.core.imports.own_checkpoints import OwnCheckpoint
 from quantfront.core.imports.scores import ImportedReport, Side
 from quantfront.core.imports.verdict import ImportedVerdict, ImportPolicy
@@ -264,7 +263,7 @@ class _Reader:
         self, benchmark: Benchmark, policy: ImportPolicy, before: Side, after: Side
     ) -> ImportedVerdict:
         """Judge one benchmark, and refuse results that seem to be duplicated or swapped."""
-        match = imported_verdict.match(benchmark, policy, before, after)
+        match = judging.match(benchmark, policy, before, after)
         match = match.model_copy(update={"policy": policy})
         ours, old, new = (
             PurePath(name).name.casefold()

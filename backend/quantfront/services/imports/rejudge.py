@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from quantfront.core.evaluation.benchmark import VerdictPolicy
-from quantfront.core.imports import verdict as imported_verdict
+from quantfront.core.imports import judging
 from quantfront.core.imports.verdict import ImportedVerdict, ImportPolicy
 from quantfront.core.search.spec import Target
 from quantfront.services.imports.reports import load_side
@@ -35,7 +35,7 @@ def present_matches(
         found[benchmark.name] = was
         if was.is_outdated(benchmark.limit, now):
             before, after = (load_side(artifacts, each) for each in (row.baseline, row.report))
-            match = imported_verdict.match(benchmark, now, before, after)
+            match = judging.match(benchmark, now, before, after)
             unverified = tuple(dict.fromkeys((*was.unverified, *match.unverified)))
             changes = {"policy": now, "unverified": unverified}
             found[benchmark.name] = match.model_copy(update=changes)

@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 from quantfront.core.evaluation.paired import Scores
 from quantfront.core.imports.join import beside_ours
 from quantfront.core.imports.scores import ImportedReport, Side
+from quantfront.core.imports.succession import JudgedRun
 from quantfront.store.artifacts.store import Artifacts
 from quantfront.store.models import CandidateRow, ReportRow, SearchRow
 
@@ -49,6 +50,12 @@ def latest_reports(session: Session, row: CandidateRow) -> dict[str, ReportRow]:
         return found
     ours = {each.name for each in session.get_one(SearchRow, row.search_id).target.benchmarks}
     return {beside_ours(name) if name in ours else name: each for name, each in found.items()}
+
+
+def judged(stored: ReportRow) -> JudgedRun:
+    """A candidate's stored run, with the baseline's run and the verdict."""
+    assert stored.baseline and stored.match
+    return JudgedRun(stored.report, stored.baseline, stored.match)
 
 
 def load_side(artifacts: Artifacts, report: ImportedReport) -> Side:

@@ -6,11 +6,11 @@ from sqlalchemy.orm import Session
 
 from quantfront import schemas
 from quantfront.core.base import Finding, digest, warning
-from quantfront.core.evaluation.verdict import severity
 from quantfront.core.imports import baseline_rows
 from quantfront.core.imports.comparability import differences
-from quantfront.core.imports.join import JudgedRun, beside_ours
-from quantfront.core.imports.scores import ImportedReport, ImportedScore
+from quantfront.core.imports.join import beside_ours
+from quantfront.core.imports.scores import ImportedScore
+from quantfront.core.imports.succession import JudgedRun, for_imported_candidate
 from quantfront.core.imports.verdict import ImportedVerdict
 from quantfront.schemas import ImportOptions
 from quantfront.services import events
@@ -29,6 +29,8 @@ from quantfront.services.validation import printable
 from quantfront.services.workspace import Workspace, find, lock_search
 from quantfront.store.models import CandidateRow, ReportRow, SearchRow
 from quantfront.store.portfolio import Portfolio
+
+_Runs = Mapping[int | str, Mapping[str, ReportRow]]  # as `reports.of_search` gives them
 
 
 def add(
@@ -59,13 +61,14 @@ def add(
     with workspace.db.write() as session:
         search = lock_search(session, search_id)
         now = search.target
-        if (now.all_benchmarks, now.verdict_policy) != (
-            target.all_benchmarks,
-            target.verdict_policy,
+        if (
+            now.all_benchmarks != target.all_benchmarks
+            or now.verdict_policy != target.verdict_policy
         ):
             raise Conflict(
                 f"Search {search_id} was amended while the results were read. Import them again."
             )
+        _must_not_cross(reports.of_search(session, search_id), held, baseline.id, prepared)
         for key, found in matches.items():
             for name, match in found.items():
                 if match is not held[key][name].match:
@@ -78,6 +81,21 @@ def add(
     for each in new:
         each.candidate_id = None
     return done
+
+
+def _must_not_cross(now: _Runs, then: _Runs, baseline_id: int, prepared: PreparedImport) -> None:
+    """Refuse an import that would replace the baseline's run, if another was stored meanwhile.
+
+    Either this one was judged against a run that is outdated, or the other one was.
+    """
+    old_ids, new_ids = (
+        {row.id for rows in each.values() for row in rows.values()} for each in (then, now)
+    )
+    stored = now.get(baseline_id, {})
+    if old_ids != new_ids and any(
+        stored[name].report != prepared.baseline[name] for name in stored.keys() & prepared.baseline
+    ):
+        raise Conflict("Other results were imported while these were read. Import them again.")
 
 
 def store(
@@ -187,7 +205,6 @@ def _store_entry(
         row = track_mode.add_row(session, search, identity, entry.name, "imported", actor.name)
         by_identity[identity] = row
     history, evidence = reports.history(session, row), row.evidence_version
-    held = {each.benchmark: each for each in history}
     if row.location and entry.location not in (None, row.location):
         raise Conflict(
             f"{row.name} is the checkpoint {row.location}. Give another one a name of its own: "
@@ -196,24 +213,18 @@ def _store_entry(
     changes = _changes(row, entry.figures, entry.location) if history else ()
     row.location, row.reported = row.location or entry.location, row.reported | entry.figures
     for name, (report, match) in entry.reports.items():
-        new = ReportRow(
-            candidate_id=row.id,
-            benchmark=name,
-            report=report,
-            baseline=prepared.baseline[name],
-            match=match,
-        )
-        is_repeat = any(
-            _is_same(each.report, report)
-            and _is_same(each.baseline, prepared.baseline[name])
-            and each.match
-            and each.match.verdict == match.verdict
-            for each in history
-            if each.benchmark == name
-        )
-        if name not in held or (not is_repeat and _supersedes(new, held[name], row.name)):
-            session.add(new)
-            held[name] = new
+        run = JudgedRun(report, prepared.baseline[name], match)
+        earlier = [reports.judged(each) for each in history if each.benchmark == name]
+        if any(_is_repeat(each, run) for each in earlier):
+            continue
+        outcome = for_imported_candidate(earlier[-1], run) if earlier else "replace"
+        if outcome == "refuse":
+            raise Conflict(
+                f"{row.name} has been judged on {name} with another score. Import this run under "
+                "another name."
+            )
+        if outcome == "replace":
+            session.add(ReportRow(candidate_id=row.id, benchmark=name, **vars(run)))
             row.evidence_version = digest(row.evidence_version, report, match)
     joined.refresh(session, search.target, row)
     return _announce(session, actor, portfolio, row, row.evidence_version != evidence, changes)
@@ -290,37 +301,12 @@ def _record_changes(
     )
 
 
-def _is_same(stored: ImportedReport | None, new: ImportedReport) -> bool:
-    return stored is not None and stored.has_readings_of(new) and stored.chunks == new.chunks
-
-
-def _supersedes(new: ReportRow, old: ReportRow, name: str) -> bool:
-    """True if newly imported results on a benchmark replace the candidate's stored ones.
-
-    A score that has a verdict cannot be swapped for another, or someone could import runs until one
-    passes. An incomparable or partial run can be replaced. The same score replaces the stored one
-    if it adds per-item samples that pair with the baseline's, or has a worse verdict.
-    """
-    assert new.match and old.match
-    was, now = old.report.readings[0], new.report.readings[0]
-    was_partial, is_partial = (
-        any(finding.code == "partial-run" for finding in match.findings)
-        for match in (old.match, new.match)
+def _is_repeat(old: JudgedRun, new: JudgedRun) -> bool:
+    """Whether both have the same scores, samples and verdict."""
+    return old.match.verdict == new.match.verdict and all(
+        was.has_readings_of(now) and was.chunks == now.chunks
+        for was, now in ((old.report, new.report), (old.baseline, new.baseline))
     )
-    is_fuller = was_partial and (not is_partial or (now.n or 0) > (was.n or 0))
-    if old.match.verdict == "incomparable" or is_fuller:
-        return True
-    if was.value != now.value:
-        raise Conflict(
-            f"{name} has been judged on {new.benchmark} with another score. "
-            "Import this run under another name."
-        )
-    was_paired, is_paired = (
-        any(r.lost is not None for r in m.results) for m in (old.match, new.match)
-    )
-    if new.report.has_readings_of(old.report) and is_paired != was_paired:
-        return is_paired
-    return severity(new.match.verdict) < severity(old.match.verdict)
 
 
 def _must_keep_verdicts(
@@ -346,7 +332,7 @@ def _must_keep_verdicts(
 
 def _passes(
     portfolio: Portfolio,
-    held: Mapping[int | str, Mapping[str, ReportRow]],
+    held: _Runs,
     matches: Mapping[int | str, Mapping[str, ImportedVerdict]],
 ) -> Iterator[PreparedCandidate]:
     """Yield each candidate that has imported results, with the benchmarks that those pass."""

@@ -6,8 +6,9 @@ from sqlalchemy.orm import Session
 
 from quantfront.core.base import digest
 from quantfront.core.evaluation.verdict import Assessment, BenchmarkResult
-from quantfront.core.imports import verdict as imported_verdict
+from quantfront.core.imports import judging
 from quantfront.core.imports.scores import ImportedReport, Side
+from quantfront.core.imports.verdict import ImportPolicy
 from quantfront.core.planning.planner import PlannerStep, Stop
 from quantfront.core.search.spec import Target
 from quantfront.core.states import Selection
@@ -48,12 +49,12 @@ def add_row(
 
 def baseline_assessment(target: Target, reports: Mapping[str, ImportedReport]) -> Assessment | None:
     """Compare the imported baseline with itself, to get its scores in the form of a result."""
-    policy = imported_verdict.ImportPolicy(rule="measured", decides_close_calls=True)
+    policy = ImportPolicy(rule="measured", decides_close_calls=True)
     results: list[BenchmarkResult] = []
     for benchmark in target.all_benchmarks:
         if report := reports.get(benchmark.name):
             side = Side(report.without_cache())
-            results += imported_verdict.match(benchmark, policy, side, side).results
+            results += judging.match(benchmark, policy, side, side).results
     return Assessment(verdict="pass", reason="", benchmarks=tuple(results)) if results else None
 
 
