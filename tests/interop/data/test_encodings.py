@@ -5,7 +5,7 @@ import json
 import pytest
 
 from quantfront.interop.data.documents import read_jsonl
-from quantfront.interop.data.questions import read_questions
+from quantfront.interop.data.questions import read_question_file
 from quantfront.interop.data.text import read_text, read_utf8
 from quantfront.interop.errors import FormatError
 from quantfront.interop.results.discovery import read_runs
@@ -27,7 +27,7 @@ def scores(path):
         (
             "q.tsv",
             "question\tanswer\n¿2 × 2?\t“four”\n",
-            read_questions,
+            lambda path: read_question_file(path).questions,
             [{"question": "¿2 × 2?", "choices": [], "gold": 0, "answers": ["“four”"]}],
         ),
         ("s.yaml", "limit:\u00a01\nmodel: é\n", read_spec_file, {"limit": 1, "model": "é"}),
@@ -47,7 +47,7 @@ def test_samples_may_be_utf16(compare, tmp_path):
     assert compare(*files)["benchmarks"][0]["lost"] == 3
 
 
-@pytest.mark.parametrize("text", ["±", "½×¼÷¾ ≈ ∑∫√", "这是什么", ""])
+@pytest.mark.parametrize("text", ["±", "q,a\n2×2?,4\n", "½×¼÷¾ ≈ ∑∫√", "这是什么", ""])
 def test_utf8_is_never_taken_for_another_encoding(tmp_path, text):
     (path := tmp_path / "t.txt").write_bytes(text.encode())
     assert read_text(path) == text

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from quantfront.interop.data.questions import read_question_file, read_questions
+from quantfront.interop.data.questions import read_question_file
 from quantfront.interop.errors import FormatError
 from tests.support.needs import shared_file
 
@@ -11,7 +11,7 @@ CLEAN = 'question,A,B,C,answer\nSky?,red,blue,green,B\n"Grass, in May?",red,blue
 
 def read(tmp_path, name, text):
     (path := tmp_path / name).write_bytes(text.encode())
-    return read_questions(path)
+    return read_question_file(path).questions
 
 
 def lines(*rows):
@@ -92,7 +92,8 @@ def test_unclear_questions_are_refused_with_their_place(tmp_path, name, text, wo
 
 def test_public_question_files():
     arc, gsm8k = (
-        read_questions(shared_file(f"benchmarks/{n}_test.jsonl")) for n in ("arc_easy", "gsm8k")
+        read_question_file(shared_file(f"benchmarks/{n}_test.jsonl")).questions
+        for n in ("arc_easy", "gsm8k")
     )
     mask = next(each for each in arc if "mold spores" in each["question"])
     assert (len(arc) > 2370, mask["choices"][mask["gold"]]) == (True, "breathing mask")
@@ -148,6 +149,6 @@ def test_columns_that_are_not_used_are_named(tmp_path):
 )
 def test_other_names_for_right_and_wrong_answers(tmp_path, text):
     (path := tmp_path / "q.csv").write_text(text)
-    (question,) = read_questions(path)
+    (question,) = read_question_file(path).questions
     assert sorted(question["choices"]) == ["blue", "green", "red"]
     assert question["choices"][question["gold"]] == "blue"

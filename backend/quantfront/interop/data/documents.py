@@ -8,7 +8,8 @@ from typing import Any
 from quantfront.core.base import digest
 from quantfront.core.evaluation.passages import Document
 from quantfront.core.search.recipe_spec import DataSpec
-from quantfront.interop.data.tables import read_json_lines
+from quantfront.interop.data.tables import numbered_json_lines
+from quantfront.interop.data.text import storable
 from quantfront.interop.errors import FormatError
 
 HUB_PREFIX = "hub:"
@@ -20,7 +21,8 @@ _ROLES = {"human": "user", "gpt": "assistant"}
 
 
 def read_jsonl(path: Path, column: str | None) -> list[Document]:
-    return _documents(read_json_lines(path), column)
+    rows = ((f"Line {number} of {path.name}", row) for number, row in numbered_json_lines(path))
+    return _documents(rows, column)
 
 
 def read_hub_data(source: DataSpec) -> list[Document]:
@@ -86,5 +88,4 @@ def _message(turn: dict[str, Any]) -> dict[str, str]:
 
 
 def _clean(text: str) -> str:
-    """Trim and cap a text, and replace lone surrogates, which JSON allows but tokenizers refuse."""
-    return text.strip()[:_MOST_CHARS].encode(errors="replace").decode()
+    return storable(text.strip()[:_MOST_CHARS])

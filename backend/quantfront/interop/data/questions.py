@@ -14,6 +14,7 @@ from typing import Any, NotRequired, TypedDict
 from quantfront.core.base import Finding, digest, warning
 from quantfront.interop.data import tables
 from quantfront.interop.data.tables import column_key, numbered_json_lines, place_in, read_table
+from quantfront.interop.data.text import storable
 from quantfront.interop.data.workbook import refuse_unsaved_formula
 from quantfront.interop.errors import FormatError
 
@@ -285,9 +286,7 @@ def _text(place: str, value: Any) -> str:
         raise FormatError(f"{place} has a list or an object where text belongs.")
     refuse_unsaved_formula(value, place)
     is_blank = value is None or (isinstance(value, float) and math.isnan(value))
-    # JSON can hold half of a surrogate pair, which no tokenizer takes.
-    text = "" if is_blank else str(value).encode(errors="replace").decode()
-    return "\n".join(text.strip().splitlines())
+    return "" if is_blank else "\n".join(storable(value).strip().splitlines())
 
 
 def _position(options: list[str], answer: str) -> int | None:

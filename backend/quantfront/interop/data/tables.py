@@ -86,12 +86,6 @@ def read_table(
     raise FormatError(f"{path.name} has no header row with {wanted}.")
 
 
-def read_json_lines(path: Path) -> Iterator[tuple[str, Any]]:
-    """Yield each line's place in the file, as in "Line 3 of a.jsonl", and its parsed value."""
-    for number, value in numbered_json_lines(path):
-        yield f"Line {number} of {path.name}", value
-
-
 def place_in(name: str, number: int) -> str:
     """Name a line of JSON lines, or a table's row, as in "Row 3 of a.csv"."""
     return f"{'Line' if name.lower().endswith('.jsonl') else 'Row'} {number} of {name}"

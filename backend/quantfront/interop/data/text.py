@@ -1,5 +1,6 @@
 """Read text from the built-in corpora and from users' files."""
 
+import json
 import math
 import sysconfig
 import tokenize
@@ -8,18 +9,18 @@ from functools import cache
 from pathlib import Path
 from typing import TextIO
 
-from charset_normalizer import CharsetMatch, from_bytes
+from charset_normalizer import from_bytes
 
 from quantfront.core.evaluation.passages import to_passages
 from quantfront.interop.errors import FormatError
 
 MAX_TEXT_BYTES = 20_000_000
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # if several fit, the first is used
+# If several fit, the first is used. charset-normalizer's `best()` can take UTF-8 for cp1252.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 # By charset-normalizer's measure, Western text that is dense with symbols reaches about 0.8, and
 # Cyrillic, Greek or East Asian text that is taken for Windows-1252 is at 1.7 or more.
 _MOST_CHAOS = 1.2
-_BYTE_ORDER_MARK_BYTES = 4
 
 
 def _python_code() -> str:
@@ -65,7 +66,12 @@ def read_bytes(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> bytes:
 
 def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
     """Read a user's file in UTF-8, UTF-16 or Windows-1252, and normalize its line endings."""
-    if (match := _decoded(read_bytes(path, max_bytes))) is None:
+    content = read_bytes(path, max_bytes)
+    fits = from_bytes(
+        content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    match = min(fits, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
+    if match is None or (match.encoding == "cp1252" and match.chaos > _MOST_CHAOS):
         raise FormatError(
             f"{path} is not text in UTF-8, in Windows-1252, or in UTF-16 with a byte-order mark. "
             "Save it as UTF-8."
@@ -87,20 +93,12 @@ def read_utf8(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
         raise FormatError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
 
-def open_text(path: Path) -> TextIO:
-    """Open a large file for streaming: as UTF-16 if it has that byte-order mark, else as UTF-8."""
+def open_json(path: Path) -> TextIO:
+    """Open a large file of JSON for streaming, in the encoding that `json.loads` would read."""
     with path.open("rb") as stream:
-        match = _decoded(stream.read(_BYTE_ORDER_MARK_BYTES))
-    is_utf16 = match is not None and match.encoding == "utf_16"
-    return path.open(encoding="utf-16" if is_utf16 else "utf-8-sig", errors="replace")
+        return path.open(encoding=json.detect_encoding(stream.read(4)), errors="replace")
 
 
-def _decoded(content: bytes) -> CharsetMatch | None:
-    """Detect the encoding of `content`. Returns None if it is none of the supported ones."""
-    # Without a threshold, valid UTF-8 is among the matches however odd its text looks.
-    matches = from_bytes(
-        content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    )
-    match = min(matches, key=lambda each: _ENCODINGS.index(each.encoding), default=None)
-    is_garbled = match is not None and match.encoding == "cp1252" and match.chaos > _MOST_CHAOS
-    return None if is_garbled else match
+def storable(text: object) -> str:
+    """`text` without halves of surrogate pairs, which JSON allows and UTF-8 does not."""
+    return str(text).encode(errors="replace").decode()

@@ -9,18 +9,19 @@ from typing import Any
 from quantfront.core.base import Finding, digest
 from quantfront.core.evaluation import excerpts
 from quantfront.core.evaluation.repetition import ends_in_a_loop
-from quantfront.interop.data.text import open_text
+from quantfront.interop.data.text import open_json, storable
 from quantfront.interop.errors import FormatError
 
 TokenCounter = Callable[[str], int]
 
 MAX_SAMPLE_CHARS = 50_000_000
+NEARLY = 0.98  # decoded text can give slightly fewer tokens when it is tokenized again
 _KEPT_REASONING_CHARS = 2000
 
 
 def json_lines(path: Path, key: str, kind: str) -> Iterator[tuple[int, dict[str, Any]]]:
     """Yield each record with its line number. One without `key` is refused as not being `kind`."""
-    with open_text(path) as lines:
+    with open_json(path) as lines:
         for number in count(1):
             if not (line := lines.readline(MAX_SAMPLE_CHARS)):
                 return
@@ -37,11 +38,6 @@ def json_lines(path: Path, key: str, kind: str) -> Iterator[tuple[int, dict[str,
                     f"Line {number} of {path.name} has no {key}, so it is not {kind}."
                 )
             yield number, record
-
-
-def storable(text: object) -> str:
-    """`text` without halves of surrogate pairs, which are valid JSON but cannot be stored."""
-    return str(text).encode(errors="replace").decode()
 
 
 def question_fields(prompt: str, expected: str, with_text: bool) -> dict[str, Any]:

@@ -14,7 +14,7 @@ import ijson
 from quantfront.interop.data.text import MAX_TEXT_BYTES, read_text
 from quantfront.interop.errors import FormatError
 from quantfront.interop.results.answers import MAX_SAMPLE_CHARS
-from quantfront.interop.results.run import mapping
+from quantfront.interop.results.run import mapping, mappings
 
 if sys.version_info >= (3, 14):
     import zipfile
@@ -62,8 +62,7 @@ def samples_in(path: Path) -> Iterator[dict[str, Any]]:
     elif _is_large(path):
         yield from map(mapping, _stream(path, "samples.item"))
     else:
-        listed = json.loads(read_text(path)).get("samples")
-        yield from map(mapping, listed if isinstance(listed, list) else ())
+        yield from mappings(json.loads(read_text(path)).get("samples"))
 
 
 def _is_large(path: Path) -> bool:

@@ -10,6 +10,7 @@ from quantfront.core.evaluation.harness import TOOLS
 from quantfront.core.evaluation.metrics import Metric
 from quantfront.core.evaluation.outcomes import Item
 from quantfront.core.imports.scores import ENDPOINT, ImportedScore
+from quantfront.interop.data.text import storable
 from quantfront.interop.errors import FormatError
 from quantfront.interop.results import answers
 from quantfront.interop.results.inspect_files import samples_in
@@ -19,6 +20,7 @@ from quantfront.interop.results.run import (
     count_in,
     is_score,
     mapping,
+    mappings,
     sampling_of,
     seeds_in,
     stated,
@@ -65,7 +67,7 @@ def read_inspect(log: dict[str, Any], path: Path) -> Run:
     n = total // repeats if total else None
     protocol = _protocol(log, settings, provider) | {"items": stated(n)}
     scorers, ungraded = {}, 0
-    for score in _listed(results.get("scores")):
+    for score in mappings(results.get("scores")):
         name, metrics = str(score.get("name")), mapping(score.get("metrics"))
         if repeats > 1 and score.get("reducer") not in (None, "mean"):
             name += f"/{score['reducer']}"  # such as pass_at_4, which is no mean over answers
@@ -107,14 +109,10 @@ def read_inspect(log: dict[str, Any], path: Path) -> Run:
     return run
 
 
-def _listed(value: Any) -> list[dict[str, Any]]:
-    return list(map(mapping, value if isinstance(value, list) else ()))
-
-
 def _judges(spec: dict[str, Any]) -> dict[str, Any]:
     roles = mapping(spec.get("model_roles")).items()
     return {
-        role: [each.get("model") for each in _listed(bound) or [mapping(bound)]]
+        role: [each.get("model") for each in mappings(bound) or [mapping(bound)]]
         for role, bound in roles
     }
 
@@ -122,7 +120,7 @@ def _judges(spec: dict[str, Any]) -> dict[str, Any]:
 def _protocol(log: dict[str, Any], settings: dict[str, Any], provider: str) -> dict[str, str]:
     """Read the settings of an Inspect run that two runs must share to be compared."""
     spec, body = mapping(log.get("eval")), mapping(settings.get("extra_body"))
-    steps = _listed(mapping(log.get("plan")).get("steps"))
+    steps = mappings(mapping(log.get("plan")).get("steps"))
     config = mapping(spec.get("config"))
     fields = {
         "version": spec.get("task_version"),
@@ -168,7 +166,7 @@ def _items(
             if with_answers:
                 fields |= _answer(sample, model, has_usage, count_tokens)
             yield Item(
-                id=f"{reading.task}/{answers.storable(sample['id'])}",
+                id=f"{reading.task}/{storable(sample['id'])}",
                 repeat=int(sample["epoch"]) - 1,
                 value=value,
                 **fields,
@@ -193,7 +191,7 @@ def _text(content: Any, kind: str = "text") -> str:
         return content if kind == "text" else ""
     parts = (
         _text(each["content"], kind) if "role" in each else each.get(kind)
-        for each in _listed(content)
+        for each in mappings(content)
     )
     return "\n".join(part for part in parts if part and isinstance(part, str))
 
@@ -202,7 +200,7 @@ def _answer(
     sample: dict[str, Any], model: str, has_usage: bool, count_tokens: answers.TokenCounter | None
 ) -> dict[str, Any]:
     output = mapping(sample.get("output"))
-    choice = next(iter(_listed(output.get("choices"))), {})
+    choice = next(iter(mappings(output.get("choices"))), {})
     content = mapping(choice.get("message")).get("content")
     text, reasoning = _text(content), _text(content, "reasoning")
     length: int | None
@@ -220,7 +218,7 @@ def _answer(
 def _output_tokens(sample: dict[str, Any], model: str) -> int | None:
     """How many tokens the model wrote in all its turns, without any that it wrote as a judge."""
     outputs = []
-    for event in _listed(sample.get("events")):
+    for event in mappings(sample.get("events")):
         if event.get("type") in ("scorers", "scorer"):
             break
         if event.get("event") == "model" and event.get("model") == model:

@@ -14,6 +14,7 @@ from quantfront.interop.results.run import (
     is_score,
     item_cap_in,
     mapping,
+    mappings,
     seeds_in,
     stated,
     tool_reading,
@@ -103,8 +104,7 @@ def _readings(
 
 def _declared(config: dict[str, Any], name: str, key: str) -> Any:
     """A metric's setting in a task's config, where it may be one of a group. None if absent."""
-    listed = config.get("metrics") or config.get("metric")
-    for entry in map(mapping, listed if isinstance(listed, list) else ()):
+    for entry in mappings(config.get("metrics") or config.get("metric")):
         given = entry.get(key)
         own = given if entry.get("metric_name") == name else mapping(given).get(name)
         if own is not None:

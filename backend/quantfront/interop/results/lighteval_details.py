@@ -22,7 +22,6 @@ SUFFIX = ".parquet"
 
 _BATCH_ROWS = 8
 _BUFFER_BYTES = 1 << 20
-_NEARLY = 0.98  # decoded text can give slightly fewer tokens when it is tokenized again
 # Each field's column in today's layout, and in the flat one that lighteval 0.9 writes.
 _COLUMNS = {
     "metrics": ("metric", "metrics"),
@@ -147,7 +146,7 @@ def _answer(
         lengths = [answers.text_length(each, count_tokens) for each in wholes]
     cut_off = None
     if cap and (has_tokens or count_tokens or lengths[0] >= cap):  # a word is at least one token
-        cut_off = lengths[0] >= (cap if has_tokens else int(_NEARLY * cap))
+        cut_off = lengths[0] >= (cap if has_tokens else int(answers.NEARLY * cap))
     return answers.answer_fields(texts, str(reasonings[0]), fmean(lengths), cut_off)
 
 

@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from quantfront.core.evaluation.metrics import Metric
-from quantfront.interop.results.run import mapping, stated
+from quantfront.interop.results.run import mapping, mappings, stated
 
 _PROMPT_KEYS = (
     "output_type",
@@ -124,5 +124,4 @@ def _of_task(
 
 
 def _entry(entries: Any, key: str, name: str) -> dict[str, Any]:
-    listed = map(mapping, entries if isinstance(entries, list) else ())
-    return next((entry for entry in listed if entry.get(key) == name), {})
+    return next((entry for entry in mappings(entries) if entry.get(key) == name), {})

@@ -12,15 +12,14 @@ from quantfront.core.evaluation.metrics import Metric
 from quantfront.core.evaluation.outcomes import Item
 from quantfront.core.evaluation.repetition import ends_in_a_loop
 from quantfront.core.imports.scores import DEFAULT_TOKEN_CAP, ImportedScore
+from quantfront.interop.data.text import storable
 from quantfront.interop.errors import FormatError
-from quantfront.interop.results.answers import TokenCounter as TokenCounter
-from quantfront.interop.results.answers import json_lines, storable, text_length
+from quantfront.interop.results.answers import NEARLY, TokenCounter, json_lines, text_length
 from quantfront.interop.results.lm_eval_protocol import CAP_KEYS
 from quantfront.interop.results.lm_eval_results import TOOL, aggregation_of
 from quantfront.interop.results.run import Run, Samples, count_in, mapping
 
 _MOST_METRICS = 100
-_NEARLY = 0.98  # decoded text can give slightly fewer tokens when it is tokenized again
 
 
 def item_value(metric: Metric, raw: Any) -> tuple[float, float]:
@@ -166,7 +165,7 @@ def _answers(
 def _is_cut_off(length: int, cap: int | None, is_in_tokens: bool) -> bool | None:
     """Whether an answer of this length hit the token cap, or None if the files cannot show it."""
     if not is_in_tokens:  # a word is at least one token
-        return True if cap and length >= int(_NEARLY * cap) else None
-    if cap is None and length > DEFAULT_TOKEN_CAP / _NEARLY:
+        return True if cap and length >= int(NEARLY * cap) else None
+    if cap is None and length > DEFAULT_TOKEN_CAP / NEARLY:
         return None  # longer than lm-eval's default cap, so the real cap is unknown
-    return length >= int(_NEARLY * (cap or DEFAULT_TOKEN_CAP))
+    return length >= int(NEARLY * (cap or DEFAULT_TOKEN_CAP))

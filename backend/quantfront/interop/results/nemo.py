@@ -7,7 +7,15 @@ from typing import Any
 from quantfront.core.base import warning
 from quantfront.core.evaluation.metrics import Metric
 from quantfront.core.imports.scores import ENDPOINT
-from quantfront.interop.results.run import Run, count_in, item_cap_in, mapping, stated, tool_reading
+from quantfront.interop.results.run import (
+    Run,
+    count_in,
+    item_cap_in,
+    mapping,
+    mappings,
+    stated,
+    tool_reading,
+)
 
 _STATISTIC = re.compile(r"tokens|seconds|_time|latency|length|num_|count|entries|no_answer")
 
@@ -54,13 +62,8 @@ def read_nemo(content: dict[str, Any], fallback_name: str) -> Run:
     if statistics:
         message = f"These values of {run.name} are taken for statistics, and are not judged: "
         message += f"{', '.join(dict.fromkeys(statistics)):.300}."
-        run.findings.append(
-            warning(
-                "ignored-metrics",
-                message,
-                "If one of them is a score, import it from a CSV table of scores instead.",
-            )
-        )
+        fix = "If one of them is a score, import it from a CSV table of scores instead."
+        run.findings.append(warning("ignored-metrics", message, fix))
     return run
 
 
@@ -79,10 +82,9 @@ def _scores(entry: Any) -> Iterator[tuple[str, dict[str, Any]]]:
 
 def _interceptors(adapter: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """The config of each enabled request interceptor, by name."""
-    listed = adapter.get("interceptors")
     return {
         str(each.get("name")): mapping(each.get("config"))
-        for each in map(mapping, listed if isinstance(listed, list) else ())
+        for each in mappings(adapter.get("interceptors"))
         if each.get("enabled", True)
     }
 

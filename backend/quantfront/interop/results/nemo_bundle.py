@@ -12,6 +12,7 @@ from quantfront.core.evaluation.harness import TOOLS
 from quantfront.core.evaluation.metrics import Metric
 from quantfront.core.evaluation.outcomes import Item
 from quantfront.core.imports.scores import ENDPOINT, ImportedScore
+from quantfront.interop.data.text import storable
 from quantfront.interop.errors import FormatError
 from quantfront.interop.results import answers
 from quantfront.interop.results.run import (
@@ -20,6 +21,7 @@ from quantfront.interop.results.run import (
     count_in,
     item_cap_in,
     mapping,
+    mappings,
     sampling_of,
     stated,
     tool_reading,
@@ -150,7 +152,7 @@ def _rows(path: Path) -> Iterator[tuple[tuple[int, int], float, dict[str, Any]]]
 def _tally(path: Path) -> _Tally:
     tally = _Tally()
     for (problem, repeat), reward, row in _rows(path):
-        tally.task = answers.storable(mapping(row.get("metadata")).get("benchmark") or tally.task)
+        tally.task = storable(mapping(row.get("metadata")).get("benchmark") or tally.task)
         tally.count += 1
         tally.total += reward
         tally.repeats = max(tally.repeats, repeat + 1)
@@ -168,8 +170,7 @@ def _tally(path: Path) -> _Tally:
 
 
 def _trajectory(row: dict[str, Any]) -> dict[str, Any]:
-    listed = row.get("trajectory")
-    return mapping(listed[0]) if isinstance(listed, list) and listed else {}
+    return next(iter(mappings(row.get("trajectory"))), {})
 
 
 def _completion_tokens(row: dict[str, Any]) -> int | None:
@@ -200,8 +201,8 @@ def _items(
         question = str(row.get("prompt") or ""), str(row.get("expected_answer", ""))
         fields = answers.question_fields(*question, with_answers)
         if with_answers and "model_response" in row:
-            text, steps = str(row["model_response"] or ""), _trajectory(row).get("steps")
-            last = mapping(steps[-1]) if isinstance(steps, list) and steps else {}
+            text = str(row["model_response"] or "")
+            last = next(reversed(mappings(_trajectory(row).get("steps"))), {})
             cut_off, tokens = endings.get(key, (None, None))
             length = _completion_tokens(row) or tokens
             if not has_usage:

@@ -103,6 +103,11 @@ def mapping(value: Any) -> dict[str, Any]:
     return {str(key): each for key, each in value.items()} if isinstance(value, dict) else {}
 
 
+def mappings(value: Any) -> list[dict[str, Any]]:
+    """Each entry of a list as a `mapping`, or [] if `value` is not a list."""
+    return list(map(mapping, value if isinstance(value, list) else ()))
+
+
 def stated(value: Any) -> str:
     """Write a setting as canonical text, so that True equals "true", and 1.0 equals "1"."""
     if isinstance(value, dict):

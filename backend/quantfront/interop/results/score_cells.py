@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import partial
 from typing import Literal
 
 from quantfront.core.evaluation.metrics import Metric
@@ -86,28 +87,16 @@ def read_cell(cell: Cell, scale: Scale | None, highest: float) -> ImportedScore:
     )
     is_unclear = highest < _LOW_SCORES and not metric.is_surely_a_percentage
     metric = metric.model_copy(update={"name": name or UNNAMED})
+    known = partial(
+        ImportedScore, task=cell.benchmark, metric=metric, is_summary=_is_summary(cell.benchmark)
+    )
     try:
         value, stderr, rounding = _score(cell, metric, scale, is_unclear)
         n = _count(cell)
     except FormatError as error:
-        return ImportedScore(
-            task=cell.benchmark,
-            metric=metric,
-            value=None,
-            problem=str(error),
-            is_summary=_is_summary(cell.benchmark),
-        )
+        return known(value=None, problem=str(error))
     protocol = cell.settings | ({"items": str(n)} if n else {})
-    return ImportedScore(
-        task=cell.benchmark,
-        metric=metric,
-        value=value,
-        stderr=stderr,
-        n=n,
-        protocol=protocol,
-        rounding=rounding,
-        is_summary=_is_summary(cell.benchmark),
-    )
+    return known(value=value, stderr=stderr, n=n, protocol=protocol, rounding=rounding)
 
 
 def _score(

@@ -206,8 +206,8 @@ class _Sheet:
     def _all(self, pattern: str) -> list[int]:
         return [index for index, key in enumerate(self._keys) if re.fullmatch(pattern, key)]
 
-    def _first(self, *patterns: str) -> int | None:
-        return next((index for pattern in patterns for index in self._all(pattern)), None)
+    def _first(self, pattern: str) -> int | None:
+        return next(iter(self._all(pattern)), None)
 
 
 def _is_header(keys: list[str]) -> bool:

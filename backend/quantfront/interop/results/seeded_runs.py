@@ -19,7 +19,7 @@ _Part = tuple[Run, ImportedScore]
 
 def is_sampled(reading: ImportedScore) -> bool:
     """Whether the run states a temperature above 0, so that another seed gives other answers."""
-    temperature = unquoted(_sampling(reading).get("temperature"))
+    temperature = unquoted(reading.settings("sampling").get("temperature"))
     return is_number(temperature) and temperature > 0
 
 
@@ -45,14 +45,8 @@ def joined(runs: Sequence[Run]) -> Run:
     return whole
 
 
-def _sampling(reading: ImportedScore) -> dict[str, str]:
-    text = reading.protocol.get("sampling", "")
-    settings: dict[str, str] = json.loads(text) if text.startswith("{") else {}
-    return settings
-
-
 def _without_seed(reading: ImportedScore) -> dict[str, str]:
-    settings = {key: value for key, value in _sampling(reading).items() if key != "seed"}
+    settings = {key: value for key, value in reading.settings("sampling").items() if key != "seed"}
     return reading.protocol | ({"sampling": stated(settings)} if settings else {})
 
 
