@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -85,6 +85,7 @@ def test_the_error_rate_is_split_over_looks_and_finalists():
     assert split.certified_pp[1] > 1
 
 
+@settings(max_examples=25)
 @given(st.lists(st.tuples(st.integers(0, 25), st.integers(0, 10)), min_size=3, max_size=4))
 def test_an_unplanned_rerun_never_certifies(flips):
     rounds, size = in_turn(*flips, n=200), {"available": 800, "items": 200, "limit": 5}

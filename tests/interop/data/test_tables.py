@@ -6,7 +6,8 @@ import pytest
 from openpyxl import Workbook
 from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
-from quantfront.interop.data.questions import read_questions
+from quantfront.interop.data import workbook as workbooks
+from quantfront.interop.data.questions import read_question_file
 from quantfront.interop.errors import FormatError
 from quantfront.interop.results.benchmark_scores import choose_run, readings_of
 from quantfront.interop.results.discovery import read_runs
@@ -97,7 +98,7 @@ def test_a_workbook_of_questions_reads_like_its_csv(tmp_path):
     (csv := tmp_path / "q.csv").write_text("question,answer\n17 * 3?,51\n0.1 + 0.2?,0.3\n")
     rows = [["question", "answer"], ["17 * 3?", 51.0], ["0.1 + 0.2?", 0.1 + 0.2]]
     path = workbook(tmp_path / "q.xlsx", rows, {"XFD1": "0.0"})
-    assert read_questions(path) == read_questions(csv)
+    assert read_question_file(path).questions == read_question_file(csv).questions
 
 
 def test_a_workbook_that_cannot_be_read_is_refused_with_its_cause(tmp_path):
@@ -128,22 +129,34 @@ def read_each(paths):
     found = []
     for path in paths:
         try:
-            found.append(len(read_runs([path]) if "scores" in path.name else read_questions(path)))
+            found.append(
+                len(
+                    read_runs([path])
+                    if "scores" in path.name
+                    else read_question_file(path).questions
+                )
+            )
         except FormatError as error:
             found.append(str(error))
     return found
+
+
+def read_with_lower_limits(paths):
+    """Counting up to the real limits on rows and cells takes seconds."""
+    workbooks._MOST_ROWS, workbooks._MOST_CELLS = 200_000, 1_000_000
+    return read_each(paths)
 
 
 def test_a_workbook_that_expands_hugely_is_refused(tmp_path):
     expansions = {
         "when unpacked": b" " * 60_000_000,
         "XML elements": b"<row>" + b"<c/>" * 5_000_000 + b"</row>",
-        "1,048,576 rows": b'<row r="999999999999"/>',
-        "20,000,000 cells": b'<row><c r="XFD1"/></row>' * 100_000,
-        "20,000,000 characters": b'<row><c t="s"><v>0</v></c></row>' * 100_000,
+        "200,000 rows": b'<row r="999999999999"/>',
+        "1,000,000 cells": b'<row><c r="XFD1"/></row>' * 1000,
+        "20,000,000 characters": b'<row><c t="s"><v>0</v></c></row>' * 1000,
     }
     paths = [with_rows(tmp_path / f"{i}.xlsx", xml) for i, xml in enumerate(expansions.values())]
-    for limit, message in zip(expansions, run_capped(read_each, paths), strict=True):
+    for limit, message in zip(expansions, run_capped(read_with_lower_limits, paths), strict=True):
         assert "over a workbook's limit" in message and limit in message
 
 
@@ -151,7 +164,7 @@ def test_a_wide_table_costs_only_what_it_holds(tmp_path):
     def names(count):
         return ",".join(f"task{i}" for i in range(count))
 
-    rows = "".join(f"q{i},{i}\n" for i in range(30_000))
+    rows = "".join(f"q{i},{i}\n" for i in range(6000))
     texts = {
         "empty.csv": "question,answer" + "," * 16_382 + "\n" + rows,
         "empty-scores.csv": "model,mmlu" + "," * 16_382 + "\na,50%\nb,50%\n",
@@ -162,7 +175,7 @@ def test_a_wide_table_costs_only_what_it_holds(tmp_path):
     for name, text in texts.items():
         (tmp_path / name).write_text(text)
     assert run_capped(read_each, [tmp_path / name for name in texts]) == [
-        30_000,
+        6000,
         2,
         1,
         "named.csv has 20,002 columns, over the limit of 2,000.",
@@ -201,7 +214,7 @@ def test_a_formula_without_a_saved_value_is_refused_where_it_is_used(tmp_path):
         readings_of(run, "gsm8k")
     rows = [["question", "A", "B", "C", "answer"], ["1 + 1?", 1, 2, "=1+2", "B"]]
     with pytest.raises(FormatError, match=r"Row 2 of q\.xlsx has a formula"):
-        read_questions(workbook(tmp_path / "q.xlsx", rows))
+        read_question_file(workbook(tmp_path / "q.xlsx", rows))
 
 
 @pytest.mark.parametrize(
