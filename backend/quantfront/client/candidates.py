@@ -58,13 +58,15 @@ class CandidateCalls(Connection):
         name: str | None = None,
         mode: Mode | None = None,
         candidates: int | None = None,
+        baseline_server: str | None = None,
         key: str | None = None,
     ) -> schemas.Search:
         """Start a search of another model that builds only this candidate's recipe at first.
 
         If the recipe fails, the planner may propose as many more as `candidates` says.
         """
-        body = given(model=model, revision=revision, name=name, mode=mode, candidates=candidates)
+        body = given(model=model, revision=revision, name=name, mode=mode)
+        body |= given(candidates=candidates, baseline_server=baseline_server)
         return self._create(schemas.Search, f"/candidates/{candidate_id}/applications", body, key)
 
     def flips(self, candidate_id: int, benchmark: str) -> Iterator[schemas.Flip]:

@@ -122,6 +122,11 @@ class NewApplication(Section):
         default=None, description="The branch, tag or commit of a hub model."
     )
     name: Name | None = Field(default=None, description="What people call the new search.")
+    baseline_server: Name | None = Field(
+        default=None,
+        description="An endpoint that serves the other model, as NAME or NAME#MODEL, if that model "
+        "fits no worker.",
+    )
     mode: Annotated[Mode, Choice] = Field(
         default="auto",
         description="With `review`, what the planner proposes if the recipe fails waits for "

@@ -124,6 +124,12 @@ def apply(
         int | None,
         typer.Option(help="How many more to try if the recipe fails. By default, as before."),
     ] = None,
+    baseline_server: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME[#MODEL]", help="An endpoint that serves MODEL, if that fits no worker."
+        ),
+    ] = None,
     detach: Detach = False,
     key: RequestKey = None,
     timeout: Timeout = None,
@@ -137,7 +143,13 @@ def apply(
     """
     following = Following(backend, detach, timeout, memory_gb)
     started = backend.api.apply(
-        candidate, model_name(model), revision=revision, name=name, candidates=candidates, key=key
+        candidate,
+        model_name(model),
+        revision=revision,
+        name=name,
+        candidates=candidates,
+        baseline_server=baseline_server,
+        key=key,
     )
     following.announce(started)
     following.finish(started.id, as_json)
