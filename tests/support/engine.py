@@ -99,7 +99,7 @@ def build(folder, resolved, out, store=None, report=lambda *_: None, text=None):
         context = Context(Artifacts(store or Path(scratch)), Path(scratch), report)
         text = (text or batches(folder)) if resolved.needs_text else []
         keys = PartKeys(pin_folder(folder), "this engine", "this text")
-        pipeline.build_checkpoint(StreamedModel(folder), resolved, text, keys, context, out)
+        return pipeline.build_checkpoint(StreamedModel(folder), resolved, text, keys, context, out)
 
 
 def exported(folder, recipe, out, deployment=VLLM, dialect=None):

@@ -3,8 +3,10 @@
 import contextlib
 
 import pytest
+import torch
 
 from quantfront.core.quantization.recipe import Recipe
+from quantfront.store.artifacts.cache import CacheEntry
 from quantfront.store.checkpoint_files import describe_files
 from quantfront_worker.engine.calibration import pipeline, streams
 from quantfront_worker.engine.checkpoint.loader import load_checkpoint
@@ -111,3 +113,29 @@ def test_a_large_export_has_a_shard_for_each_block(model, tmp_path, monkeypatch)
     assert gate_errors(tmp_path / "sharded", model, resolved) == ()
     whole, sharded = (log_probs(load_checkpoint(tmp_path / n), model) for n in ("whole", "sharded"))
     assert whole.equal(sharded)
+
+
+@pytest.mark.parametrize("algorithm", ["hessian-gptq", "awq+gptq"])
+def test_each_token_counts_once_for_the_experts_that_it_reaches(
+    model, tmp_path, monkeypatch, algorithm
+):
+    """These algorithms run a block many times, some of them on the first batch alone."""
+    text, whole = [torch.full((1, 8), 70), torch.arange(24)[None]], load_checkpoint(model)
+    chosen = {f"model.layers.{block}.mlp.experts": [] for block in (1, 2)}
+    for name, seen in chosen.items():
+        whole.get_submodule(name).register_forward_pre_hook(lambda _, a, s=seen: s.append(a[1]))
+    for batch in text:
+        whole(batch)
+    monkeypatch.setattr(pipeline, "starved_experts", dict)
+    resolved = resolved_for(model, Recipe(format="int4", algorithm=algorithm))
+    assert build(model, resolved, tmp_path, text=text) == {
+        name: torch.cat(seen).flatten().bincount(minlength=4).tolist()
+        for name, seen in chosen.items()
+    }
+
+
+def test_a_cache_that_is_swept_during_a_build_changes_nothing(built, model_of, monkeypatch):
+    recipe, folder = Recipe(format="fp8", kv_cache="fp8"), model_of("qwen2")
+    undisturbed = built(recipe, folder=folder)
+    monkeypatch.setattr(CacheEntry, "read", lambda _: None)
+    assert built(recipe, folder=folder) == undisturbed

@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from quantfront.core.base import Finding
 from quantfront.core.deployment.resolved_recipe import ResolvedRecipe
 from quantfront.core.jobs.cache_keys import PartKeys
 from quantfront.core.jobs.footprints import waiting_bytes
@@ -21,6 +22,7 @@ from quantfront.store.artifacts.workdir import check_space
 from quantfront_worker.context import Context
 from quantfront_worker.engine import compat
 from quantfront_worker.engine.calibration.drafts import rounded_drafts
+from quantfront_worker.engine.calibration.expert_tokens import starved_experts
 from quantfront_worker.engine.calibration.fragment import fragment_of
 from quantfront_worker.engine.calibration.ranges import cache_ranges
 from quantfront_worker.engine.calibration.registry import handler_for
@@ -49,8 +51,8 @@ def build_checkpoint(
     context: Context,
     folder: Path,
     disk_bytes: int = 0,
-) -> None:
-    """Write the weights and configs of `recipe`'s checkpoint to `folder`.
+) -> Finding | None:
+    """Write `recipe`'s weights and configs to `folder`. Returns any warning of starved experts.
 
     `batches` is the calibration data, and may be empty if the recipe needs none. `disk_bytes` is
     the checkpoint's expected size. Raises ArtifactError before the first block that is not cached,
@@ -63,6 +65,7 @@ def build_checkpoint(
     streams = Streams(source, batches, shelf, artifacts, keys)
     waiting = waiting_bytes(recipe, sizes, sum(map(torch.numel, batches)), source.dtype.itemsize)
     built: list[CachedFile | None] = []
+    expert_tokens: dict[str, list[int]] = {}
     is_transformed = has_calibrated = False
     for done, stage in enumerate(stages):
         progress = _STAGES_SHARE * done / len(stages)
@@ -85,6 +88,8 @@ def build_checkpoint(
         else:
             context.report(progress, f"Copying {stage.label}")
         built.append(file)
+        if stage.is_block and (stage.has_static_activations or _reads_inputs(stage)):
+            expert_tokens |= streams.expert_tokens(stage)
         part = PackedPart(file.path) if file else None
         ranges = streams.ranges(stage) if stage.is_block and recipe.kv_cache == "fp8" else {}
         export.add(stage.weights, part, compat.cache_scales_from(cache_ranges(ranges)))
@@ -99,6 +104,7 @@ def build_checkpoint(
     context.report(_STAGES_SHARE, "Writing the checkpoint")
     export.add_drafts(rounded_drafts(source, recipe, context.scratch))
     export.finish()
+    return starved_experts(expert_tokens)
 
 
 def _build_stage(
