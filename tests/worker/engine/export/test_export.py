@@ -105,7 +105,7 @@ def draft_weights(folder):
 @pytest.mark.parametrize(
     ("is_released", "draft", "element", "error"),
     [
-        (False, "fp8-channel", "FP8", 0.04),
+        (False, "w2a16", "INT2", 0.8),
         (False, "w4a16-nvfp4", "NVFP4", 0.12),
         (True, "int4", "INT4", 0.15),
         (True, "source", "FP8", 0),

@@ -21,8 +21,10 @@ from quantfront_worker.engine.checkpoint.streamed_model import StreamedModel
 from quantfront_worker.engine.checkpoint.tensor_files import TensorFiles
 from quantfront_worker.engine.model.loading import device, storage_dtype
 
-# As a share of the weights' norm. Rounding to 4 bits makes about 0.1, and a halved scale 0.5.
-_MOST_ROUNDING_ERROR = 0.4
+# As a share of the weights' norm, by their bits. Rounding to nearest makes about 0.1 in 4 bits, 0.3
+# in 3 and 0.7 in 2. A halved scale makes 0.5 or more, and misplaced weights over 1.
+_MOST_ROUNDING_ERROR = {2: 0.95, 3: 0.5}
+_MOST_ERROR_FROM_4_BITS = 0.4
 _HOST = torch.device("cpu")
 
 
@@ -59,10 +61,13 @@ class SourceComparison:
                 del copied[key]
             if not (stored := _counterparts(name, export.by_name)):
                 faults.lost.append(name)
-            elif name not in quantized and self._draft_error(matrix, stored) != 0:
+            elif name in quantized:
+                bits = recipe.scheme_of(quantized[name]).weights.bits
+                most = _MOST_ROUNDING_ERROR.get(bits, _MOST_ERROR_FROM_4_BITS)
+                if not self._draft_error(matrix, stored) < most:  # NaN is a fault too
+                    faults.distorted.append(name)
+            elif self._draft_error(matrix, stored) != 0:
                 faults.altered.append(name)
-            elif name in quantized and not self._draft_error(matrix, stored) < _MOST_ROUNDING_ERROR:
-                faults.distorted.append(name)
         for key in copied:
             if key not in export.contents.files.tensors:
                 faults.lost.append(key)
