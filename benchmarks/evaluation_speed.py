@@ -36,13 +36,13 @@ from quantfront.interop.data.text import built_in_passages
 from quantfront.interop.model_source import fetch, pin_hub_model
 from quantfront.settings import cpu_tuning
 from quantfront.store.artifacts.store import Artifacts
-from quantfront_worker.engine.checkpoint.loader import load_checkpoint
 from quantfront_worker.engine.evaluation.lm_eval import tasks
 from quantfront_worker.engine.evaluation.lm_eval.grading import score_prompts
 from quantfront_worker.engine.evaluation.lm_eval.prompts import build_prompts
 from quantfront_worker.engine.model.loading import Model
 from quantfront_worker.engine.model.tokenizer import load_tokenizer
 from quantfront_worker.jobs.child import MALLOC
+from tests.support.loading import load_checkpoint
 from tests.support.scoring import responder_of
 from tests.support.stock_export import export_with_stock_modelopt
 from tests.support.task_files import rows_of, write_task

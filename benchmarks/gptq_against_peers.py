@@ -31,13 +31,13 @@ from quantfront.core.quantization.recipe import Recipe
 from quantfront.interop.data.text import built_in_passages
 from quantfront.interop.model_source import pin_folder
 from quantfront.store.artifacts.store import Artifacts
-from quantfront_worker.engine.checkpoint.loader import load_checkpoint
 from quantfront_worker.engine.model.structure import read_structure
 from quantfront_worker.engine.model.tokenizer import calibration_batches
 from quantfront_worker.jobs.attempt import Attempt
 from quantfront_worker.jobs.child import allocator_settings
 from quantfront_worker.jobs.devices import local_slot
 from quantfront_worker.jobs.runner import STEP_COMMAND
+from tests.support.loading import load_checkpoint
 
 # ModelOpt's time grows with the cube of the width, which keeps the blocks small.
 SHAPES = Shapes(blocks=4, hidden=768, mlp=2048, heads=12, kv_heads=4, vocabulary=32000)

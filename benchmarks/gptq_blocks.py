@@ -28,10 +28,10 @@ from benchmarks.generated import LLAMA_8B, Shapes, write_model
 from quantfront.core.quantization.recipe import Recipe
 from quantfront.interop.modelopt.recipe_writer import quantizer_entries
 from quantfront_worker.engine.calibration.portable_nvfp4 import has_nvfp4_kernels
-from quantfront_worker.engine.checkpoint.loader import load_checkpoint
 from quantfront_worker.engine.model import memory
 from quantfront_worker.engine.model.loading import Model, device
 from tests.support.engine import build, resolved_for
+from tests.support.loading import load_checkpoint
 
 VOCABULARY = 8192
 BLOCKS = {

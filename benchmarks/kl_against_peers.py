@@ -29,12 +29,13 @@ from torch import Tensor
 from benchmarks.kl_tools import ROWS, TOOLS, Job
 from quantfront.core.base import digest
 from quantfront.interop.model_source import fetch, pin_hub_model
-from quantfront_worker.engine.checkpoint.loader import ReferenceModel, load_checkpoint
+from quantfront_worker.engine.checkpoint.loader import ReferenceModel
 from quantfront_worker.engine.cpu.matmul import fastest_linears
 from quantfront_worker.engine.inference.likelihoods import LikelihoodScorer
 from quantfront_worker.engine.inference.runner import Runner
 from quantfront_worker.engine.model.structure import read_structure
 from quantfront_worker.engine.model.tokenizer import load_tokenizer
+from tests.support.loading import load_checkpoint
 
 KINDS = ("prose", "chat", "code")
 SAMPLES, LENGTH, WINDOWS = 16, 256, 6  # calibration samples, and held-out windows of each kind

@@ -14,13 +14,13 @@ from benchmarks.every_format import every_format, model_folder
 from quantfront.core.deployment.resolved_recipe import resolve_recipe
 from quantfront.core.deployment.target import Deployment
 from quantfront.interop.data.text import built_in_passages
-from quantfront_worker.engine.checkpoint.loader import load_checkpoint
 from quantfront_worker.engine.model.loading import Model
 from quantfront_worker.engine.model.structure import read_structure
 from quantfront_worker.engine.model.tokenizer import load_tokenizer
 from tests.support.as_stored import weights_as_stored
 from tests.support.engine import build
 from tests.support.independent import with_linear_experts
+from tests.support.loading import load_checkpoint
 from tests.support.upstream import in_stock_transformers, mean_kl
 
 TOKENS = 512

@@ -30,7 +30,7 @@ from quantfront.core.quantization.schemes import QuantArgs, Scheme
 from quantfront_worker.engine.calibration.algorithms.scale_search import search_scales
 from quantfront_worker.engine.calibration.matrix import MatrixRounder
 from quantfront_worker.engine.calibration.registry import HANDLERS, register_handler
-from quantfront_worker.engine.checkpoint.loader import load_checkpoint
+from tests.support.loading import load_checkpoint
 from tests.support.workers import drain
 
 API = "/api/v1"

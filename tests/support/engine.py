@@ -23,13 +23,13 @@ from quantfront.interop.model_source import pin_folder
 from quantfront.store.artifacts.store import Artifacts
 from quantfront_worker.context import Context
 from quantfront_worker.engine.calibration import pipeline
-from quantfront_worker.engine.checkpoint.loader import load_checkpoint
 from quantfront_worker.engine.checkpoint.streamed_model import StreamedModel
 from quantfront_worker.engine.export.validate import gate
 from quantfront_worker.engine.model.loading import device
 from quantfront_worker.engine.model.structure import read_structure
 from quantfront_worker.engine.model.tokenizer import calibration_batches
 from tests.support.build import CALIBRATION
+from tests.support.loading import load_checkpoint
 
 VLLM = Deployment()
 # All formats in one checkpoint, which only compressed-tensors can give vLLM.

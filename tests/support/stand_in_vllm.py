@@ -11,8 +11,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import torch
 
-from quantfront_worker.engine.checkpoint.loader import load_checkpoint
 from quantfront_worker.engine.model.tokenizer import load_tokenizer
+from tests.support.loading import load_checkpoint
 
 _MODEL_LOCK = threading.Lock()
 _ENDINGS = {True: "length", False: "stop"}

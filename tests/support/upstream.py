@@ -23,12 +23,12 @@ from quantfront.core.structure import Structure
 from quantfront.interop.checkpoints.reader import read_checkpoint
 from quantfront.interop.modelopt.recipe_writer import quantizer_entries
 from quantfront_worker.engine.calibration.portable_nvfp4 import portable
-from quantfront_worker.engine.checkpoint.loader import load_checkpoint
 from quantfront_worker.engine.checkpoint.module_map import StoredModules
 from quantfront_worker.engine.model.experts import is_fused_experts
 from quantfront_worker.engine.model.loading import Model, device
 from tests.support.as_stored import weights_as_stored
 from tests.support.engine import log_probs, log_probs_with_fp8_queries
+from tests.support.loading import load_checkpoint
 from tests.support.models import load_upstream
 
 

@@ -4,10 +4,10 @@ import pytest
 import torch
 
 from quantfront.core.quantization.recipe import Recipe
-from quantfront_worker.engine.checkpoint.loader import load_checkpoint
 from quantfront_worker.engine.checkpoint.streamed_model import StreamedModel
 from quantfront_worker.engine.model import experts
 from tests.support.engine import exported, gate_errors, kl, log_probs
+from tests.support.loading import load_checkpoint
 from tests.support.models import all_tensors, load_upstream, save_architecture
 from tests.support.released import save_release
 

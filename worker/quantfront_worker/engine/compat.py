@@ -1,10 +1,12 @@
-"""Every patch or private call of another library, with its reason and the version checked.
+"""Patches and private calls of ModelOpt and lm-eval, each with its reason and the version checked.
 
-Check each patch again when its library is upgraded. Each function imports its own library, since
-scoring must not spend the seconds that ModelOpt takes to import.
+Check each again when its library is upgraded. Each function imports its own library, since scoring
+must not spend the seconds that ModelOpt takes to import.
 
-transformers (5.21.0) is not patched. The prefix tree and the FP8 KV cache use its public registry
-of attention functions, and the reference loader changes only the model that it has built.
+Three more patches define classes or functions that belong with their subject:
+- calibration/transposed_experts.py replaces ModelOpt's wrappers of gpt-oss's and Llama 4's experts.
+- model/experts.py replaces transformers' `grouped_mm` experts with a version of bounded memory.
+- model/llama4.py changes the class of Llama 4's experts, in the models that we build.
 """
 
 from functools import cache

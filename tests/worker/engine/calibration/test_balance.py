@@ -6,8 +6,8 @@ import torch
 from safetensors.torch import load_file
 
 from quantfront.core.quantization.recipe import Recipe
-from quantfront_worker.engine.checkpoint.loader import load_checkpoint
 from tests.support.engine import edit_tensors, exported, gate_errors, kl, log_probs
+from tests.support.loading import load_checkpoint
 
 
 def with_outliers(model, folder):

@@ -12,7 +12,6 @@ from quantfront.core.quantization.recipe import Recipe
 from quantfront.store.checkpoint_files import describe_files
 from quantfront_worker.engine.calibration import pipeline
 from quantfront_worker.engine.calibration.moments import InputMoments
-from quantfront_worker.engine.checkpoint.loader import load_checkpoint
 from quantfront_worker.engine.model.shelf import Shelf
 from tests.support.engine import (
     EVERY_FORMAT,
@@ -23,6 +22,7 @@ from tests.support.engine import (
     log_probs,
     resolved_for,
 )
+from tests.support.loading import load_checkpoint
 from tests.support.models import save_architecture, save_draft_model
 from tests.support.released import RELEASES, save_release
 from tests.support.simulated_devices import simulated_devices

@@ -13,10 +13,10 @@ from quantfront.core.quantization.formats import scheme_of
 from quantfront.core.quantization.recipe import Recipe
 from quantfront_worker.engine.calibration.algorithms import gptq, hessian_gptq
 from quantfront_worker.engine.calibration.moments import InputMoments
-from quantfront_worker.engine.checkpoint.loader import load_checkpoint
 from quantfront_worker.engine.model.structure import read_structure
 from quantfront_worker.engine.numerics.grids import Grid
 from tests.support.engine import VLLM, edit_tensors, exported, gate_errors, kl, log_probs
+from tests.support.loading import load_checkpoint
 from tests.support.models import ARCHITECTURES, save_tiny_model
 from tests.support.upstream import assert_stock_agrees
 

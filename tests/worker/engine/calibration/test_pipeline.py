@@ -9,10 +9,10 @@ from quantfront.core.quantization.recipe import Recipe
 from quantfront.store.artifacts.cache import CacheEntry
 from quantfront.store.checkpoint_files import describe_files
 from quantfront_worker.engine.calibration import pipeline, streams
-from quantfront_worker.engine.checkpoint.loader import load_checkpoint
 from quantfront_worker.engine.export import shards
 from quantfront_worker.engine.model.shelf import Shelf
 from tests.support.engine import build, exported, gate_errors, log_probs, resolved_for
+from tests.support.loading import load_checkpoint
 from tests.support.models import save_architecture
 
 pytestmark = pytest.mark.usefixtures("on_cpu")

@@ -14,7 +14,6 @@ from quantfront.core.deployment.target import Deployment
 from quantfront.core.quantization.algorithms import ALGORITHMS
 from quantfront.core.quantization.formats import FORMATS
 from quantfront.core.quantization.recipe import Recipe
-from quantfront_worker.engine.checkpoint.loader import load_checkpoint
 from quantfront_worker.engine.model.loading import device
 from quantfront_worker.engine.model.structure import read_structure
 from tests.support.engine import (
@@ -30,6 +29,7 @@ from tests.support.engine import (
     log_probs_with_fp8_queries,
 )
 from tests.support.formats import FROM_MODELOPT
+from tests.support.loading import load_checkpoint
 from tests.support.models import ARCHITECTURES
 from tests.support.upstream import stored_formats
 

@@ -4,8 +4,8 @@ import torch
 
 from quantfront.core.quantization.recipe import Recipe
 from quantfront_worker.engine.calibration import sinks
-from quantfront_worker.engine.checkpoint.loader import load_checkpoint
 from tests.support.engine import batches, exported
+from tests.support.loading import load_checkpoint
 
 VALUES = "model.layers.1.self_attn.v_proj"
 

@@ -6,8 +6,8 @@ from safetensors.torch import load_file
 
 from quantfront.core.quantization.recipe import Recipe
 from quantfront.interop.errors import Irreproducible
-from quantfront_worker.engine.checkpoint.loader import load_checkpoint
 from tests.support.engine import edit_tensors, exported
+from tests.support.loading import load_checkpoint
 from tests.support.models import save_architecture
 
 pytestmark = pytest.mark.usefixtures("on_cpu")

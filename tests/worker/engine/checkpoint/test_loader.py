@@ -15,7 +15,7 @@ from quantfront.core.deployment.cost import cost_of
 from quantfront.core.quantization.recipe import Recipe
 from quantfront.interop.errors import FormatError, Irreproducible
 from quantfront_worker.engine.calibration.portable_nvfp4 import PORTABLE_BACKEND
-from quantfront_worker.engine.checkpoint.loader import ReferenceModel, load_checkpoint
+from quantfront_worker.engine.checkpoint.loader import ReferenceModel
 from quantfront_worker.engine.model.structure import read_structure
 from tests.support.as_stored import weights_as_stored
 from tests.support.engine import (
@@ -27,6 +27,7 @@ from tests.support.engine import (
     kl,
     log_probs,
 )
+from tests.support.loading import load_checkpoint
 from tests.support.stock_export import export_with_stock_modelopt
 
 pytestmark = pytest.mark.usefixtures("on_cpu")

@@ -6,11 +6,11 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from quantfront.interop.model_source import pin_folder
 from quantfront.store.artifacts.store import Artifacts
-from quantfront_worker.engine.checkpoint.loader import load_checkpoint
 from quantfront_worker.engine.evaluation.evaluated_model import EvaluatedModel
 from quantfront_worker.engine.inference.calls import Call
 from tests.support import released
 from tests.support.engine import edit_tensors
+from tests.support.loading import load_checkpoint
 from tests.support.models import all_tensors, save_tiny_model
 
 pytestmark = pytest.mark.usefixtures("on_cpu")

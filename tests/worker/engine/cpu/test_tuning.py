@@ -10,11 +10,11 @@ from quantfront.core.quantization.recipe import Recipe
 from quantfront.interop.model_source import pin_folder
 from quantfront.settings import CPU_TUNING
 from quantfront.store.artifacts.store import Artifacts
-from quantfront_worker.engine.checkpoint.loader import load_checkpoint
 from quantfront_worker.engine.cpu import matmul
 from quantfront_worker.engine.cpu.threads import in_threads, threads_for_each
 from quantfront_worker.engine.evaluation.evaluated_model import EvaluatedModel
 from tests.support.engine import exported
+from tests.support.loading import load_checkpoint
 from tests.support.scoring import scorer_of
 
 pytestmark = pytest.mark.usefixtures("on_cpu")

@@ -24,7 +24,6 @@ from quantfront.services.candidates import queries as candidate_queries
 from quantfront.services.searches import lifecycle
 from quantfront.services.searches import queries as search_queries
 from quantfront.services.validation import parse_spec
-from quantfront_worker.engine.checkpoint.loader import load_checkpoint
 from quantfront_worker.engine.export.to_compressed_tensors import repack
 from tests.support.engine import (
     EVERY_FORMAT,
@@ -36,6 +35,7 @@ from tests.support.engine import (
 )
 from tests.support.formats import FROM_MODELOPT, registered
 from tests.support.independent import with_linear_experts
+from tests.support.loading import load_checkpoint
 from tests.support.models import ARCHITECTURES, save_tiny_model
 from tests.support.upstream import assert_stock_agrees, mean_kl
 from tests.support.workers import drain

@@ -20,7 +20,6 @@ from quantfront_worker.engine.calibration.algorithms.scale_search import search_
 from quantfront_worker.engine.calibration.matrix import round_to_nearest
 from quantfront_worker.engine.calibration.moments import InputMoments
 from quantfront_worker.engine.checkpoint.dequantize import dequantize, dequantize_as_served
-from quantfront_worker.engine.checkpoint.loader import load_checkpoint
 from quantfront_worker.engine.export.direct_packing import pack_matrix
 from quantfront_worker.engine.export.to_compressed_tensors import _config_group
 from quantfront_worker.engine.model.structure import read_structure
@@ -30,6 +29,7 @@ from tests.support.as_stored import weights_as_stored
 from tests.support.engine import VLLM, exported, gate_errors, resolved_for
 from tests.support.formats import DIRECT
 from tests.support.independent import with_linear_experts
+from tests.support.loading import load_checkpoint
 from tests.support.models import ARCHITECTURES, save_tiny_model
 from tests.support.upstream import assert_stock_agrees
 

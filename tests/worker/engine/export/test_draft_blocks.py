@@ -14,8 +14,8 @@ from quantfront.core.quantization.recipe import Recipe
 from quantfront.interop.checkpoints.reader import fingerprint, read_checkpoint, write_index
 from quantfront.interop.model_source import pin_folder
 from quantfront.store.artifacts.store import Artifacts
-from quantfront_worker.engine.checkpoint.loader import load_checkpoint
 from tests.support.engine import exported, gate_errors, log_probs
+from tests.support.loading import load_checkpoint
 from tests.support.models import add_draft_block, all_tensors, save_architecture
 from tests.support.workers import run_step
 

@@ -7,9 +7,9 @@ from transformers import AutoModelForCausalLM
 
 from quantfront.core.checkpoints.contents import split_key
 from quantfront.core.quantization.recipe import Recipe
-from quantfront_worker.engine.checkpoint.loader import load_checkpoint
 from quantfront_worker.engine.checkpoint.stored_weights import StoredWeights
 from tests.support.engine import exported, gate_errors, kl, log_probs
+from tests.support.loading import load_checkpoint
 from tests.support.models import add_draft_block, all_tensors, save_architecture, save_tiny_model
 from tests.support.released import save_release, to_block_fp8
 from tests.support.upstream import in_stock_transformers

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from quantfront_worker.engine.checkpoint.loader import load_checkpoint
+from tests.support.loading import load_checkpoint
 from tests.support.models import ARCHITECTURES, save_tiny_model
 from tests.support.scoring import random_requests, scorer_of
 

@@ -8,12 +8,12 @@ from quantfront.core.quantization.formats import scheme_of
 from quantfront.core.quantization.recipe import Recipe
 from quantfront_worker.engine.calibration.algorithms.hessian_gptq import round_matrix
 from quantfront_worker.engine.calibration.moments import InputMoments
-from quantfront_worker.engine.checkpoint.loader import load_checkpoint
 from quantfront_worker.engine.numerics.grids import Grid
 from quantfront_worker.engine.sensitivity.fisher import Probes
 from quantfront_worker.engine.sensitivity.nearest import to_nearest
 from quantfront_worker.engine.sensitivity.shipped import Columns, as_shipped
 from tests.support.engine import exported, log_probs
+from tests.support.loading import load_checkpoint
 from tests.support.sensitivity import GROUP_SIZE, scored
 from tests.support.upstream import mean_kl
 

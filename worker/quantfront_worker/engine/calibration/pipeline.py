@@ -14,7 +14,7 @@ from quantfront.core.deployment.resolved_recipe import ResolvedRecipe
 from quantfront.core.jobs.cache_keys import PartKeys
 from quantfront.core.jobs.footprints import waiting_bytes
 from quantfront.core.jobs.model_sizes import ModelSizes
-from quantfront.core.jobs.peaks import CPU, GPU, Peaks
+from quantfront.core.jobs.peaks import Peaks
 from quantfront.core.quantization.algorithms import ALGORITHMS
 from quantfront.interop.errors import FormatError
 from quantfront.store.artifacts.cache import CachedFile
@@ -34,7 +34,7 @@ from quantfront_worker.engine.checkpoint.streamed_model import StreamedModel
 from quantfront_worker.engine.export.assembly import Export
 from quantfront_worker.engine.export.packing import PackedPart, pack
 from quantfront_worker.engine.model import memory
-from quantfront_worker.engine.model.loading import device
+from quantfront_worker.engine.model.loading import device, device_limits
 from quantfront_worker.engine.model.shelf import Shelf
 from quantfront_worker.engine.model.structure import read_structure
 
@@ -169,7 +169,7 @@ def _shelf_for(
     """A shelf for the waiting activations, with half the memory that the build's peak leaves."""
     tokens = max(map(torch.numel, batches), default=0)
     is_cpu = device().type == "cpu"
-    peak = round(_PEAK_MARGIN * Peaks(sizes, CPU if is_cpu else GPU).build(recipe, tokens))
+    peak = round(_PEAK_MARGIN * Peaks(sizes, device_limits()).build(recipe, tokens))
     return Shelf(
         folder, max(memory.room() - peak, 0) // 2, 0 if is_cpu else memory.host_room() // 4
     )

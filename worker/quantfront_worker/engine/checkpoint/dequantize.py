@@ -33,7 +33,7 @@ def dequantize(scheme: Scheme, parts: Parts, shape: tuple[int, ...]) -> Tensor:
     """
     weights, (rows, columns) = scheme.weights, shape
     codes, scale = _codes(weights, parts, columns), parts["weight_scale"]
-    scale = torch.exp2(scale.view(torch.uint8).float() - 127) if weights.is_mx else scale.float()
+    scale = rounding.unpack_e8m0(scale) if weights.is_mx else scale.float()
     if "weight_scale_2" in parts:
         scale = scale * parts["weight_scale_2"].float()
     elif "weight_global_scale" in parts:

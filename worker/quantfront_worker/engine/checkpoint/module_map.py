@@ -55,12 +55,7 @@ class StoredModules:
 
     def schemes(self) -> dict[str, Scheme]:
         """Each module's quantization scheme. Modules with float or mixed matrices are left out."""
-        found = {}
-        for name, matrices in self.matrices.items():
-            schemes = {None if matrix.is_float else matrix.scheme for matrix in matrices}
-            if len(schemes) == 1 and (scheme := schemes.pop()):
-                found[name] = scheme
-        return found
+        return {n: scheme for n, each in self.matrices.items() if (scheme := one_scheme(each))}
 
     def module(self, key: str) -> str:
         """The name that transformers gives a stored module, as it renames some while loading."""
@@ -70,3 +65,9 @@ class StoredModules:
         prefixed = f"{self.model.base_model_prefix}.{name}"
         root = name.partition(".")[0]
         return name if root in self._names else prefixed
+
+
+def one_scheme(matrices: list[Matrix]) -> Scheme | None:
+    """The scheme that all of these matrices are quantized in, if there is one."""
+    schemes = {None if matrix.is_float else matrix.scheme for matrix in matrices}
+    return schemes.pop() if len(schemes) == 1 else None

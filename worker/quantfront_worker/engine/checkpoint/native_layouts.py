@@ -11,6 +11,7 @@ from quantfront.core.checkpoints.tensors import FP8_SCALES, INTEGER_LAYOUTS
 from quantfront.core.quantization.schemes import Scheme
 from quantfront_worker.engine.checkpoint.bit_packing import pack_words, unpack_words
 from quantfront_worker.engine.checkpoint.dequantize import Parts
+from quantfront_worker.engine.numerics.rounding import unpack_e8m0
 
 # Where each of eight consecutive outputs lies in one of AWQ's words.
 _AWQ_PLACES = (0, 4, 1, 5, 2, 6, 3, 7)
@@ -43,7 +44,7 @@ def _from_fp8(scheme: Scheme, stored: Parts) -> Parts:
         codes = stored["weight"].view(torch.uint8)
         return {"weight_packed": codes, "weight_scale": scale.view(torch.uint8)}
     if scale.dtype == torch.float8_e8m0fnu:
-        scale = torch.exp2(scale.view(torch.uint8).float() - 127)
+        scale = unpack_e8m0(scale)
     parts = {"weight": stored["weight"], "weight_scale": scale}
     if scheme.has_static_activations:
         parts["input_scale"] = stored[

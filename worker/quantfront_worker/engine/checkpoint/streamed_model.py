@@ -198,6 +198,11 @@ class StreamedModel:
         head = self.model.get_output_embeddings()
         tables = {f"{n}.weight" for m, n in names.items() if isinstance(m, nn.Embedding)}
         self.head_name = names[head]
+        path = self.block_names[0].split(".")[:-2]
+        around = [self.model.get_submodule(".".join(path[:end])) for end in range(len(path) + 1)]
+        # The innermost module that holds the blocks and the head, and those from it to the blocks.
+        self.head_caller = [each for each in around if head in each.modules()][-1]
+        self.decoders = around[around.index(self.head_caller) + 1 :]
         self.head = frozenset(name for name in for_text if name.startswith(f"{self.head_name}."))
         self.entry = frozenset(for_text - self.head)
         self.exit = frozenset(for_text - tables)

@@ -15,7 +15,7 @@ from quantfront.core.checkpoints.checks.against_recipe import DraftFaults
 from quantfront.core.checkpoints.contents import Contents, Matrix
 from quantfront.core.deployment.resolved_recipe import ResolvedRecipe
 from quantfront.core.quantization.schemes import Scheme
-from quantfront_worker.engine.checkpoint.module_map import StoredModules
+from quantfront_worker.engine.checkpoint.module_map import StoredModules, one_scheme
 from quantfront_worker.engine.checkpoint.stored_matrices import StoredMatrices
 from quantfront_worker.engine.checkpoint.streamed_model import StreamedModel
 from quantfront_worker.engine.checkpoint.tensor_files import TensorFiles
@@ -30,12 +30,8 @@ _HOST = torch.device("cpu")
 
 def draft_schemes(source: Collection[str], export: Contents) -> dict[str, Scheme]:
     """The scheme in which an export stores each of these draft matrices, if it has a single one."""
-    by_name, found = {matrix.name: matrix for matrix in export.matrices}, {}
-    for name in source:
-        schemes = {None if m.is_float else m.scheme for m in _counterparts(name, by_name)}
-        if len(schemes) == 1 and (scheme := schemes.pop()):
-            found[name] = scheme
-    return found
+    by_name = {matrix.name: matrix for matrix in export.matrices}
+    return {n: scheme for n in source if (scheme := one_scheme(_counterparts(n, by_name)))}
 
 
 class SourceComparison:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from quantfront.core.checkpoints.contents import Contents, Matrix, split_key
 from quantfront.core.deployment.resolved_recipe import ResolvedRecipe
@@ -21,15 +20,13 @@ from quantfront.interop.model_source import QUANTIZATION_KEYS
 from quantfront_worker.engine.checkpoint.stored_matrices import StoredMatrices
 from quantfront_worker.engine.checkpoint.streamed_model import Part, StreamedModel
 from quantfront_worker.engine.export import modelopt_config, to_compressed_tensors
-from quantfront_worker.engine.export.expert_matrices import by_expert, in_runtime_layout
+from quantfront_worker.engine.export.expert_matrices import Tensors, by_expert, in_runtime_layout
 from quantfront_worker.engine.export.packing import PackedPart
 from quantfront_worker.engine.export.shards import ShardWriter, give_usual_names
 from quantfront_worker.engine.export.stored_names import StoredNames
 from quantfront_worker.engine.model.loading import storage_dtype
 
 _HOST = torch.device("cpu")
-
-Tensors = dict[str, Tensor]
 
 
 class Export:

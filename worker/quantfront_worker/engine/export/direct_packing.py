@@ -18,11 +18,10 @@ from quantfront_worker.engine.checkpoint.dequantize import Parts
 from quantfront_worker.engine.model import experts
 from quantfront_worker.engine.model.loading import Model, storage_dtype
 from quantfront_worker.engine.numerics.grids import Grid
-from quantfront_worker.engine.numerics.rounding import ROUNDERS, pack_e2m1
+from quantfront_worker.engine.numerics.rounding import ROUNDERS, pack_e2m1, pack_e8m0
 
 _ATTRIBUTE = "_direct_matrices"
 _WEIGHTS_AT_ONCE = 2**22
-_E8M0_BIAS = 127
 
 
 @dataclass(eq=False)
@@ -93,7 +92,7 @@ def pack_matrix(values: Tensor, scales: Tensor, args: QuantArgs, dtype: torch.dt
             pieces[part].append(tensor)
     parts = {part: torch.cat(each) for part, each in pieces.items()}
     if args.is_mx:
-        parts["weight_scale"] = scales.log2().round_().add_(_E8M0_BIAS).to(torch.uint8)
+        parts["weight_scale"] = pack_e8m0(scales)
     else:
         parts["weight_scale"] = scales[:: args.rows or 1].to(dtype)
     if args.kind == "int":

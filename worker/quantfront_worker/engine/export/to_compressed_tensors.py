@@ -12,9 +12,8 @@ from quantfront.core.checkpoints.contents import EXPERT, Contents
 from quantfront.core.checkpoints.quant_config import EVERY_LINEAR
 from quantfront.core.quantization.packing import is_packed_directly, packing_name
 from quantfront.core.quantization.schemes import QuantArgs, Scheme, UnsupportedScheme
+from quantfront_worker.engine.export.expert_matrices import Tensors
 from quantfront_worker.engine.numerics.rounding import unpack_int4
-
-Tensors = dict[str, Tensor]
 
 _GLOBAL_SCALES = {"weight_scale_2": "weight_global_scale", "input_scale": "input_global_scale"}
 _KV_SCHEME = {"type": "float", "num_bits": 8, "strategy": "tensor", "symmetric": True}

@@ -1,4 +1,4 @@
-"""Run every check on a checkpoint's files. The generation smoke test runs later, in evaluate."""
+"""Run every check on a checkpoint's files. The smoke test runs later, in the evaluate step."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass

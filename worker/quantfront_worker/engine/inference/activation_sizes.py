@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
+from quantfront.core.jobs.peaks import CPU, GPU, MOST_PASS_TOKENS
 from quantfront_worker.engine.inference.residency import Workspace
 from quantfront_worker.engine.model.loading import (
     Config,
@@ -15,10 +16,10 @@ from quantfront_worker.engine.model.loading import (
 )
 
 _FLOAT32 = 4  # activations are normalized and quantized in float32 on any device
-_LOGITS_AT_ONCE = {"cpu": 2**25, "cuda": 2**27}
+_LOGITS_AT_ONCE = {each.name: each.scored_logits for each in (CPU, GPU)}
 _MOST_LOGIT_ROWS = 1024
 _LOGIT_COPIES = 3  # the head's output, and the temporaries of a soft cap or a softmax
-_LEAST_PASS_TOKENS, _MOST_PASS_TOKENS = 1024, 8192
+_LEAST_PASS_TOKENS = 1024
 _MOST_PASS_BYTES = 2**32
 _CPU_GENERATION_TOKENS = 32_768  # a CPU gains nothing from a larger batch
 _MOST_GENERATION_ROWS = {"cpu": 32, "cuda": 64}
@@ -71,7 +72,7 @@ class ActivationSizes:
         if device().type == "cpu":
             return _LEAST_PASS_TOKENS
         steps = min(_card_bytes() // 16, _MOST_PASS_BYTES) // self.in_block // _LEAST_PASS_TOKENS
-        return min(max(steps, 1) * _LEAST_PASS_TOKENS, _MOST_PASS_TOKENS)
+        return min(max(steps, 1) * _LEAST_PASS_TOKENS, MOST_PASS_TOKENS)
 
     def of_pass(self, rows: int, length: int, reads: int) -> Workspace:
         """The workspace of a forward pass whose logits are read at `reads` positions."""

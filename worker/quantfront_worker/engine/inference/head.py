@@ -5,7 +5,6 @@ Both halves are the architecture's own code, so a soft cap or a scale on the log
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import accumulate
 from typing import Any
 
 from torch import Tensor, nn
@@ -22,12 +21,8 @@ class SplitModel:
     """A model's body, which gives the final hidden states, and its head, which gives logits."""
 
     def __init__(self, streamed: StreamedModel) -> None:
-        self._model = model = streamed.model
-        self._head = model.get_output_embeddings()
-        paths = accumulate(streamed.block_names[0].split(".")[:-2], lambda a, b: f"{a}.{b}")
-        around_blocks: list[nn.Module] = [model, *map(model.get_submodule, paths)]
-        with_head = [each for each in around_blocks if self._head in each.modules()]
-        self._calls_head, self._bodies = with_head[-1], around_blocks[len(with_head) :]
+        self._model, self._head = streamed.model, streamed.model.get_output_embeddings()
+        self._calls_head, self._bodies = streamed.head_caller, streamed.decoders
         self._body_output: Any = None
 
     @contextmanager

@@ -18,13 +18,14 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
+from quantfront.core.jobs.peaks import MOST_PASS_TOKENS
+
 Tokens = list[int]
 Request = tuple[Tokens, Tokens]  # the input, and the tokens that its last positions should predict
 # By request: the positions whose logits are read, and the token that each should predict.
 Reads = dict[int, tuple[list[int], Tokens]]
 
 ATTENTION = "quantfront-tree"
-_MOST_PASS_TOKENS = 8192
 _MASK_BYTES = 9  # for a pair of tokens: whether one sees the other, their distance, and the mask
 _BLOCK_STEP = 32  # the size of an attention block is a multiple of this
 # The attention classes that pass their sliding window to the attention function. The others have
@@ -207,7 +208,7 @@ def build_trees(requests: Sequence[Request], pass_tokens: int) -> list[Tree]:
         # A new pass computes the shared prefix again, so it starts only where that prefix is at
         # most a sixteenth of the pass so far.
         is_due = done + added / 2 > due and count * 16 <= size
-        if size and added and (is_due or size + added > _MOST_PASS_TOKENS):
+        if size and added and (is_due or size + added > MOST_PASS_TOKENS):
             trees.append(Tree())
             due = share * (round(done / share) + 1)
         trees[-1].add(index, requests[index], count)

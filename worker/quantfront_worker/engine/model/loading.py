@@ -17,6 +17,7 @@ from transformers import (
     PreTrainedConfig,
 )
 
+from quantfront.core.jobs.peaks import CPU, GPU, Device
 from quantfront.interop.errors import FormatError
 from quantfront.interop.model_source import QUANTIZATION_KEYS
 from quantfront_worker.engine.model import experts, llama4
@@ -28,6 +29,11 @@ Config = Any
 
 def device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def device_limits() -> Device:
+    """The sizes of work on this worker's kind of device, which memory estimates assume too."""
+    return CPU if device().type == "cpu" else GPU
 
 
 def read_config(folder: Path) -> Config:
@@ -111,11 +117,7 @@ def empty_model(config: Config) -> Model:
         model = _model_class(config)._from_config(
             without_quantization(config), dtype=storage_dtype(config)
         )
-    _run_experts_together(model)
-    return model
-
-
-def _run_experts_together(model: Model) -> None:
     llama4.route_sparsely(model)
     # Unlike `set_experts_implementation`, the setter reaches every part of a multimodal config.
     model.config._experts_implementation = experts.implementation(model)
+    return model

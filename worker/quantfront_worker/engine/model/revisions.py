@@ -20,7 +20,7 @@ def build_environment() -> dict[str, object]:
 
     It keys quantized checkpoints, activation ranges and sensitivity scores.
     """
-    return _environment(BUILD_REVISION) | tuning_cache_key(device())
+    return _environment(BUILD_REVISION)
 
 
 def scoring_environment() -> dict[str, object]:
@@ -31,4 +31,4 @@ def scoring_environment() -> dict[str, object]:
 def _environment(revision: int) -> dict[str, object]:
     name = torch.cuda.get_device_name() if torch.cuda.is_available() else "cpu"
     versions = {each: version(each) for each in ("torch", "transformers", "nvidia-modelopt")}
-    return {"engine": revision, "device": name, **versions}
+    return {"engine": revision, "device": name, **versions, **tuning_cache_key(device())}

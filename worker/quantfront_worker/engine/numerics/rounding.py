@@ -10,6 +10,7 @@ from quantfront.core.quantization.schemes import INTEGER_BITS, NVFP4_BLOCK, Numb
 E4M3_MAX = 448.0
 E2M1_MAX = 6.0
 _E2M1_VALUES = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
+_E8M0_BIAS = 127
 _FLOAT32_EXPONENT = 0x7F800000
 
 
@@ -79,6 +80,15 @@ def unpack_e2m1(packed: Tensor) -> Tensor:
     codes = torch.cat([magnitudes, -magnitudes])
     pairs = torch.stack([codes.repeat(16), codes.repeat_interleave(16)], dim=-1)
     return torch.embedding(pairs, packed.int()).flatten(-2)
+
+
+def pack_e8m0(scales: Tensor) -> Tensor:
+    """Store scales that are powers of two as their exponents, one byte each."""
+    return scales.log2().round_().add_(_E8M0_BIAS).to(torch.uint8)
+
+
+def unpack_e8m0(packed: Tensor) -> Tensor:
+    return torch.exp2(packed.view(torch.uint8).float() - _E8M0_BIAS)
 
 
 def unpack_int4(packed: Tensor) -> Tensor:

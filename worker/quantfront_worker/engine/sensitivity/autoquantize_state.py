@@ -10,7 +10,7 @@ import torch
 from quantfront.core.quantization.formats import FORMATS, FormatName
 from quantfront.core.quantization.packing import is_packed_directly
 from quantfront.core.search.sensitivity import Sensitivity
-from quantfront.interop.errors import ComputationError, FormatError
+from quantfront.interop.errors import FormatError
 
 _PRESETS: dict[str, FormatName] = {
     "FP8_DEFAULT_CFG": "fp8",
@@ -32,8 +32,6 @@ def read_sensitivity(
         return _scores_in(state, groups, formats).model_copy(update={"read_from": path.name})
     except FormatError:
         raise
-    except ComputationError as error:
-        raise FormatError(str(error)) from error
     except Exception as error:  # a file of any other kind may raise anything
         raise FormatError("The file is not an AutoQuantize state that is safe to load.") from error
 
@@ -48,7 +46,7 @@ def _as_scored(groups: dict[str, str]) -> dict[str, str]:
     }
 
 
-def _is_ours_alone(name: FormatName) -> bool:
+def _is_packed_directly(name: FormatName) -> bool:
     scheme = FORMATS[name].scheme
     return scheme is not None and is_packed_directly(scheme)
 
@@ -58,7 +56,7 @@ def _scores_in(
 ) -> Sensitivity:
     groups = _as_scored(groups)
     # No state has a fallback that ModelOpt cannot export, such as W8A16. It is then not allocated.
-    formats = (formats[0], *(name for name in formats[1:] if not _is_ours_alone(name)))
+    formats = (formats[0], *(name for name in formats[1:] if not _is_packed_directly(name)))
     scores = {group: dict.fromkeys(formats, 0.0) for group in groups.values()}
     scored = set()
     for stats in state["candidate_stats"].values():
@@ -71,7 +69,7 @@ def _scores_in(
                 if name not in by_name:
                     raise FormatError(f"AutoQuantize did not score {first} in {name}.")
                 if by_name[name] is None or not math.isfinite(by_name[name]):
-                    raise ComputationError(f"AutoQuantize gave {first} a score that is not finite.")
+                    raise FormatError(f"AutoQuantize gave {first} a score that is not finite.")
                 # ModelOpt scores MLA's two input projections separately; they are one group here.
                 scores[groups[first]][name] += by_name[name]
     if unscored := sorted(groups.keys() - scored):

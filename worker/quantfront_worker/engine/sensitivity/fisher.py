@@ -13,9 +13,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from quantfront.core.jobs.peaks import CPU, GPU
 from quantfront_worker.engine.checkpoint.streamed_model import StreamedModel
-from quantfront_worker.engine.model.loading import Model, device
+from quantfront_worker.engine.model.loading import Model, device, device_limits
 
 _OFFSETS = 2**16  # each token reads its random signs from one of this many places in a table
 _STRIDE = 40_503  # between two tokens' places; odd, and near the golden share of `_OFFSETS`
@@ -23,7 +22,7 @@ _STRIDE = 40_503  # between two tokens' places; odd, and near the golden share o
 
 def most_logits() -> int:
     """How many logits are computed at once."""
-    return (CPU if device().type == "cpu" else GPU).sensitivity_logits
+    return device_limits().sensitivity_logits
 
 
 def call_model(model: Model, batch: Tensor) -> None:
@@ -57,13 +56,9 @@ class FisherGradient:
     """
 
     def __init__(self, streamed: StreamedModel) -> None:
-        model, head = streamed.model, streamed.model.get_output_embeddings()
-        self._vocabulary = len(head.weight)
+        self._vocabulary = len(streamed.model.get_output_embeddings().weight)
         self._probes = Probes(self._vocabulary)
-        parts = streamed.block_names[0].split(".")
-        above = [model.get_submodule(".".join(parts[:depth])) for depth in range(len(parts))]
-        self._above_head = [module for module in above if head in module.modules()][-1]
-        self._decoders = above[above.index(self._above_head) + 1 :]
+        self._above_head, self._decoders = streamed.head_caller, streamed.decoders
         self._caught: tuple[nn.Module, Any] | None = None
 
     @contextmanager

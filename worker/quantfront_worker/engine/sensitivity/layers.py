@@ -14,10 +14,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from quantfront.core.jobs.peaks import CPU, GPU
 from quantfront.core.quantization.schemes import Scheme
 from quantfront_worker.engine.model import experts
-from quantfront_worker.engine.model.loading import device
+from quantfront_worker.engine.model.loading import device_limits
 from quantfront_worker.engine.sensitivity.nearest import amax_of, to_nearest
 from quantfront_worker.engine.sensitivity.shipped import Columns, as_shipped
 
@@ -38,7 +37,7 @@ class Measured:
 
 def slice_weights() -> int:
     """How many weights are rounded at once. A GPU needs large slices to stay busy."""
-    return (CPU if device().type == "cpu" else GPU).sensitivity_weights
+    return device_limits().sensitivity_weights
 
 
 @dataclass(frozen=True)

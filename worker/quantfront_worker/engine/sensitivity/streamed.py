@@ -249,8 +249,8 @@ def _layers_by_block(streamed: StreamedModel, groups: Mapping[str, str]) -> list
     ]
     if missing := sorted(set(groups).difference(*found)):
         raise FormatError(
-            f"Sensitivity cannot be scored for {missing[0]}, which is no linear layer of a decoder "
-            "block."
+            f"Sensitivity cannot be scored for {missing[0]}, which is not a linear layer of a "
+            "decoder block."
         )
     return [list(dict.fromkeys(each.values())) for each in found]
 

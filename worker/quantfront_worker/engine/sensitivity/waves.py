@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 
 from quantfront.core.jobs.model_sizes import ModelSizes
-from quantfront.core.jobs.peaks import CPU, GPU, Peaks
+from quantfront.core.jobs.peaks import Peaks
 from quantfront.core.units import format_bytes
 from quantfront.store.artifacts.blobs import ArtifactError
 from quantfront_worker.engine.checkpoint.streamed_model import StreamedModel
 from quantfront_worker.engine.model import memory
-from quantfront_worker.engine.model.loading import device
+from quantfront_worker.engine.model.loading import device, device_limits
 from quantfront_worker.engine.model.passes import Pass
 from quantfront_worker.engine.model.structure import read_structure
 from quantfront_worker.engine.sensitivity.fisher import call_model
@@ -45,7 +45,7 @@ class Waves:
 def plan_waves(streamed: StreamedModel, batch: Tensor, scratch: Path) -> Waves:
     """Size the waves for batches like `batch`. Raises ArtifactError if the disk is too full."""
     sizes, tokens = ModelSizes.of(read_structure(streamed.folder)), batch.numel()
-    peaks = Peaks(sizes, CPU if device().type == "cpu" else GPU)
+    peaks = Peaks(sizes, device_limits())
     hidden, rest = _first_inputs(streamed, batch)
     spare = max(memory.room() - round(_PEAK_MARGIN * peaks.sensitivity(tokens)), 0)
     weights = streamed.size_of(streamed.entry.union(streamed.exit, *streamed.block_parts))
