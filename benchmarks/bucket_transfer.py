@@ -11,12 +11,12 @@ Usage: python -m benchmarks.bucket_transfer [REPEATS] [MEGABYTES ...]
 import json
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from statistics import median
 
+from benchmarks.processes import measure
 from quantfront.core.jobs.messages import Checkpoint
 from quantfront.store.checkpoint_files import describe_files
 from tests.support.servers import S3
@@ -24,7 +24,7 @@ from tests.support.servers import S3
 SHARDS = 4
 # Both sides import the same modules, so that their memory differs only by what they do.
 PROGRAM = """
-import json, re, sys, time
+import json, sys, time
 from pathlib import Path
 import boto3
 from quantfront.core.jobs.messages import Checkpoint
@@ -53,8 +53,7 @@ else:
     for name in checkpoint.files:
         client.download_file(bucket, f"{prefix}/{name}", str(folder / name))
 end = time.perf_counter()
-peak = int(re.findall(r"VmHWM:\\s+(\\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
-print(json.dumps([uploaded - start, end - uploaded, end - start, peak]))
+print(json.dumps([uploaded - start, end - uploaded, end - start]))
 """
 
 
@@ -67,19 +66,16 @@ def generate(folder: Path, megabytes: int) -> Checkpoint:
     return Checkpoint(folder="a", files=describe_files(folder), findings=(), calibration_tokens=0)
 
 
-def measure(side: str, source: Path, checkpoint: Checkpoint) -> list[float]:
+def transfer(side: str, source: Path, checkpoint: Checkpoint) -> list[float]:
     """Return the seconds up, down and in all, and the peak megabytes, on a new server."""
     folder = source.with_name("run")
     shutil.copytree(source, folder / "export", copy_function=os.link)
     with S3() as server:
         arguments = [side, server.new_url(), str(folder), checkpoint.model_dump_json()]
-        environment = os.environ | server.environment
-        output = subprocess.check_output(
-            [sys.executable, "-c", PROGRAM, *arguments], env=environment
-        )
+        usage = measure([sys.executable, "-c", PROGRAM, *arguments], server.environment)
     shutil.rmtree(folder)
-    print(side, output.decode().strip(), file=sys.stderr, flush=True)
-    return list(json.loads(output))
+    print(side, usage, file=sys.stderr, flush=True)
+    return [*json.loads(usage.stdout), usage.peak_bytes / 1e6]
 
 
 def main(repeats: int = 3, *sizes: int) -> None:
@@ -88,7 +84,7 @@ def main(repeats: int = 3, *sizes: int) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             checkpoint = generate(source := Path(scratch, "source"), megabytes)
             runs = [
-                [measure(side, source, checkpoint) for side in ("boto3", "ours")]
+                [transfer(side, source, checkpoint) for side in ("boto3", "ours")]
                 for _ in range(repeats)
             ]
         peer, ours = (

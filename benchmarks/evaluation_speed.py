@@ -41,7 +41,7 @@ from quantfront_worker.engine.evaluation.lm_eval.grading import score_prompts
 from quantfront_worker.engine.evaluation.lm_eval.prompts import build_prompts
 from quantfront_worker.engine.model.loading import Model
 from quantfront_worker.engine.model.tokenizer import load_tokenizer
-from quantfront_worker.jobs.child import MALLOC
+from quantfront_worker.jobs.child import allocator_settings
 from tests.support.loading import load_checkpoint
 from tests.support.scoring import responder_of
 from tests.support.stock_export import export_with_stock_modelopt
@@ -176,6 +176,6 @@ def main() -> None:
 
 if __name__ == "__main__":
     # Both sides get a worker's allocator settings, which glibc reads only when a process starts.
-    if not os.environ.keys() >= MALLOC.keys():
-        os.execve(sys.executable, sys.orig_argv, os.environ | MALLOC)
+    if not os.environ.keys() >= (settings := allocator_settings(None)).keys():
+        os.execve(sys.executable, sys.orig_argv, os.environ | settings)
     main()

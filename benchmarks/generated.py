@@ -1,11 +1,6 @@
-"""Models of any shapes with random weights, and the peak memory of a child process."""
+"""Models of any shapes with random weights."""
 
 import json
-import os
-import subprocess
-import sys
-import tempfile
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,16 +11,6 @@ from transformers import AutoConfig, PreTrainedTokenizerFast
 
 _SHARD_BYTES = 500_000_000
 _NOISE_VALUES = 2**24
-# A process's peak starts from that of the process that started it, so a small one stands between.
-_LAUNCHER = """
-import os, sys, time
-started = time.perf_counter()
-_, status, usage = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
-seconds = time.perf_counter() - started
-with open(sys.argv[1], "w") as report:
-    print(usage.ru_maxrss * 1024, seconds, usage.ru_utime + usage.ru_stime, file=report)
-sys.exit(os.waitstatus_to_exitcode(status))
-"""
 
 
 @dataclass(frozen=True)
@@ -43,13 +28,6 @@ class Shapes:
 
 
 LLAMA_8B = Shapes(blocks=32, hidden=4096, mlp=14336, heads=32, kv_heads=8, vocabulary=128256)
-
-
-@dataclass(frozen=True)
-class Usage:
-    peak_bytes: int
-    seconds: float
-    cpu_seconds: float
 
 
 def write_model(folder: Path, shapes: Shapes, seed: int = 0) -> Path:
@@ -79,25 +57,6 @@ def write_model(folder: Path, shapes: Shapes, seed: int = 0) -> Path:
 
 def size_on_disk(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
-
-
-def measure(
-    command: list[object], environment: dict[str, str] | None = None, log: Path | None = None
-) -> Usage:
-    """Run a command on Linux, with more environment variables. Raises if it fails.
-
-    Its output goes to `log`, if that is given.
-
-    The peak is the kernel's high-water mark of resident memory, so no short peak is missed. It is
-    the process's private memory, plus the pages of any library that another process maps too.
-    """
-    with tempfile.NamedTemporaryFile("r") as report, log.open("w") if log else nullcontext() as out:
-        launch = [sys.executable, "-I", "-S", "-c", _LAUNCHER, report.name, *map(str, command)]
-        subprocess.run(
-            launch, env=os.environ | (environment or {}), stdout=out, stderr=out, check=True
-        )
-        peak, seconds, cpu_seconds = report.read().split()
-    return Usage(int(peak), float(seconds), float(cpu_seconds))
 
 
 def _weights(shape: tuple[int, ...], noise: torch.Tensor, generator: torch.Generator):

@@ -11,7 +11,6 @@ a peer takes less memory or less time.
 """
 
 import argparse
-import subprocess
 import sys
 import tempfile
 from dataclasses import replace
@@ -19,25 +18,13 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.generated import Shapes, Usage, measure, size_on_disk, write_model
+from benchmarks.generated import Shapes, size_on_disk, write_model
 from benchmarks.gptq_peers import PEERS
-from quantfront.core.deployment.cost import cost_of
-from quantfront.core.deployment.resolved_recipe import resolve_recipe
-from quantfront.core.deployment.target import Deployment
-from quantfront.core.jobs.footprints import Footprints
-from quantfront.core.jobs.messages import QuantizeRequest, QuantizeResult
-from quantfront.core.quantization.calibration import Calibration
+from benchmarks.processes import Usage, measure
+from benchmarks.worker_jobs import PASSAGES, Model
 from quantfront.core.quantization.recipe import Recipe
-from quantfront.interop.data.text import built_in_passages
-from quantfront.interop.model_source import pin_folder
-from quantfront.store.artifacts.store import Artifacts
-from quantfront_worker.engine.model.structure import read_structure
 from quantfront_worker.engine.model.tokenizer import calibration_batches
-from quantfront_worker.jobs.attempt import Attempt
-from quantfront_worker.jobs.child import allocator_settings
-from quantfront_worker.jobs.devices import local_slot
-from quantfront_worker.jobs.runner import STEP_COMMAND
-from tests.support.loading import load_checkpoint
+from tests.support.loading import load_checkpoint, mean_kl
 
 # ModelOpt's time grows with the cube of the width, which keeps the blocks small.
 SHAPES = Shapes(blocks=4, hidden=768, mlp=2048, heads=12, kv_heads=4, vocabulary=32000)
@@ -49,60 +36,34 @@ OURS, ON_THE_CPU = "Quantfront", {"CUDA_VISIBLE_DEVICES": ""}
 class Bench:
     def __init__(self, scratch: Path, shapes: Shapes, peers_dtype: str) -> None:
         self._peers_dtype = peers_dtype
-        self._scratch, self._artifacts = scratch, Artifacts(scratch / "artifacts")
-        self.model = model = write_model(scratch / "model", shapes)
-        passages = built_in_passages("python-docs")
-        calibration = Calibration(
-            sources=("python-docs",),
-            text=self._artifacts.save_text(passages),
-            samples=SAMPLES,
-            length=LENGTH,
-        )
-        structure = read_structure(model)
-        resolved = resolve_recipe(RECIPE, structure, Deployment())
-        size = cost_of(resolved, structure, Deployment()).checkpoint_bytes
-        self.cap = Footprints(structure, Deployment()).build(resolved, calibration, size).cpu_bytes
-        self._request = QuantizeRequest(
-            **dict(resolved), source=pin_folder(model), calibration=calibration
-        )
+        self._scratch, self.model = scratch, write_model(scratch / "model", shapes)
+        self._jobs = Model("the model", self.model, scratch / "artifacts", SAMPLES * LENGTH, LENGTH)
+        self._job = self._jobs.build("GPTQ", RECIPE)
+        self.cap, request = self._job.needs.cpu_bytes, self._job.request
         batches, unseen = (
-            calibration_batches(model, text, calibration, self._request.batch_tokens)
-            for text in (passages, passages[::-1])
+            calibration_batches(self.model, text, request.calibration, request.batch_tokens)
+            for text in (PASSAGES, PASSAGES[::-1])
         )
         torch.save([batch.to("cpu", copy=True) for batch in batches], scratch / "batches.pt")
         self._held_out = unseen[0][:1]
-        self._reference = self._log_probs(model)
+        self._reference = self._log_probs(self.model)
 
     def run(self, name: str) -> Usage:
         """Build with one tool, and print its line of the table."""
         usage, export = self._ours() if name == OURS else self._peer(name)
-        found, reference = self._log_probs(export), self._reference
-        kl = (reference.exp() * (reference - found)).sum(-1).mean()
+        kl = mean_kl(self._reference, self._log_probs(export))
         times = f"{usage.seconds:.0f} s | {usage.cpu_seconds:.0f} s"
         print(f"| {name} | {usage.peak_bytes / 1e6:,.0f} MB | {times} | {kl:.5f} |", flush=True)
         return usage
 
     def _ours(self) -> tuple[Usage, Path]:
-        attempt = Attempt(self._artifacts.start_attempt(1, 1))
-        attempt.write_request(self._request)
-        attempt.write_slot(local_slot("benchmark", [], self.cap / 1e9).slot)
-        command = [*STEP_COMMAND, self._artifacts.root, attempt.folder]
-        usage = self._measure(command, allocator_settings(self.cap))
-        if not isinstance(answer := attempt.answer(), QuantizeResult):
-            sys.exit(f"The build failed: {answer}")
-        return usage, self._artifacts.checkpoint_folder(answer.checkpoint)
+        done = self._jobs.run(self._job, self.cap)
+        return done.usage, self._jobs.artifacts.checkpoint_folder(done.result.checkpoint)
 
     def _peer(self, name: str) -> tuple[Usage, Path]:
         out = self._scratch / name
         arguments = [name, self.model, self._peers_dtype, self._scratch / "batches.pt", out]
-        return self._measure([sys.executable, "-m", "benchmarks.gptq_peers", *arguments], {}), out
-
-    def _measure(self, command: list[object], environment: dict[str, str]) -> Usage:
-        log = self._scratch / "log.txt"
-        try:
-            return measure(command, environment | ON_THE_CPU, log)
-        except subprocess.CalledProcessError:
-            sys.exit(log.read_text())
+        return measure([sys.executable, "-m", "benchmarks.gptq_peers", *arguments], ON_THE_CPU), out
 
     @torch.no_grad()
     def _log_probs(self, folder: Path) -> torch.Tensor:

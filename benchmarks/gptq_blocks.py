@@ -31,7 +31,7 @@ from quantfront_worker.engine.calibration.portable_nvfp4 import has_nvfp4_kernel
 from quantfront_worker.engine.model import memory
 from quantfront_worker.engine.model.loading import Model, device
 from tests.support.engine import build, resolved_for
-from tests.support.loading import load_checkpoint
+from tests.support.loading import load_checkpoint, mean_kl
 
 VOCABULARY = 8192
 BLOCKS = {
@@ -90,14 +90,10 @@ class Block:
                 torch.cuda.synchronize()
             seconds = time.perf_counter() - start
             peak = f"{torch.cuda.max_memory_allocated() / 1e9:.2f} GB" if on_gpu else "no GPU"
-            kl = f"{self._kl(load()):.5f}" if load else "stopped"
+            kl = f"{mean_kl(self._reference, self._log_probs(load())):.5f}" if load else "stopped"
         cells = (self._name, self._recipe.format, tool, f"{seconds:.1f} s", peak, kl)
         print(f"| {' | '.join(cells)} |", flush=True)
         return seconds, load is not None
-
-    def _kl(self, model: Model) -> float:
-        found, reference = self._log_probs(model), self._reference
-        return float((reference.exp() * (reference - found)).sum(-1).mean())
 
     def _log_probs(self, model: Model) -> Tensor:
         return model(self._held_out, use_cache=False).logits.float().log_softmax(-1).cpu()

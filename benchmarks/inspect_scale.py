@@ -7,12 +7,11 @@ library, which only lists the same shapes and reads the same scalar scales, and 
 """
 
 import json
-import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks.processes import Usage, measure
 from tests.support.generated_checkpoints import decoder, write_checkpoint
 
 CASES = ((3, 512), (33, 512), (33, 4096))  # blocks of 256 experts, and their width
@@ -38,15 +37,12 @@ print(time.process_time() - started, file=sys.stderr)
 """
 
 
-def measure(program: str, folder: Path) -> tuple[float, float, str]:
-    """Run a program, and return its CPU seconds after imports, its peak megabytes and output."""
-    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
-        environment = os.environ | {"QUANTFRONT_HOME": str(folder / "no-home")}
-        command = [sys.executable, "-c", program, str(folder)]
-        process = subprocess.Popen(command, stdout=out, stderr=err, env=environment)
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        out.seek(0), err.seek(0)
-        return float(err.read()), usage.ru_maxrss / 1000, out.read()
+def fastest(program: str, folder: Path) -> tuple[float, Usage]:
+    """The least CPU seconds after imports in three runs of a program, and that run."""
+    home = {"QUANTFRONT_HOME": str(folder / "no-home")}
+    runs = (measure([sys.executable, "-c", program, folder], home) for _ in range(3))
+    best = min(runs, key=lambda run: float(run.stderr))
+    return float(best.stderr), best
 
 
 def generate(folder: Path, blocks: int, width: int) -> None:
@@ -60,19 +56,14 @@ def main() -> None:
     print("|---|---|---|---|---|---|---|")
     for blocks, width in CASES:
         with tempfile.TemporaryDirectory() as scratch:
-            # In a child, since a process's peak memory is inherited by those that it starts.
-            if not (child := os.fork()):
-                generate(Path(scratch), blocks, width)
-                os._exit(0)
-            os.waitpid(child, 0)
-            seconds, peak, output = min(measure(_OURS, Path(scratch)) for _ in range(3))
-            peer = min(measure(_PEER, Path(scratch))[0] for _ in range(3))
-        report = json.loads(output)
+            generate(folder := Path(scratch), blocks, width)
+            (seconds, ours), (peer, _) = fastest(_OURS, folder), fastest(_PEER, folder)
+        report = json.loads(ours.stdout)
         assert (report["ok"], report["structure"]) == (True, "moe"), report["findings"]
         tensors, size = report["contract"]["tensors"], report["memory"]["after"]["weights_bytes"]
         print(
             f"| {tensors:,} | {size / 1e9:,.1f} GB | {seconds:.2f} | {1e6 * seconds / tensors:.0f} "
-            f"| {peak:.0f} | {peer:.2f} | {seconds / peer:.1f}× |",
+            f"| {ours.peak_bytes / 1e6:.0f} | {peer:.2f} | {seconds / peer:.1f}× |",
             flush=True,
         )
 

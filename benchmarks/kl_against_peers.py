@@ -35,7 +35,8 @@ from quantfront_worker.engine.inference.likelihoods import LikelihoodScorer
 from quantfront_worker.engine.inference.runner import Runner
 from quantfront_worker.engine.model.structure import read_structure
 from quantfront_worker.engine.model.tokenizer import load_tokenizer
-from tests.support.loading import load_checkpoint
+from tests.support.loading import load_checkpoint, mean_kl
+from tests.support.task_files import rows_of
 
 KINDS = ("prose", "chat", "code")
 SAMPLES, LENGTH, WINDOWS = 16, 256, 6  # calibration samples, and held-out windows of each kind
@@ -61,7 +62,7 @@ class Result:
 def texts(data: Path, tokenizer: Any, held_out: bool) -> list[str]:
     """Prose, chat and code. The held-out text shares no file with the calibration text."""
     prose = data / ("wikitext2_test.txt" if held_out else "wikitext2_valid.txt")
-    problems = _records(data / ("gsm8k_test.jsonl" if held_out else "gsm8k_train_first512.jsonl"))
+    problems = rows_of(data / ("gsm8k_test.jsonl" if held_out else "gsm8k_train_first512.jsonl"))
     chats = (
         [{"role": "user", "content": p["question"]}, {"role": "assistant", "content": p["answer"]}]
         for p in problems[:512]
@@ -85,12 +86,8 @@ def windows(text: str, tokenizer: Any, count: int) -> Tensor:
 
 
 def questions(data: Path) -> list[dict[str, Any]]:
-    every = _records(data / "arc_easy_test.jsonl")
+    every = rows_of(data / "arc_easy_test.jsonl")
     return random.Random(0).sample(every, len(every))
-
-
-def _records(path: Path) -> list[dict[str, Any]]:
-    return [json.loads(line) for line in path.read_text("utf-8").splitlines()]
 
 
 class Bench:
@@ -126,7 +123,7 @@ class Bench:
     def score(self, export: Path, count: int, seconds: float = 0) -> Result:
         """Score an export of the model on the held-out text, and on `count` questions."""
         pairs = zip(self._baseline(count), self._log_probs(export), strict=True)
-        kl = [_kl(theirs.float().log_softmax(-1), ours) for theirs, ours in pairs]
+        kl = [mean_kl(theirs.float().log_softmax(-1), ours) for theirs, ours in pairs]
         return Result(self._bits(export), seconds, kl, self._answers(export, count))
 
     def _baseline(self, count: int) -> Tensor:
@@ -180,10 +177,6 @@ def _has_input_scales(folder: Path) -> bool:
             ):
                 return True
     return False
-
-
-def _kl(reference: Tensor, other: Tensor) -> float:
-    return float((reference.exp() * (reference - other)).sum(-1).mean())
 
 
 def _baseline_answers(results: Path) -> list[int]:

@@ -16,8 +16,7 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from quantfront.core.deployment.resolved_recipe import ResolvedRecipe, resolve_recipe
-from quantfront.core.deployment.target import Deployment
+from quantfront.core.deployment.resolved_recipe import ResolvedRecipe
 from quantfront.core.quantization.recipe import Recipe
 from quantfront_worker.engine.model.structure import read_structure
 
@@ -87,10 +86,9 @@ def _uniform(name: str) -> Recipe:
 
 
 def _build(job: Job, recipe: Recipe) -> None:
-    from tests.support.engine import build
+    from tests.support.engine import build, resolved_for
 
-    resolved = resolve_recipe(recipe, read_structure(job.model), Deployment())
-    build(job.model, resolved, job.out, text=job.batches)
+    build(job.model, resolved_for(job.model, recipe), job.out, text=job.batches)
 
 
 def llm_compressor(job: Job, imatrix: bool = False, awq: bool = False) -> None:

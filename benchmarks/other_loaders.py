@@ -11,17 +11,15 @@ from pathlib import Path
 import torch
 
 from benchmarks.every_format import every_format, model_folder
-from quantfront.core.deployment.resolved_recipe import resolve_recipe
-from quantfront.core.deployment.target import Deployment
 from quantfront.interop.data.text import built_in_passages
 from quantfront_worker.engine.model.loading import Model
 from quantfront_worker.engine.model.structure import read_structure
 from quantfront_worker.engine.model.tokenizer import load_tokenizer
 from tests.support.as_stored import weights_as_stored
-from tests.support.engine import build
+from tests.support.engine import build, resolved_for
 from tests.support.independent import with_linear_experts
-from tests.support.loading import load_checkpoint
-from tests.support.upstream import in_stock_transformers, mean_kl
+from tests.support.loading import load_checkpoint, mean_kl
+from tests.support.upstream import in_stock_transformers
 
 TOKENS = 512
 
@@ -39,7 +37,7 @@ def compare(folder: Path) -> None:
     source = log_probs(load_checkpoint(folder))
     print("| Format | The loader's KL from upstream | BF16's KL from it |\n|---|---|---|")
     for each, recipe in every_format(folder).items():
-        resolved = resolve_recipe(recipe, structure, Deployment())
+        resolved = resolved_for(folder, recipe)
         with tempfile.TemporaryDirectory() as scratch, redirect_stdout(sys.stderr):
             out = Path(scratch)
             resolved = resolved.model_copy(update={"dialect": "compressed-tensors"})

@@ -4,23 +4,20 @@ Usage: python -m benchmarks.portfolio_read PATH_TO_MLFLOW
 The scores are generated. Each server gets a database of its own, filled by SQL.
 """
 
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import httpx2
-import psutil
 import psycopg
 from sqlalchemy import event, insert
 
+from benchmarks.processes import QUANTFRONT, server
 from quantfront import schemas
 from quantfront.core.deployment.resolved_recipe import BuildSettings
 from quantfront.core.evaluation.assessment import assess
@@ -35,7 +32,6 @@ from quantfront.services.workspace import Workspace
 from quantfront.settings import Settings
 from quantfront.store.models import CandidateRow, JobRow, SearchRow
 from tests.support import build, servers
-from tests.support.waiting import until
 
 SIZES = (100, 1_000, 10_000)
 REPEATS = 5
@@ -119,28 +115,6 @@ def fill_mlflow(url: str, experiment: int, candidates: list[schemas.Candidate]) 
                     copy.write_row(row)
 
 
-@contextmanager
-def server(command: list[str], variables: dict[str, str], health: str) -> Iterator[httpx2.Client]:
-    port = servers.free_port()
-    quiet: Any = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    address = ["--host", "127.0.0.1", "--port", str(port)]
-    process = psutil.Popen([*command, *address], env=os.environ | variables, **quiet)
-    client = httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=900, trust_env=False)
-
-    def answers() -> bool:
-        try:
-            return client.get(health).is_success
-        except httpx2.TransportError:
-            return False
-
-    try:
-        until(answers, seconds=180)
-        yield client
-    finally:
-        for member in [*process.children(recursive=True), process]:
-            member.kill()
-
-
 def read_mlflow(client: httpx2.Client, experiment: str, page_size: int) -> int:
     count, query = 0, {"experiment_ids": [experiment], "max_results": page_size}
     while True:
@@ -194,15 +168,13 @@ def main(mlflow: str) -> None:
         own_url, peer_url = postgres.new_database(), postgres.new_database()
         workspace = Workspace(Settings(home=Path(home), database_url=own_url))
         users.add_user(workspace, "reader", "viewer", uuid.uuid4().hex)
-        serve = [str(Path(sys.executable).with_name("quantfront")), "serve"]
+        own = {"QUANTFRONT_HOME": home, "QUANTFRONT_DATABASE_URL": own_url}
         track = [mlflow, "server", "--backend-store-uri", peer_url, "--workers", "1"]
         track += ["--no-serve-artifacts", "--default-artifact-root", home]
         alone = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
         with (
-            server(
-                serve, {"QUANTFRONT_HOME": home, "QUANTFRONT_DATABASE_URL": own_url}, "/healthz"
-            ) as ours,
-            server(track, alone, "/health") as peer,
+            server([QUANTFRONT, "serve"], own) as (ours, _),
+            server(track, alone, "/health") as (peer, _),
         ):
             ours.headers["Authorization"] = f"Bearer {users.create_token(workspace, 'reader')}"
             print(f"MLflow {peer.get('/version').text}")

@@ -9,14 +9,11 @@ Usage: python -m benchmarks.pull_memory
 import os
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
+from benchmarks.processes import QUANTFRONT, Usage, measure, server
 from quantfront.core.jobs.messages import Checkpoint
 from quantfront.services.actors import local_user
 from quantfront.services.searches import lifecycle
@@ -26,12 +23,10 @@ from quantfront.settings import Settings
 from quantfront.store.checkpoint_files import describe_files
 from quantfront.store.models import CandidateRow
 from tests.support.scripted import Scripted, scripted_spec
-from tests.support.waiting import until
 from tests.support.workers import drain
 
 MEGABYTES = (40, 400, 4000)
 CANDIDATE = 2
-SERVE = "from quantfront.cli.main import app; app(['serve', '--port', '0'])"
 OURS = f"""
 from quantfront.client import Client
 Client(url).pull({CANDIDATE}, folder)
@@ -62,37 +57,19 @@ def give_checkpoint(workspace: Workspace, megabytes: int) -> Checkpoint:
     return checkpoint
 
 
-@contextmanager
-def server(home: Path) -> Iterator[tuple[str, int]]:
-    """Yield a server's URL and process id."""
-    log, environment = home / "serve.log", os.environ | {"QUANTFRONT_HOME": str(home)}
-    with log.open("w") as output:
-        process = subprocess.Popen([sys.executable, "-c", SERVE], env=environment, stderr=output)
-    try:
-        yield until(lambda: re.search(r"(http://[\d.:]+),", log.read_text()))[1], process.pid
-    finally:
-        process.terminate()
-        process.wait()
-
-
-def peak_megabytes(status: str) -> float:
-    """Read a process's peak memory from its /proc status. `ru_maxrss` would count its parent's."""
+def peak_megabytes(process_id: int) -> float:
+    """The peak memory of a process that is still running."""
+    status = Path(f"/proc/{process_id}/status").read_text()
     return int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) * 1024 / 1e6
 
 
-def measure(code: str, url: str, folder: Path, sha256: str) -> tuple[float, float]:
-    """Run a download in a new process, and return its peak megabytes and its seconds."""
+def download(code: str, url: str, folder: Path, sha256: str) -> Usage:
     program = f"import sys; url, folder, sha256 = sys.argv[1:]{code}"
-    program += "print(open('/proc/self/status').read())"
-    environment = os.environ | {"HF_HUB_DISABLE_PROGRESS_BARS": "1"}
     folder.mkdir()
-    started = time.perf_counter()
-    status = subprocess.check_output(
-        [sys.executable, "-c", program, url, folder, sha256], env=environment, text=True
-    )
-    seconds = time.perf_counter() - started
+    quiet = {"HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+    usage = measure([sys.executable, "-c", program, url, folder, sha256], quiet)
     shutil.rmtree(folder)
-    return peak_megabytes(status), seconds
+    return usage
 
 
 def main() -> None:
@@ -104,15 +81,18 @@ def main() -> None:
         spec = scripted_spec(home) | {"recipes": ["fp8"], "budget": {"candidates": 0}}
         lifecycle.create_or_resume(workspace, local_user(), parse_spec(spec), home)
         drain(workspace, Scripted())
-        with server(home) as (url, process_id):
+        with server([QUANTFRONT, "serve"], {"QUANTFRONT_HOME": scratch}) as (client, process_id):
+            url = str(client.base_url).rstrip("/")
             for megabytes in MEGABYTES:
                 checkpoint = give_checkpoint(workspace, megabytes)
                 sha256 = checkpoint.files["model.safetensors"].sha256
-                ours, peer = (measure(code, url, home / "out", sha256) for code in (OURS, PEER))
-                served = peak_megabytes(Path(f"/proc/{process_id}/status").read_text())
-                cells = [f"{memory:.0f} MB, {seconds:.1f} s" for memory, seconds in (ours, peer)]
-                cells += [f"{mine / theirs:.2f}" for mine, theirs in zip(ours, peer, strict=True)]
-                print(f"| {megabytes:,} MB | {' | '.join(cells)} | {served:.0f} MB |", flush=True)
+                ours, peer = (download(code, url, home / "out", sha256) for code in (OURS, PEER))
+                print(
+                    f"| {megabytes:,} MB | {ours} | {peer} "
+                    f"| {ours.peak_bytes / peer.peak_bytes:.2f} "
+                    f"| {ours.seconds / peer.seconds:.2f} | {peak_megabytes(process_id):.0f} MB |",
+                    flush=True,
+                )
                 workspace.artifacts.remove_checkpoint(checkpoint)
 
 

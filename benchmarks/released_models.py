@@ -21,12 +21,14 @@ import torch
 from sqlalchemy import select
 from transformers import AutoConfig, AutoTokenizer
 
+from benchmarks.processes import QUANTFRONT
 from quantfront.core.evaluation.outcomes import Chunk
 from quantfront.services.workspace import Workspace
 from quantfront.settings import Settings
 from quantfront.store.models import RoundRow
 from quantfront_worker.engine.checkpoint.loader import ReferenceModel
 from tests.support import released
+from tests.support.loading import mean_kl
 from tests.support.models import load_upstream, save_architecture
 
 TRAINING_STEPS = 40
@@ -71,7 +73,7 @@ def search(source: Path, family: str, folder: Path) -> dict[str, Any]:
     }
     (folder / "spec.json").write_text(json.dumps(spec))
     ran = subprocess.run(
-        [Path(sys.executable).with_name("quantfront"), "search", folder / "spec.json", "--json"],
+        [QUANTFRONT, "search", folder / "spec.json", "--json"],
         env=os.environ | {"QUANTFRONT_HOME": str(folder / "home")},
         stdout=subprocess.PIPE,
         text=True,
@@ -122,7 +124,7 @@ def against_transformers(source: Path, chunks: list[Chunk]) -> tuple[float, floa
             )
             expected = (tokenizer.decode([token]) for token in first.argmax(-1))
             same += [a == b for a, b in zip(expected, guesses, strict=True)]
-            divergences.append((first.exp() * (first - second)).sum(-1).mean().item())
+            divergences.append(mean_kl(first, second))
     return sum(same) / len(same), sum(divergences) / len(divergences)
 
 

@@ -4,16 +4,14 @@ Usage: python -m benchmarks.samples_memory
 """
 
 import json
-import os
 import random
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
+from benchmarks.processes import QUANTFRONT, measure
+
 SIZES = (1_400, 14_000, 140_000)
-COMMAND = (sys.executable, "-c", "from quantfront.cli.main import app; app()")
 WHOLE = "import json, sys; runs = [list(map(json.loads, open(p))) for p in sys.argv[1:]]"
 SPEC = {"model": "m", "objective": "memory", "family": "fp8", "benchmarks": "t", "mode": "track"}
 
@@ -36,15 +34,6 @@ def write_samples(path: Path, count: int, seed: int) -> None:
             stream.write(json.dumps(sample) + "\n")
 
 
-def peak(*command: object, home: Path) -> str:
-    """Run a command, and return its peak memory and its time as a table cell."""
-    started, environment = time.perf_counter(), os.environ | {"QUANTFRONT_HOME": str(home)}
-    process = subprocess.Popen(list(map(str, command)), env=environment, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert os.waitstatus_to_exitcode(status) in (0, 3), command
-    return f"{usage.ru_maxrss / 1000:.0f} MB, {time.perf_counter() - started:.1f} s"
-
-
 def main() -> None:
     print("| Items | Each file | `compare` | `import` | Parsed whole |\n|---|---|---|---|---|")
     for count in SIZES:
@@ -54,12 +43,13 @@ def main() -> None:
             for seed, path in enumerate(files):
                 write_samples(path, count, seed)
             (home / "spec.json").write_text(json.dumps(SPEC))
-            peak(*COMMAND, "search", home / "spec.json", home=home)
-            cells = (
-                peak(*COMMAND, "compare", *files, home=home),
-                peak(*COMMAND, "import", 1, files[1], "--baseline", files[0], home=home),
-                peak(sys.executable, "-c", WHOLE, *files, home=home),
+            commands = (
+                [QUANTFRONT, "search", home / "spec.json"],
+                [QUANTFRONT, "compare", *files],
+                [QUANTFRONT, "import", 1, files[1], "--baseline", files[0]],
+                [sys.executable, "-c", WHOLE, *files],
             )
+            _, *cells = (str(measure(c, {"QUANTFRONT_HOME": scratch}, (0, 3))) for c in commands)
             print(f"| {count:,} | {files[0].stat().st_size / 1e6:.0f} MB | {' | '.join(cells)} |")
 
 

@@ -17,6 +17,7 @@ from pathlib import Path
 import numpy as np
 import yaml
 
+from benchmarks.processes import QUANTFRONT
 from quantfront.core.evaluation.early_stopping import chunks_of
 from quantfront.core.evaluation.outcomes import Evaluation
 from quantfront.services.candidates.assess import deciding_rounds
@@ -24,7 +25,6 @@ from quantfront.services.workspace import Workspace
 from quantfront.settings import Settings
 from quantfront.store.models import CandidateRow
 
-QUANTFRONT = Path(sys.executable).with_name("quantfront")
 QUESTION = "Tom has {} apples and buys {} more. How many apples does he have?"
 SPEC = {
     "model": "HuggingFaceTB/SmolLM2-135M-Instruct",

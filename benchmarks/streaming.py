@@ -8,36 +8,16 @@ its cap, which is the least that the scheduler accepts. The exit status is 1 if 
 The 8b row needs 36 GB of free space in the temporary folder.
 """
 
-import os
-import signal
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from itertools import count
+from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.generated import LLAMA_8B, Shapes, Usage, measure, size_on_disk, write_model
-from quantfront.core.deployment.cost import cost_of
-from quantfront.core.deployment.resolved_recipe import resolve_recipe
-from quantfront.core.deployment.target import Deployment
-from quantfront.core.evaluation.benchmark import Benchmark
-from quantfront.core.jobs import messages
-from quantfront.core.jobs.footprints import Footprints
-from quantfront.core.jobs.needs import Needs
-from quantfront.core.quantization.calibration import Calibration
+from benchmarks.generated import LLAMA_8B, Shapes, size_on_disk, write_model
+from benchmarks.worker_jobs import Done, Job, Model
 from quantfront.core.quantization.recipe import BUILT_IN, Recipe
-from quantfront.interop.data.text import built_in_passages
-from quantfront.interop.model_source import pin_folder
-from quantfront.store.artifacts.store import Artifacts
-from quantfront_worker.engine.model.structure import read_structure
-from quantfront_worker.jobs.attempt import Attempt
-from quantfront_worker.jobs.child import allocator_settings
-from quantfront_worker.jobs.devices import local_slot
-from quantfront_worker.jobs.runner import STEP_COMMAND
 
 # Narrow, as GPTQ's time grows with the width. With ten times the blocks, each takes about 2 GB.
 DENSE = Shapes(blocks=34, hidden=512, mlp=1024)
@@ -54,115 +34,11 @@ HESSIAN_GPTQ = Recipe(format="fp8", algorithm="hessian-gptq")
 MOST_GROWTH, MOST_ESTIMATE, MOST_SLOWDOWN, CAP_FOR_8B = 1.2, 1.25, 1.3, 6_000_000_000
 # Under the least cap, the model is read again for each passage. This lets several share a reading.
 WAVE_BYTES = 80_000_000
-PASSAGES = built_in_passages("python-docs")
 COLUMNS = (
     "| Model | Job | On disk | Estimate | Peak | Estimate ÷ peak | Time |\n" + "|---" * 7 + "|"
 )
 
 missed: list[str] = []
-
-
-@dataclass(frozen=True)
-class Job:
-    name: str
-    request: messages.StepRequest
-    needs: Needs
-
-
-@dataclass(frozen=True)
-class Done:
-    result: messages.StepResult
-    usage: Usage
-    log: str
-
-
-class Model:
-    """A generated model with an artifact store of its own, and the jobs that a search gives it."""
-
-    def __init__(self, name: str, folder: Path, store: Path, tokens: int = 128) -> None:
-        self.name, self.folder, self.artifacts = name, folder, Artifacts(store)
-        self._source, self._structure = pin_folder(folder), read_structure(folder)
-        self._footprints = Footprints(self._structure, Deployment())
-        self._text, self._job_ids = self.artifacts.save_text(PASSAGES), count(1)
-        self._calibration = Calibration(
-            sources=("python-docs",), text=self._text, samples=tokens // 64, length=64
-        )
-
-    def with_store(self, name: str) -> "Model":
-        """The same model and calibration data, with nothing cached."""
-        calibration = self._calibration
-        tokens = calibration.samples * calibration.length
-        return Model(self.name, self.folder, self.folder.with_name(name), tokens)
-
-    def build(self, name: str, recipe: Recipe) -> Job:
-        resolved = resolve_recipe(recipe, self._structure, Deployment())
-        size = cost_of(resolved, self._structure, Deployment()).checkpoint_bytes
-        calibration = self._calibration if resolved.needs_text else None
-        request = messages.QuantizeRequest(
-            **dict(resolved), source=self._source, calibration=calibration
-        )
-        return Job(name, request, self._footprints.build(resolved, self._calibration, size))
-
-    def sensitivity(self) -> Job:
-        request = messages.SensitivityRequest(
-            source=self._source,
-            groups={module.name: module.group for module in self._structure.decoder},
-            formats=("w4a16-nvfp4", "fp8", "bf16"),
-            calibration=self._calibration,
-        )
-        return Job("sensitivity", request, self._footprints.sensitivity(self._calibration))
-
-    def scoring(self, checkpoint: messages.Checkpoint, passages: int) -> Job:
-        """Score the baseline and a checkpoint, with the smoke check of each."""
-        text = Benchmark(name="text", text=self._text, available=passages, items=passages, limit=1)
-        request = messages.EvaluateRequest(
-            source=self._source,
-            checkpoint=checkpoint,
-            rounds=(messages.RoundRequest(benchmark=text, index=0),),
-            purpose="first",
-        )
-        return Job("scoring", request, self._footprints.scoring([text]))
-
-    def run(self, job: Job, cap: int | None) -> Done:
-        attempt, command, environment = self._prepare(job, cap)
-        log = attempt.folder / "log.txt"
-        usage = measure(command, environment, log)
-        answer = attempt.answer()
-        if answer is None or isinstance(answer, messages.StepFailure):
-            sys.exit(f"{job.name} failed on {self.name}:\n{log.read_text()}")
-        return Done(answer, usage, log.read_text())
-
-    def run_at_least(self, job: Job) -> Done:
-        """Run a job under its estimate as the cap, and print its line of the table."""
-        estimate = job.needs.cpu_bytes
-        done = self.run(job, estimate)
-        peak, sizes = done.usage.peak_bytes, (size_on_disk(self.folder), estimate)
-        cells = [f"{size / 1e6:,.0f} MB" for size in (*sizes, peak)]
-        cells += [f"{estimate / peak:.2f}", f"{done.usage.seconds:.0f} s"]
-        print(f"| {self.name} | {job.name} | {' | '.join(cells)} |", flush=True)
-        if not peak <= estimate <= MOST_ESTIMATE * peak:
-            missed.append(f"The estimate of {job.name} on {self.name} is {estimate / peak:.2f}x.")
-        return done
-
-    def kill(self, job: Job, progress: float) -> None:
-        """Start a job under its least cap, and kill it once it has come this far."""
-        attempt, command, environment = self._prepare(job, job.needs.cpu_bytes)
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        with subprocess.Popen(command, env=os.environ | environment, **quiet) as process:
-            while not (seen := attempt.progress()) or seen.fraction < progress:
-                if process.poll() is not None:
-                    break
-                time.sleep(0.05)
-            process.kill()
-        if attempt.answer() or process.returncode != -signal.SIGKILL:
-            sys.exit(f"{job.name} ended before it could be killed.")
-
-    def _prepare(self, job: Job, cap: int | None) -> tuple[Attempt, list[str], dict[str, str]]:
-        attempt = Attempt(self.artifacts.start_attempt(next(self._job_ids), 1))
-        attempt.write_request(job.request)
-        attempt.write_slot(local_slot("benchmark", [], cap and cap / 1e9).slot)
-        command = [*STEP_COMMAND, str(self.artifacts.root), str(attempt.folder)]
-        return attempt, command, allocator_settings(cap) | {"CUDA_VISIBLE_DEVICES": ""}
 
 
 @contextmanager
@@ -178,6 +54,19 @@ def target(is_met: bool, figure: str) -> None:
         missed.append(figure)
 
 
+def run_at_least(model: Model, job: Job) -> Done:
+    """Run a job under its estimate as the cap, and print its line of the table."""
+    estimate = job.needs.cpu_bytes
+    done = model.run(job, estimate)
+    peak, sizes = done.usage.peak_bytes, (size_on_disk(model.folder), estimate)
+    cells = [f"{size / 1e6:,.0f} MB" for size in (*sizes, peak)]
+    cells += [f"{estimate / peak:.2f}", f"{done.usage.seconds:.0f} s"]
+    print(f"| {model.name} | {job.name} | {' | '.join(cells)} |", flush=True)
+    if not peak <= estimate <= MOST_ESTIMATE * peak:
+        missed.append(f"The estimate of {job.name} on {model.name} is {estimate / peak:.2f}x.")
+    return done
+
+
 def depth(name: str, shapes: Shapes) -> None:
     """Ten times the blocks take at most 1.2 times the memory."""
     print(COLUMNS)
@@ -185,9 +74,9 @@ def depth(name: str, shapes: Shapes) -> None:
     for blocks in (shapes.blocks, 10 * shapes.blocks):
         with generated(f"{name}, {blocks} blocks", replace(shapes, blocks=blocks)) as model:
             build = model.build("Hessian GPTQ", HESSIAN_GPTQ)
-            built = model.run_at_least(build)
+            built = run_at_least(model, build)
             others = [model.sensitivity(), model.scoring(built.result.checkpoint, passages=2)]
-            jobs = {build.name: built} | {job.name: model.run_at_least(job) for job in others}
+            jobs = {build.name: built} | {job.name: run_at_least(model, job) for job in others}
             times_the_cap = size_on_disk(model.folder) / max(
                 job.needs.cpu_bytes for job in (build, *others)
             )
@@ -205,18 +94,18 @@ def estimates() -> None:
     print(COLUMNS)
     for name, shapes in LOPSIDED.items():
         with generated(name, shapes, tokens=1024) as model:
-            built = model.run_at_least(model.build("FP8", BUILT_IN["fp8"]))
-            model.run_at_least(model.build("Hessian GPTQ", HESSIAN_GPTQ.but(format="int4")))
-            model.run_at_least(model.sensitivity())
-            model.run_at_least(model.scoring(built.result.checkpoint, passages=2))
+            built = run_at_least(model, model.build("FP8", BUILT_IN["fp8"]))
+            run_at_least(model, model.build("Hessian GPTQ", HESSIAN_GPTQ.but(format="int4")))
+            run_at_least(model, model.sensitivity())
+            run_at_least(model, model.scoring(built.result.checkpoint, passages=2))
 
 
 def llama_8b() -> None:
     """A model with Llama-3.1-8B's shapes is built in FP8 and scored within 6 GB."""
     print(COLUMNS)
     with generated("Llama-3.1-8B's shapes", LLAMA_8B) as model:
-        built = model.run_at_least(model.build("FP8", BUILT_IN["fp8"]))
-        scored = model.run_at_least(model.scoring(built.result.checkpoint, passages=2))
+        built = run_at_least(model, model.build("FP8", BUILT_IN["fp8"]))
+        scored = run_at_least(model, model.scoring(built.result.checkpoint, passages=2))
     print()
     peak = max(built.usage.peak_bytes, scored.usage.peak_bytes)
     is_scored = bool(scored.result.rounds)

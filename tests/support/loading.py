@@ -17,3 +17,8 @@ def load_checkpoint(folder: Path) -> Model:
             reference.model(torch.zeros(1, 2, dtype=torch.long, device=device()), use_cache=False)
         reference.must_have_rounded_the_cache()
     return reference.model
+
+
+def mean_kl(reference: torch.Tensor, other: torch.Tensor) -> float:
+    """The mean KL per token between two tables of log-probabilities."""
+    return (reference.exp() * (reference - other)).sum(-1).mean().item()

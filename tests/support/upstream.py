@@ -28,7 +28,7 @@ from quantfront_worker.engine.model.experts import is_fused_experts
 from quantfront_worker.engine.model.loading import Model, device
 from tests.support.as_stored import weights_as_stored
 from tests.support.engine import log_probs, log_probs_with_fp8_queries
-from tests.support.loading import load_checkpoint
+from tests.support.loading import load_checkpoint, mean_kl
 from tests.support.models import load_upstream
 
 
@@ -133,10 +133,6 @@ def in_stock_transformers(folder: Path) -> Model:
     ):
         model(torch.zeros(1, 2, dtype=torch.long))  # it unpacks on the first pass
     return model
-
-
-def mean_kl(reference, other):
-    return (reference.exp() * (reference - other)).sum(-1).mean().item()
 
 
 def assert_stock_agrees(folder, source, model=None):

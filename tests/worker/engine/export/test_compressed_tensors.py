@@ -35,9 +35,9 @@ from tests.support.engine import (
 )
 from tests.support.formats import FROM_MODELOPT, registered
 from tests.support.independent import with_linear_experts
-from tests.support.loading import load_checkpoint
+from tests.support.loading import load_checkpoint, mean_kl
 from tests.support.models import ARCHITECTURES, save_tiny_model
-from tests.support.upstream import assert_stock_agrees, mean_kl
+from tests.support.upstream import assert_stock_agrees
 from tests.support.workers import drain
 
 pytestmark = pytest.mark.usefixtures("on_cpu")

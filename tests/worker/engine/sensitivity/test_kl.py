@@ -13,9 +13,8 @@ from quantfront_worker.engine.sensitivity.fisher import Probes
 from quantfront_worker.engine.sensitivity.nearest import to_nearest
 from quantfront_worker.engine.sensitivity.shipped import Columns, as_shipped
 from tests.support.engine import exported, log_probs
-from tests.support.loading import load_checkpoint
+from tests.support.loading import load_checkpoint, mean_kl
 from tests.support.sensitivity import GROUP_SIZE, scored
-from tests.support.upstream import mean_kl
 
 pytestmark = pytest.mark.usefixtures("on_cpu")
 
