@@ -7,7 +7,6 @@ import pytest
 import torch
 
 from quantfront.core.quantization import working_memory
-from quantfront.core.quantization.algorithms import ALGORITHMS
 from quantfront.core.quantization.recipe import Recipe
 from quantfront.store.checkpoint_files import describe_files
 from quantfront_worker.engine.calibration import pipeline
@@ -36,6 +35,11 @@ MOE = Recipe(
     modules={"*.0.self_attn.*": "int8", "*.1.*experts*": "nvfp4"},
     kv_cache="fp8",
 )
+# Each transform and each way of rounding. Transforms leave experts alone.
+ALGORITHMS = {
+    "qwen2": ("awq", "smoothquant", "mse", "hessian", "gptq", "balance+hessian-gptq"),
+    "granitemoe": ("max", "mse", "hessian", "gptq", "hessian-gptq"),
+}
 QUICK = {("qwen2", "awq"), ("granitemoe", "hessian-gptq")}
 
 
@@ -60,7 +64,7 @@ def built(folder, recipe, out, **options):
 
 def cases():
     for architecture, recipe in (("qwen2", DENSE), ("granitemoe", MOE)):
-        for algorithm in ALGORITHMS:
+        for algorithm in ALGORITHMS[architecture]:
             marks = () if (architecture, algorithm) in QUICK else pytest.mark.slow
             case = (architecture, balanceable(recipe.but(algorithm=algorithm)))
             yield pytest.param(*case, marks=marks, id=f"{architecture}-{algorithm}")

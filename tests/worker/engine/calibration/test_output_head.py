@@ -60,18 +60,26 @@ def test_a_tied_head_gets_a_matrix_of_its_own(
         assert_stock_agrees(tmp_path, source)
 
 
-@pytest.mark.parametrize("stored", [("lm_head",), ("lm_head", "model.embed_tokens")], ids=" ".join)
-def test_a_tied_matrix_may_be_stored_under_the_heads_name(pinned_model, tmp_path, stored):
+@pytest.mark.parametrize(
+    ("stored", "head"),
+    [
+        (["lm_head"], "bf16"),
+        (["lm_head"], "fp8-channel"),
+        (["lm_head", "model.embed_tokens"], "fp8-channel"),
+    ],
+)
+def test_a_tied_matrix_may_be_stored_under_the_heads_name(pinned_model, tmp_path, stored, head):
     source, out = shutil.copytree(pinned_model, tmp_path / "source"), tmp_path / "out"
     table = load_file(source / "model.safetensors")["model.embed_tokens.weight"]
     copies = {f"{name}.weight": table.clone() for name in stored}
     edit_tensors(source, {"model.embed_tokens.weight": None} | copies)
-    resolved = exported(source, Recipe(format="int4", families={"head": "fp8-channel"}), out)
+    resolved = exported(source, Recipe(format="int4", families={"head": head}), out)
 
     assert gate_errors(out, source, resolved) == ()
     tensors = load_file(out / "model.safetensors")
     assert torch.equal(tensors["model.embed_tokens.weight"].float(), table.bfloat16().float())
-    assert tensors["lm_head.weight"].dtype == torch.float8_e4m3fn
+    heads = [tensor.dtype for key, tensor in tensors.items() if key == "lm_head.weight"]
+    assert heads == ([] if head == "bf16" else [torch.float8_e4m3fn])
 
 
 def test_a_quantized_head_that_the_config_still_ties_is_refused(pinned_model, tmp_path):

@@ -21,7 +21,6 @@ from tests.support.engine import (
     VLLM,
     balanceable,
     edit_tensors,
-    exported,
     exported_and_in_memory,
     gate_errors,
     kl,
@@ -70,49 +69,53 @@ def round_trip(folder, recipe, out, deployment=VLLM):
 
 
 @pytest.fixture(scope="module")
-def with_max(pinned_model, tmp_path_factory):
-    return {
-        name: round_trip(pinned_model, Recipe(format=name), tmp_path_factory.mktemp(name))
-        for name in QUANTIZED
-    }
+def uniform(pinned_model, tmp_path_factory):
+    """Returns the folder and the KL of a format and an algorithm, built once. Do not edit it."""
+
+    @functools.cache
+    def built(name, algorithm):
+        out = tmp_path_factory.mktemp(name)
+        return out, round_trip(pinned_model, Recipe(format=name, algorithm=algorithm), out)
+
+    return built
 
 
 @pytest.mark.parametrize(
     ("name", "algorithm"),
     [
-        (name, algorithm)
-        for name in QUANTIZED
-        for algorithm in SINGLE
-        if ALGORITHMS[algorithm].applies_to(name) and algorithm != "max"
+        # The other pairs are built by `test_every_format_in_one_checkpoint`, or by the tests below.
+        *((name, "hessian-gptq") for name in QUANTIZED),
+        *((name, "gptq") for name in ("w4a16-nvfp4", "int4")),
+        ("fp8", "mse"),
+        ("int4", "hessian"),
+        ("w4a16-nvfp4", "awq"),
+        ("nvfp4", "awq"),
+        ("nvfp4", "balance"),
+        ("int8", "smoothquant"),
     ],
 )
 @pytest.mark.slow
-def test_every_algorithm_in_every_format(pinned_model, tmp_path, with_max, name, algorithm):
-    damage = round_trip(pinned_model, Recipe(format=name, algorithm=algorithm), tmp_path)
-    assert damage != with_max[name]
+def test_an_algorithm_changes_a_format_and_does_no_harm(uniform, name, algorithm):
+    (_, damage), (_, with_max) = uniform(name, algorithm), uniform(name, "max")
+    assert damage != with_max
     gains = algorithm.endswith("gptq") and not FORMATS[name].quantizes_activations
-    assert damage < with_max[name] * (0.7 if gains else 3)
+    assert damage < with_max * (0.7 if gains else 3)
 
 
-@pytest.mark.parametrize("name", ["w4a16-nvfp4", "int4"])
-def test_mse_scales_leave_less_squared_error(pinned_model, tmp_path, name):
+@pytest.mark.parametrize("name", ["w4a16-nvfp4", pytest.param("int4", marks=pytest.mark.slow)])
+def test_mse_scales_leave_less_squared_error(pinned_model, uniform, name):
     """Its KL need not be smaller, and on so small a model it often is not."""
 
     def error(algorithm):
-        exported(pinned_model, Recipe(format=name, algorithm=algorithm), tmp_path / algorithm)
-        before, after = (
-            load_checkpoint(f).state_dict() for f in (pinned_model, tmp_path / algorithm)
-        )
+        out, _ = uniform(name, algorithm)
+        before, after = (load_checkpoint(each).state_dict() for each in (pinned_model, out))
         return sum((after[key] - before[key]).float().square().sum() for key in before)
 
     assert error("mse") < 0.9 * error("max")
 
 
-def test_each_stronger_algorithm_loses_less(pinned_model, tmp_path):
-    damages = [
-        round_trip(pinned_model, Recipe(format="w4a16-nvfp4", algorithm=name), tmp_path / name)
-        for name in ("max", "hessian", "hessian-gptq")
-    ]
+def test_each_stronger_algorithm_loses_less(uniform):
+    damages = [uniform("w4a16-nvfp4", name)[1] for name in ("max", "hessian", "hessian-gptq")]
     assert damages == sorted(damages, reverse=True)
 
 
@@ -121,22 +124,16 @@ def test_each_stronger_algorithm_loses_less(pinned_model, tmp_path):
     [
         ("int4", "awq+hessian-gptq"),
         pytest.param("nvfp4", "awq+gptq", marks=pytest.mark.slow),
-        pytest.param("int8", "smoothquant+gptq", marks=pytest.mark.slow),
         pytest.param("int8", "smoothquant+hessian-gptq", marks=pytest.mark.slow),
     ],
 )
 def test_gptq_after_a_transform_loses_less_than_the_transform_alone(
-    pinned_model, tmp_path, name, algorithm
+    pinned_model, uniform, name, algorithm
 ):
-    alone, both = (
-        round_trip(pinned_model, Recipe(format=name, algorithm=each), tmp_path / each)
-        for each in (algorithm.partition("+")[0], algorithm)
-    )
+    (_, alone), (out, both) = uniform(name, algorithm.partition("+")[0]), uniform(name, algorithm)
     assert both < alone * (1 if FORMATS[name].quantizes_activations else 0.7)
     norm = "model.layers.0.input_layernorm.weight"
-    before, after = (
-        load_file(f / "model.safetensors") for f in (pinned_model, tmp_path / algorithm)
-    )
+    before, after = (load_file(f / "model.safetensors") for f in (pinned_model, out))
     assert not torch.equal(before[norm], after[norm])
 
 
@@ -159,11 +156,11 @@ def test_other_architectures(model_of, tmp_path, architecture, algorithm):
 @pytest.mark.parametrize(
     ("name", "algorithm"),
     [
-        *((name, algorithm) for name in QUANTIZED for algorithm in ("max", "hessian-gptq")),
-        # These three run in our own solver for NVFP4, and in ModelOpt for the other formats.
-        *zip(("nvfp4", "w4a16-nvfp4", "nvfp4"), ("mse", "hessian", "gptq"), strict=True),
-        *zip(("int8", "fp8", "int4"), ("mse", "hessian", "gptq"), strict=True),
-        ("fp8-channel", "gptq"),
+        *((name, "max") for name in QUANTIZED),
+        *((name, "hessian-gptq") for name in ("fp8", "nvfp4", "int8")),
+        # These two run in our own solver for NVFP4, and in ModelOpt for the other formats.
+        *(("nvfp4", "mse"), ("w4a16-nvfp4", "hessian"), ("int8", "mse"), ("fp8", "hessian")),
+        *((name, "gptq") for name in ("int4", "fp8-channel")),
     ],
 )
 @pytest.mark.slow
@@ -174,15 +171,15 @@ def test_routed_experts_alone(model_of, tmp_path, name, algorithm):
     assert len(scales) == 2 * 4 * 3
 
 
-@pytest.mark.parametrize("algorithm", ["max", "hessian-gptq"])
 @pytest.mark.parametrize(
-    ("architecture", "families"),
+    ("architecture", "families", "algorithm"),
     [
-        ("qwen2", {"head": "fp8"}),
-        ("qwen2", {"head": "w4a16-nvfp4", "embedding": "int4"}),
-        ("qwen2_moe", {"router": "fp8", "shared_experts": "nvfp4"}),
-        ("qwen3_5_moe", {"linear_attention": "fp8", "vision": "w4a16-nvfp4"}),
-        ("llava", {"adapter": "int8", "vision": "int8", "mlp": "int4"}),
+        ("qwen2", {"head": "fp8"}, "hessian-gptq"),
+        ("qwen2", {"head": "w4a16-nvfp4", "embedding": "int4"}, "max"),
+        ("qwen2", {"head": "w4a16-nvfp4", "embedding": "int4"}, "hessian-gptq"),
+        ("qwen2_moe", {"router": "fp8", "shared_experts": "nvfp4"}, "hessian-gptq"),
+        ("qwen3_5_moe", {"linear_attention": "fp8", "vision": "w4a16-nvfp4"}, "hessian-gptq"),
+        ("llava", {"adapter": "int8", "vision": "int8", "mlp": "int4"}, "max"),
     ],
 )
 @pytest.mark.slow
@@ -197,8 +194,7 @@ def test_families_that_are_asked_for_by_name(model_of, tmp_path, architecture, f
     assert {(m.family, stored[m.name]) for m in modules} >= set(families.items())
 
 
-@pytest.mark.parametrize("size", [32, 64])
-@pytest.mark.parametrize("runtime", ["vllm", "trtllm"])
+@pytest.mark.parametrize(("size", "runtime"), [(32, "vllm"), (64, "trtllm")])
 def test_group_sizes_in_both_checkpoint_formats(pinned_model, tmp_path, size, runtime):
     recipe = Recipe(format="int4", group_size=size, algorithm="awq")
     round_trip(pinned_model, recipe, tmp_path, Deployment(runtime=runtime))

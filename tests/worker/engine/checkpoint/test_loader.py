@@ -55,26 +55,27 @@ def share_global_scales(model, folder):
                 member.amax = max(q.amax for q in quantizers)
 
 
-@pytest.mark.parametrize("name", RECIPES)
-def test_the_loader_reproduces_the_in_memory_model(tiny_model, tmp_path, name):
-    model, _ = exported_and_in_memory(tiny_model, RECIPES[name], tmp_path)
-    share_global_scales(model, tiny_model)
-    in_memory = log_probs(model, tiny_model)
-    damage = kl(log_probs(load_checkpoint(tiny_model), tiny_model), in_memory)
-    with weights_as_stored():
-        assert kl(in_memory, log_probs(load_checkpoint(tmp_path), tiny_model)) < damage / 20
-
-
 @pytest.fixture(scope="module")
 def export_of(tiny_model, tmp_path_factory):
-    """Returns the folder and resolved recipe of one of RECIPES, built once. Do not edit it."""
+    """Builds one of RECIPES once. Returns its folder, resolved recipe and in-memory model."""
 
     @cache
     def built(name):
         folder = tmp_path_factory.mktemp(name)
-        return folder, exported(tiny_model, RECIPES[name], folder)
+        model, resolved = exported_and_in_memory(tiny_model, RECIPES[name], folder)
+        return folder, resolved, model
 
     return built
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_the_loader_reproduces_the_in_memory_model(tiny_model, export_of, name):
+    folder, _, model = export_of(name)
+    share_global_scales(model, tiny_model)
+    in_memory = log_probs(model, tiny_model)
+    damage = kl(log_probs(load_checkpoint(tiny_model), tiny_model), in_memory)
+    with weights_as_stored():
+        assert kl(in_memory, log_probs(load_checkpoint(folder), tiny_model)) < damage / 20
 
 
 @pytest.fixture
@@ -84,7 +85,7 @@ def fp8_copy(export_of, tmp_path):
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_active_bytes_are_the_bytes_of_the_export(tiny_model, export_of, name):
-    folder, resolved = export_of(name)
+    folder, resolved, _ = export_of(name)
     stored = sum(tensor.nbytes for tensor in load_file(folder / "model.safetensors").values())
     embedding_row = 64 * 2  # the tied table itself is read whole, as the head
     assert (
@@ -110,7 +111,7 @@ def test_a_preset_is_modelopts_own_to_the_byte(tiny_model, export_of, tmp_path, 
         load_checkpoint(tiny_model), config, lambda m: [*map(m, batches(tiny_model))]
     )
     export_with_stock_modelopt(upstream, tmp_path / "upstream")
-    ours, _ = export_of(name)
+    ours, *_ = export_of(name)
     stock = tmp_path / "upstream"
     assert (ours / "model.safetensors").read_bytes() == (stock / "model.safetensors").read_bytes()
     for file in ("hf_quant_config.json", "config.json"):
@@ -123,11 +124,10 @@ def test_the_baseline_is_what_transformers_computes(tiny_model):
     assert torch.equal(log_probs(ours, tiny_model), log_probs(upstream, tiny_model))
 
 
-def test_plain_transformers_makes_garbage_of_the_same_files(tiny_model, tmp_path):
-    exported(tiny_model, RECIPES["fp8"], tmp_path)
+def test_plain_transformers_makes_garbage_of_the_same_files(tiny_model, fp8_copy):
     truth = log_probs(load_checkpoint(tiny_model), tiny_model)
-    plain = AutoModelForCausalLM.from_pretrained(tmp_path, dtype=torch.float32)
-    ours = kl(truth, log_probs(load_checkpoint(tmp_path), tiny_model))
+    plain = AutoModelForCausalLM.from_pretrained(fp8_copy, dtype=torch.float32)
+    ours = kl(truth, log_probs(load_checkpoint(fp8_copy), tiny_model))
     assert kl(truth, log_probs(plain, tiny_model)) > 100 * ours > 0
 
 
@@ -147,12 +147,11 @@ def test_a_damaged_export_is_refused(fp8_copy, changes, message):
         load_checkpoint(fp8_copy)
 
 
-def test_a_tensor_that_only_the_document_explains_is_not_left_out_of_a_score(tiny_model, tmp_path):
-    exported(tiny_model, RECIPES["fp8"], tmp_path)
-    edit_tensors(tmp_path, {f"{Q_PROJ}.clip_alpha": torch.ones(1)})
-    (tmp_path / "deploy_quantization.md").write_text("FP8 linear layers. clip_alpha clips inputs.")
+def test_a_tensor_that_only_the_document_explains_is_not_left_out_of_a_score(fp8_copy):
+    edit_tensors(fp8_copy, {f"{Q_PROJ}.clip_alpha": torch.ones(1)})
+    (fp8_copy / "deploy_quantization.md").write_text("FP8 linear layers. clip_alpha clips inputs.")
     with pytest.raises(Irreproducible, match="clip_alpha"):
-        load_checkpoint(tmp_path)
+        load_checkpoint(fp8_copy)
 
 
 def test_quantized_weights_are_traced_to_their_modules(model_of, tmp_path):

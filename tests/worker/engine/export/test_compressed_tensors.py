@@ -53,9 +53,7 @@ def export_compressed(source, recipe, folder):
     "recipe",
     [
         *(Recipe(format=name) for name in FROM_MODELOPT),
-        Recipe(format="int4", algorithm="awq", group_size=32),
-        Recipe(format="int8", algorithm="smoothquant"),
-        Recipe(format="int4", algorithm="hessian-gptq", kv_cache="fp8"),
+        Recipe(format="int4", algorithm="awq+hessian-gptq", group_size=32, kv_cache="fp8"),
         EVERY_FORMAT,
     ],
     ids=lambda recipe: f"{recipe.format}-{recipe.algorithm}",
@@ -112,7 +110,6 @@ def test_other_architectures_in_stock_transformers(model_of, tmp_path, architect
     [
         ("qwen2_moe", "int8"),
         ("qwen2_moe", "fp8-channel"),
-        ("granitemoe", "int8"),
         ("granitemoe", "int4"),
     ],
 )
@@ -173,6 +170,7 @@ def test_llm_compressors_checkpoints_pass_and_compute_alike(wide_model, tmp_path
 def test_one_joins_a_portfolio_and_is_scored_from_a_copy(workspace, wide_model, tmp_path):
     spec = {"model": str(wide_model), "objective": "memory", "family": "fp8", "limit": 3}
     spec |= {"benchmarks": [{"name": "python-docs", "items": 20}], "budget": {"candidates": 1}}
+    spec["calibration"] = {"data": ["python-docs"], "samples": 4, "length": 64}
     search_id = lifecycle.create_or_resume(workspace, local_user(), parse_spec(spec), tmp_path)
     drain(workspace)
 

@@ -1,4 +1,4 @@
-"""Draft (MTP) blocks in exports: carried, gated on, and left out of the reference loader."""
+"""Draft (MTP) blocks in exports: carried or quantized, checked, and left out of scoring."""
 
 import json
 import shutil
@@ -14,14 +14,18 @@ from quantfront.core.quantization.recipe import Recipe
 from quantfront.interop.checkpoints.reader import fingerprint, read_checkpoint, write_index
 from quantfront.interop.model_source import pin_folder
 from quantfront.store.artifacts.store import Artifacts
+from quantfront_worker.engine.checkpoint.stored_weights import StoredWeights
 from tests.support.engine import exported, gate_errors, log_probs
 from tests.support.loading import load_checkpoint
 from tests.support.models import add_draft_block, all_tensors, save_architecture
+from tests.support.released import to_block_fp8
 from tests.support.workers import run_step
 
 pytestmark = pytest.mark.usefixtures("on_cpu")
 SHARD = "model-mtp-00001.safetensors"
 FC = "mtp.fc.weight"
+CPU = torch.device("cpu")
+WIDE = {"hidden_size": 128, "intermediate_size": 256, "moe_intermediate_size": 128}
 
 
 @pytest.mark.parametrize(
@@ -162,3 +166,57 @@ def test_a_plan_counts_them(cli, qwen3_next):
     assert plan["unquantized"]["checkpoint_bytes"] == pytest.approx(
         (source / "model.safetensors").stat().st_size, rel=0.01
     )
+
+
+def draft_weights(folder):
+    drafts = StoredWeights(folder).drafts
+    return drafts.by_name, {
+        n: drafts.weight(m, CPU, torch.float32) for n, m in drafts.by_name.items()
+    }
+
+
+@pytest.mark.parametrize(
+    ("is_released", "draft", "element", "error"),
+    [
+        (False, "w2a16", "INT2", 0.8),
+        (False, "w4a16-nvfp4", "NVFP4", 0.12),
+        (True, "int4", "INT4", 0.15),
+        (True, "source", "FP8", 0),
+        (True, "bf16", None, 2**-8),
+    ],
+)
+def test_a_draft_block_gets_the_format_that_it_is_given(
+    tmp_path, is_released, draft, element, error
+):
+    source, out = save_architecture(tmp_path / "source", "deepseek_v3", **WIDE), tmp_path / "out"
+    add_draft_block(source)
+    if is_released:
+        to_block_fp8(source)
+    resolved = exported(source, Recipe(format="int4", families={"draft": draft}), out)
+    assert gate_errors(out, source, resolved) == ()
+    (matrices, after), (_, before) = draft_weights(out), draft_weights(source)
+    assert after.keys() == before.keys()
+    for name, weights in before.items():
+        assert (after[name] - weights).norm() <= error * weights.norm()
+    expert = matrices["model.layers.2.mlp.experts.1.down_proj"]
+    assert (None if expert.is_float else expert.scheme.weights.element) == element
+    assert matrices["model.layers.2.eh_proj"].is_float
+
+
+def test_fused_experts_of_a_draft_block_are_rounded_one_by_one(tmp_path):
+    source, out = save_architecture(tmp_path / "source", "qwen3_5_moe"), tmp_path / "out"
+    add_draft_block(source, "mtp.safetensors", listed=False)
+    tensors, layer = load_file(source / "mtp.safetensors"), "mtp.layers.0.mlp.experts"
+    if f"{layer}.gate_up_proj" not in tensors:
+
+        def stacked(leaf):
+            count = sum(key.endswith(f"{leaf}.weight") and layer in key for key in tensors)
+            return torch.stack([tensors.pop(f"{layer}.{e}.{leaf}.weight") for e in range(count)])
+
+        tensors[f"{layer}.gate_up_proj"] = torch.cat([stacked("gate_proj"), stacked("up_proj")], 1)
+        tensors[f"{layer}.down_proj"] = stacked("down_proj")
+        save_file(tensors, source / "mtp.safetensors", {"format": "pt"})
+    resolved = exported(source, Recipe(format="int8", families={"draft": "int8"}), out)
+    assert gate_errors(out, source, resolved) == ()
+    up = tensors[f"{layer}.gate_up_proj"][2].chunk(2)[1].float()
+    assert (draft_weights(out)[1][f"{layer}.2.up_proj"] - up).norm() < 0.01 * up.norm()

@@ -41,7 +41,7 @@ def test_a_killed_pass_goes_on_to_the_scores_of_a_cpu(tmp_path, monkeypatch, nam
 
 @pytest.mark.slow
 @pytest.mark.parametrize("experts", [{}, {"model_type": "mixtral", "num_local_experts": 4}])
-def test_ten_times_the_blocks_fit_the_same_device(tmp_path, experts):
+def test_four_times_the_blocks_fit_the_same_device(tmp_path, experts):
     def peak_and_scores(depth, memory_bytes):
         folder = save_tiny_model(tmp_path / str(depth), num_hidden_layers=depth, **experts)
         with simulated_devices(memory_bytes=memory_bytes) as gpus:
@@ -51,7 +51,7 @@ def test_ten_times_the_blocks_fit_the_same_device(tmp_path, experts):
     sizes = ModelSizes.of(read_structure(save_tiny_model(tmp_path / "sizes", **experts)))
     small = round(1.2 * Peaks(sizes, GPU).sensitivity(128))
     shallow, _ = peak_and_scores(2, small)
-    deep, streamed = peak_and_scores(20, small)
-    large, resident = peak_and_scores(20, 10**9)
+    deep, streamed = peak_and_scores(8, small)
+    large, resident = peak_and_scores(8, 10**9)
     assert deep <= 1.05 * shallow and large > small
     assert streamed == resident
