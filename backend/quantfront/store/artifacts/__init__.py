@@ -1,6 +1,7 @@
 """The artifact store: checkpoints, per-item outcomes, text, uploads, caches and job logs.
 
 - `store`: `Artifacts`, the class that services and steps call. Only this package knows the keys.
+  Its larger parts are `checkpoints`, `scores` and `job_logs`, which share `base`.
 - `blobs`: the protocol that a storage backend implements. `local` is the backend for a folder,
   and `s3` the one for a bucket. `location` says which one the settings name.
 - `copies`: a machine's bounded cache of files from a bucket.
@@ -12,24 +13,8 @@
 - `repair_old_checkpoints`: repairs to the checkpoints that older releases wrote.
 """
 
-from quantfront.store.artifacts.blobs import ArtifactError, BlobInfo, Blobs, StoreUnavailable
-from quantfront.store.artifacts.cache import CacheEntry
-from quantfront.store.artifacts.inventory import Inventory, StoredItem
+from quantfront.store.artifacts.blobs import ArtifactError, StoreUnavailable
 from quantfront.store.artifacts.location import Location
 from quantfront.store.artifacts.store import Artifacts
-from quantfront.store.artifacts.workdir import check_space
-from quantfront.store.checkpoint_files import describe_files
 
-__all__ = [
-    "ArtifactError",
-    "Artifacts",
-    "BlobInfo",
-    "Blobs",
-    "CacheEntry",
-    "Inventory",
-    "Location",
-    "StoreUnavailable",
-    "StoredItem",
-    "check_space",
-    "describe_files",
-]
+__all__ = ["ArtifactError", "Artifacts", "Location", "StoreUnavailable"]
