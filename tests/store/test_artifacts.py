@@ -164,3 +164,13 @@ def test_a_damaged_block_is_a_miss_and_is_stored_again(tmp_path):
     assert entry.write(made) == entry.read() == stored
     entry.delete()
     assert entry.read() is None
+
+
+def test_removing_a_checkpoint_that_was_moved_and_linked_takes_only_the_link(
+    artifacts, checkpoint, tmp_path
+):
+    folder = artifacts.checkpoint_folder(checkpoint)
+    folder.symlink_to(folder.rename(tmp_path / "other-disk"))
+    artifacts.remove_checkpoint(checkpoint)
+    assert list(folder.parent.iterdir()) == []
+    assert describe_files(tmp_path / "other-disk") == checkpoint.files

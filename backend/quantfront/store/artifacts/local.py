@@ -52,9 +52,10 @@ class LocalBlobs:
         return sorted(entry.name for entry in entries if entry.is_dir(follow_symlinks=False))
 
     def delete(self, key: str) -> None:
+        """Of a folder that a person has moved elsewhere and linked, only the link is deleted."""
         path = self.root / key
         with suppress(FileNotFoundError):
-            if path.is_dir():
+            if path.is_dir() and not path.is_symlink():
                 shutil.rmtree(path)
                 return
             path.unlink()

@@ -6,7 +6,9 @@ already there is not sent again, so repeating an interrupted copy finishes it.
 
 import os
 import threading
+import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
@@ -45,7 +47,8 @@ def copy_store(
 ) -> Transfer:
     """Copy every stored file. Raises `ArtifactError` if that is unsafe, or a copy differs.
 
-    Unless `merge` is set, the destination must be empty, or an earlier copy of this source.
+    Unless `merge` is set, the destination must be empty, or an earlier copy of this source. A file
+    that a running service rewrites or deletes meanwhile, such as a job's log, is not counted.
     """
     origin, target = source.address(""), destination.address("")
     if f"{origin}/".startswith(f"{target}/") or f"{target}/".startswith(f"{origin}/"):
@@ -62,34 +65,48 @@ def copy_store(
             f"{target} is not empty, and is not a copy of {origin}. Name an empty place, or add "
             "--merge to replace the files there that differ."
         )
+    if delete_source and _share_files(source, destination, blobs):
+        raise ArtifactError(
+            f"{origin} and {target} lead to the same files, through a link or a mount, so --move "
+            "would delete their only copy. Leave out --move."
+        )
     destination.write(_ORIGIN, origin.encode())
     digest_here, digest_there = _digests_in(source), _digests_in(destination)
     done, total, counting = 0, sum(blob.size for blob in blobs), threading.Lock()
 
+    def is_there(blob: BlobInfo, twin: BlobInfo | None, afresh: bool) -> bool:
+        if not twin or twin.size != blob.size:
+            return False
+        return digest_there(twin, afresh) == digest_here(blob, afresh)
+
     def copy(blob: BlobInfo) -> bool:
+        if is_there(blob, there.get(blob.key), delete_source):
+            return False
+        destination.write_from(blob.key, partial(source.open, blob.key))
+        if not is_there(blob, _listed(destination, blob.key), True):
+            raise ArtifactError(
+                f"{destination.address(blob.key)} differs from its source after it was copied. "
+                "Stop Quantfront's servers and workers, and run the command again."
+            )
+        return True
+
+    def copy_unless_changed(blob: BlobInfo) -> None:
         nonlocal done
-        earlier = there.get(blob.key)
-        is_there = (
-            earlier is not None
-            and earlier.size == blob.size
-            and digest_there(earlier, delete_source) == digest_here(blob, delete_source)
-        )
-        if not is_there:
-            destination.write_from(blob.key, partial(source.open, blob.key))
-            written = [each for each in destination.list_blobs(blob.key) if each.key == blob.key]
-            if not written or digest_there(written[0], True) != digest_here(blob, True):
-                raise ArtifactError(
-                    f"{destination.address(blob.key)} differs from its source after it was copied. "
-                    "Stop Quantfront's servers and workers, and run the command again."
-                )
+        try:
+            (sent if copy(blob) else found).append(blob)
+        except (OSError, ArtifactError):
+            latest = _listed(source, blob.key)
+            if delete_source or (latest and _stamp(latest) == _stamp(blob)):
+                raise
         with counting:
             done += blob.size
             progress(done, total)
-        return not is_there
 
-    sent = [blob for blob, is_sent in zip(blobs, in_parallel(copy, blobs), strict=True) if is_sent]
+    sent: list[BlobInfo] = []
+    found: list[BlobInfo] = []
+    in_parallel(copy_unless_changed, blobs)
     if delete_source:
-        if _stamps(_contents(source, with_blocks)) != _stamps(blobs):
+        if set(map(_stamp, _contents(source, with_blocks))) != set(map(_stamp, blobs)):
             raise ArtifactError(
                 f"{origin} changed while it was copied, so nothing was deleted. Stop Quantfront's "
                 "servers and workers, and run the command again."
@@ -99,12 +116,33 @@ def copy_store(
     return Transfer(
         source=origin,
         destination=target,
-        files=len(blobs),
-        total_bytes=total,
+        files=len(sent + found),
+        total_bytes=sum(blob.size for blob in sent + found),
         sent_files=len(sent),
         sent_bytes=sum(blob.size for blob in sent),
         source_deleted=delete_source,
     )
+
+
+def _share_files(source: Blobs, destination: Blobs, blobs: list[BlobInfo]) -> bool:
+    """True if deleting these blobs from the source would delete any from the destination too."""
+    if isinstance(source, LocalBlobs) and isinstance(destination, LocalBlobs):
+        for blob in blobs:
+            ours, theirs = ((each.root / blob.key).resolve() for each in (source, destination))
+            # Hard links are safe to delete, so their folders are compared, and not the files.
+            with suppress(FileNotFoundError):
+                if ours.name == theirs.name and ours.parent.samefile(theirs.parent):
+                    return True
+        return False
+    destination.write(key := f"probe-{uuid.uuid4().hex}", b"")  # a bucket may be mounted
+    try:
+        return read(source, key) is not None
+    finally:
+        destination.delete(key)
+
+
+def _listed(blobs: Blobs, key: str) -> BlobInfo | None:
+    return next((blob for blob in blobs.list_blobs(key) if blob.key == key), None)
 
 
 def _digests_in(blobs: Blobs) -> Callable[[BlobInfo, bool], str]:
@@ -148,5 +186,5 @@ def _linked_folders(root: Path) -> list[str]:
     return found
 
 
-def _stamps(blobs: list[BlobInfo]) -> list[tuple[str, int, float]]:
-    return [(blob.key, blob.size, blob.written_at) for blob in blobs]
+def _stamp(blob: BlobInfo) -> tuple[str, int, float]:
+    return blob.key, blob.size, blob.written_at
