@@ -262,9 +262,12 @@ def test_a_node_that_is_smaller_than_described_counts_as_a_failure(workspace, la
     assert f"of memory on a GPU, and {slot.name} has 1.00 GB" in rows(workspace)[0].reason
 
 
-@pytest.mark.parametrize(("gain", "state"), [(0.01, "queued"), (0, "failed")])
+@pytest.mark.parametrize(
+    ("gain", "ending", "state"),
+    [(0.01, "COMPLETED", "queued"), (0, "COMPLETED", "failed"), (0, "TIMEOUT", "failed")],
+)
 def test_a_job_that_gains_nothing_in_whole_allocations_fails(
-    workspace, started, slurm, gain, state
+    workspace, started, slurm, gain, ending, state
 ):
     for index in range(4):
         supply_once(workspace, slurm)
@@ -272,8 +275,10 @@ def test_a_job_that_gains_nothing_in_whole_allocations_fails(
         claim = claims.claim(workspace, slot)
         claims.heartbeat(workspace, claim, Progress(fraction=0.2 + index * gain, message=""))
         change_all(workspace, JobRow, started_at=now() - timedelta(hours=3.9))
-        workers.hand_back(workspace, claim, name)
-        slurm.set_state(name, "COMPLETED")
+        if ending == "COMPLETED":  # otherwise Slurm's warning never reached the worker
+            workers.hand_back(workspace, claim, name)
+        slurm.set_state(name, ending)
+    supply_once(workspace, slurm)
     [job] = rows(workspace, JobRow)
     assert (job.state, job.crashes) == (state, 0)
     assert ("Raise time_limit" in job.message) == (state == "failed")

@@ -18,7 +18,7 @@ from sqlalchemy.orm import Session
 
 from quantfront.core.jobs.allocations import FAILURES_TO_PASS_OVER, Matching, match
 from quantfront.services.jobs import claims, slots
-from quantfront.services.slurm import offers, tracking
+from quantfront.services.slurm import offers, tracking, workers
 from quantfront.services.slurm.commands import Slurm, SlurmError, SlurmJob
 from quantfront.services.workspace import Workspace
 from quantfront.store.columns import now
@@ -83,7 +83,7 @@ def _follow(workspace: Workspace, slurm: Slurm) -> dict[str, SlurmJob]:
     for row in followed:
         job = listed.get(row.name)
         if row.worker and not row.ended_at and (not job or job.has_ended):
-            _take_back(workspace, row.worker, bool(job and job.state in tracking.TAKEN_AWAY))
+            _take_back(workspace, row, job)
         elif row.ended_at and job and not job.has_ended:
             slurm.cancel(row.name, job)
     _record(workspace, {row.id: row.state for row in followed}, listed)
@@ -99,17 +99,18 @@ def _record(workspace: Workspace, before: Mapping[int, str], jobs: Mapping[str, 
                 tracking.observe(session, row, jobs.get(row.name), clock)
 
 
-def _take_back(workspace: Workspace, worker: str, was_taken_away: bool) -> None:
+def _take_back(workspace: Workspace, row: AllocationRow, ended: SlurmJob | None) -> None:
     """Requeue the job of a worker that was killed before it could hand the job back."""
-    if was_taken_away:
+    assert row.worker
+    if ended and ended.state in tracking.TAKEN_AWAY:
+        running = select(JobRow).filter_by(worker=row.worker, state="running")
         with workspace.db.read() as session:
-            running = session.scalars(select(JobRow).filter_by(worker=worker, state="running"))
-            held = [claims.Claim(job.id, job.attempt, job.request) for job in running]
+            held = [claims.Claim(j.id, j.attempt, j.request) for j in session.scalars(running)]
         for claim in held:
-            claims.release(workspace, claim)
+            workers.hand_back(workspace, claim, row.name)
     else:
-        claims.recover(workspace, dead_prefix=worker)
-    slots.withdraw_named(workspace, [worker])
+        claims.recover(workspace, dead_prefix=row.worker)
+    slots.withdraw_named(workspace, [row.worker])
 
 
 def _match(session: Session, slurm: Slurm, clock: float) -> Matching:
