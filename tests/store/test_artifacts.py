@@ -51,9 +51,11 @@ def test_a_chunk_without_its_own_digest_is_read_by_reference_but_not_reused(arti
     assert (artifacts.chunk(older), artifacts.chunk(newer)) == (RIGHT, WRONG)
 
 
-def test_two_results_under_one_key_both_stay_readable(artifacts):
+def test_two_results_under_one_key_stay_apart_until_one_is_damaged(artifacts):
     refs = [artifacts.save_chunk(KEY, chunk) for chunk in (RIGHT, WRONG)]
     assert list(map(artifacts.chunk, refs)) == [RIGHT, WRONG]
+    next(artifacts.root.rglob(f"*.{refs[0].digest}.json")).write_bytes(b"")
+    assert list(map(artifacts.chunk, refs)) == [WRONG, WRONG]
 
 
 def test_importing_items_again_repairs_them(artifacts):

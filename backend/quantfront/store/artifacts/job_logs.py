@@ -10,16 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from quantfront.store.artifacts.base import StoreBase
-from quantfront.store.artifacts.blobs import (
-    StoreUnavailable,
-    read,
-)
-from quantfront.store.artifacts.workdir import (
-    ANSWER,
-    LOG,
-    attempt_key,
-    job_key,
-)
+from quantfront.store.artifacts.blobs import StoreUnavailable, read
+from quantfront.store.artifacts.workdir import ANSWER, LOG, attempt_key, job_key
 
 log = logging.getLogger(__name__)
 

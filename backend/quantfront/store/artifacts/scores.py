@@ -5,15 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from quantfront.core.base import digest
 from quantfront.core.evaluation.outcomes import Chunk, ChunkRef, Evaluation, Item, Outcomes
 from quantfront.store.artifacts.base import StoreBase
-from quantfront.store.artifacts.blobs import (
-    ArtifactError,
-    in_parallel,
-)
-from quantfront.store.artifacts.cache import (
-    CacheEntry,
-    read_verified,
-    sha256,
-)
+from quantfront.store.artifacts.blobs import ArtifactError, in_parallel
+from quantfront.store.artifacts.cache import CacheEntry, read_verified, sha256
 
 
 class Scores(StoreBase):
@@ -43,10 +36,15 @@ class Scores(StoreBase):
         return ChunkRef(key=key, digest=sha256(content))
 
     def chunk(self, ref: ChunkRef) -> Chunk:
-        """Return the per-item scores with this key and digest, or raise `ArtifactError`."""
+        """Return the per-item scores with this key and digest, or raise `ArtifactError`.
+
+        Damaged scores are computed again under their key, and need not give the same bytes. The key
+        covers all of their inputs, so an intact version stands in for a damaged one.
+        """
         entry = self._chunk_entry(ref.key)
         key_0005 = f"{entry.stem}.json"  # older releases put no digest in the name
-        if content := entry.version(ref.digest) or read_verified(self._blobs, key_0005, ref.digest):
+        content = entry.version(ref.digest) or read_verified(self._blobs, key_0005, ref.digest)
+        if content := content or entry.read():
             return Chunk.model_validate_json(content)
         raise ArtifactError(
             f"The file of outcomes {ref.key} in {self._blobs.address(_chunk_folder(ref.key))} is "
