@@ -10,7 +10,7 @@ from quantfront.core.deployment.destination import Destination
 from quantfront.core.deployment.promotion_target import default_target
 from quantfront.core.evaluation.speed import SpeedReport, report_speed
 from quantfront.core.evaluation.speed_ranking import Ranking, rank
-from quantfront.core.planning.answer_cost import cost_per_answer
+from quantfront.core.planning.finalist import cost_per_answer
 from quantfront.core.planning.state import is_out_of_time, is_skipped, skip_threshold
 from quantfront.core.states import ACTIVE, HALTED, HELD, Stage
 from quantfront.schemas.promotions import PromotionStanding
@@ -115,7 +115,7 @@ class Portfolio:
         return [row for row in passes if not self.is_rejected(row.id)]
 
     @cached_property
-    def _skip_threshold(self) -> float:
+    def skip_threshold(self) -> float:
         """The cost above which a candidate is skipped, because a cheaper one has passed."""
         return skip_threshold(self.search.target, map(self.cost, self._planners_passes))
 
@@ -170,7 +170,7 @@ class Portfolio:
 
     def skip_reason(self, row: CandidateRow) -> str | None:
         """Return why a candidate is built only if a person approves it, or None."""
-        if is_skipped(row.stage, row.exempt, row.estimate, self._skip_threshold):
+        if is_skipped(row.stage, row.exempt, row.estimate, self.skip_threshold):
             return (
                 "This candidate costs more than the cheapest one that passes, so it is built only "
                 "if you approve it."

@@ -5,11 +5,14 @@ import re
 
 import pytest
 import yaml
+from sqlalchemy import update
 
 from quantfront.core.jobs.messages import Progress, StepFailure
 from quantfront.core.jobs.scheduling import Slot
+from quantfront.core.search.spec import Target
 from quantfront.services.jobs import claims, slots
 from quantfront.store.artifacts.workdir import WorkDir
+from quantfront.store.models import JobRow
 from tests.support import build
 from tests.support.scripted import Scripted
 from tests.support.workers import SLOT, drain
@@ -106,3 +109,24 @@ def test_a_running_search_shows_its_time_left_and_its_cpu(client, workspace, sta
         assert ("10 min</strong> left" in page, "runs on a CPU" in page) == (True, True)
     claims.release(workspace, claim)
     assert client.get(started).json()["time_left"] is None
+
+
+def test_a_screen_is_not_taken_for_the_scoring_that_follows_it(
+    client, workspace, spec, monkeypatch
+):
+    def finish(seconds, **wanted):
+        claim = claims.claim(workspace, SLOT, **wanted)
+        claims.complete(workspace, claim, Scripted(kl=0.01)(claim.request, workspace.artifacts))
+        with workspace.db.write() as session:
+            session.execute(update(JobRow).filter_by(id=claim.job_id).values(seconds=seconds))
+        return client.get("/api/v1/searches/1").json()["time_left"]
+
+    monkeypatch.setattr(Target, "screens_first", True)
+    given = {"recipes": ["fp8", "w4a16-nvfp4"], "budget": {"candidates": 0}}
+    client.post("/api/v1/searches", json=spec | given).raise_for_status()
+    slots.announce(workspace, [SLOT])
+    drain(workspace, Scripted(), most=1)
+    finish(36_000, kind="evaluate")  # the baseline
+    finish(600, kind="quantize")
+    # One candidate is screened. The other has to be built and screened, and both to be scored.
+    assert finish(60, kind="evaluate")["seconds"] == 600 + 60 + 2 * 36_000

@@ -4,17 +4,20 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
+from typing import Literal
 
 from quantfront.core.jobs.messages import StepKind
 from quantfront.core.states import JobState
 
-# Jobs that take about as long as each other: their kind and, for a build, its algorithm.
-_Likeness = tuple[StepKind, str | None]
+# A job that only screens a checkpoint takes minutes, where scoring it may take many hours.
+Work = StepKind | Literal["screen"]
+# Jobs that take about as long as each other: their work and, for a build, its algorithm.
+_Likeness = tuple[Work, str | None]
 
 
 @dataclass(frozen=True)
 class JobTiming:
-    kind: StepKind
+    kind: Work
     algorithm: str | None  # for a build
     state: JobState
     seconds: float = 0  # the run time of its ended attempts
@@ -30,18 +33,20 @@ class Forecast:
     untimed: int  # how many it leaves out, as no worker can take them or none like them has run
 
 
-def forecast(jobs: Sequence[JobTiming]) -> Forecast | None:
-    """Estimate the time left for the unfinished jobs, and for scoring what they build.
+def forecast(jobs: Sequence[JobTiming], *, screens_first: bool = False) -> Forecast | None:
+    """Estimate the time left for the unfinished jobs, and for scoring what they build or screen.
 
     A running job goes on at its own rate, and any other takes the median time of those like it.
     As many jobs run at once as do now. Returns None if no unfinished job has a rate.
     """
     usual = _usual_seconds(jobs)
     unfinished = [job for job in jobs if job.state in ("queued", "running")]
+    after_build: tuple[Work, ...] = ("screen", "evaluate") if screens_first else ("evaluate",)
+    follows = {"quantize": after_build, "admit": after_build, "screen": after_build[-1:]}
     unfinished += [
-        JobTiming("evaluate", None, "queued", is_stuck=job.is_stuck)
+        JobTiming(kind, None, "queued", is_stuck=job.is_stuck)
         for job in unfinished
-        if job.kind in ("quantize", "admit")
+        for kind in follows.get(job.kind, ())
     ]
     left = []
     for job in unfinished:
