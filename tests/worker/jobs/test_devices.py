@@ -30,9 +30,31 @@ def gpus(tmp_path, monkeypatch):
     monkeypatch.setattr(devices, "version", lambda _: "1.0")
 
 
+@pytest.fixture
+def four_gpus(gpus, tmp_path):
+    lines = (f"echo '{i}, GPU-{i}{i}, NVIDIA H100 80GB HBM3, 81559, 9.0'" for i in range(4))
+    (tmp_path / "nvidia-smi").write_text("\n".join(["#!/bin/sh", *lines]))
+
+
 def planned(*sets, **options):
     slots = devices.plan_slots("host", sets, **options)
     return {each.visible_devices: each.slot.memory_bytes for each in slots}
+
+
+def test_one_slot_per_gpu_or_named_set(four_gpus, monkeypatch):
+    each = 81559 * 2**20
+    assert planned() == {f"GPU-{i}{i}": each for i in range(4)}
+    assert planned("big=0, 1", "small=3") == {"GPU-00,GPU-11": 2 * each, "GPU-33": each}
+    assert list(planned(cpu=True)) == [""]
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2")
+    [only] = devices.plan_slots("host", ())
+    assert (only.slot.name.partition("/")[2], only.visible_devices) == ("gpu2", "GPU-22")
+
+
+@pytest.mark.parametrize("sets", [["0,1"], ["a=9"], ["a=0,1", "b=1"], ["a=0", "a=1"]])
+def test_a_faulty_set_is_refused(four_gpus, sets):
+    with pytest.raises(InvalidInput, match="--slot"):
+        planned(*sets)
 
 
 def test_each_mig_instance_is_a_slot(gpus, monkeypatch):
