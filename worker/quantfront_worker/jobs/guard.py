@@ -3,8 +3,8 @@
 Usage: guard.py SECONDS INPUT COMMAND... as the leader of a new session. INPUT is the descriptor
 that the command reads. The worker writes to standard input on every heartbeat.
 
-This is a process of its own because a child outlives a `kill -9` of its
-parent, and a watcher thread would stall while C code holds the GIL.
+This is a process of its own because a child outlives a `kill -9` of its parent, and a watcher
+thread would stall while C code holds the GIL.
 """
 
 import os

@@ -71,7 +71,7 @@ def _supply(session: Session) -> tuple[list[Slot], list[Offer]]:
 def running_jobs(session: Session) -> dict[str | None, int]:
     """Return the id of each running job, keyed by the name of its slot."""
     rows = session.execute(select(JobRow.worker, JobRow.id).where(JobRow.state == "running"))
-    return {worker: job_id for worker, job_id in rows}  # noqa: C416
+    return dict(rows.all())
 
 
 def list_workers(workspace: Workspace) -> list[schemas.Worker]:

@@ -48,15 +48,14 @@ _NETWORK_ERRORS = (
     urllib3.exceptions.HTTPError,
     RetriesExceededError,
 )
-# Besides every 5xx answer, these mean that the same request may well succeed later.
-_PASSING_CODES = (
+# Besides the statuses 429 and 5xx, these mean that the same request may well succeed later.
+_TRANSIENT_CODES = (
     "BadDigest",
     "IncompleteBody",
     "InvalidPart",
     "NoSuchUpload",
     "RequestTimeout",
     "SlowDown",
-    "TooManyRequests",
 )
 
 
@@ -218,7 +217,7 @@ class S3Blobs:
             try:
                 return request()
             except (BotoCoreError, Boto3Error, ClientError, *_NETWORK_ERRORS) as error:
-                problem = self._passing_problem(key, error)
+                problem = self._transient(key, error)
             if deadline is None and self._patience:
                 print(f"{problem} The job waits for it.", flush=True)  # into the job's log
             deadline = deadline or time.monotonic() + self._patience
@@ -227,8 +226,8 @@ class S3Blobs:
             time.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
-    def _passing_problem(self, key: str, error: BaseException) -> StoreUnavailable:
-        """Describe an error that may pass. Raise any other."""
+    def _transient(self, key: str, error: BaseException) -> StoreUnavailable:
+        """Describe an error that is worth a retry. Raise any other."""
         if isinstance(error, S3UploadFailedError):
             error = error.__context__ or error
         if isinstance(error, _NETWORK_ERRORS):  # their text shows the endpoint's whole URL
@@ -242,7 +241,7 @@ class S3Blobs:
             raise OSError(errno.ESTALE, "It was replaced while it was read", key) from None
         problem = self._unavailable(f"the server answered {code} to {error.operation_name}")
         status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-        if status >= 500 or code in _PASSING_CODES:
+        if status == 429 or status >= 500 or code in _TRANSIENT_CODES:
             return problem
         raise problem from None
 
