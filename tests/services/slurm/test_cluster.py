@@ -1,6 +1,7 @@
 import json
 import re
 import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -81,3 +82,12 @@ def test_secrets_reach_a_worker_only_through_its_environment(written, tmp_path, 
 
     bare = Slurm(read_cluster(written({"pass_environment": False})), settings).environment()
     assert "hunter2" not in str(bare) and bare["SLURM_CONF"] == "/slurm.conf"
+
+
+def test_a_worker_does_not_get_the_token_that_submitted_it(written, monkeypatch):
+    monkeypatch.setenv("SLURM_JWT", "hunter2")
+    slurm = Slurm(read_cluster(written({"command": ["sh", "-c", "env"]})), Settings())
+    script, environment = slurm.script("name", slurm.cluster.offers[0]), slurm.environment()
+    seen = subprocess.check_output(["bash", "-c", script], env=environment, text=True)
+    assert environment["SLURM_JWT"] == "hunter2"
+    assert ("QUANTFRONT_HOME=" in seen, "hunter2" in seen) == (True, False)

@@ -148,7 +148,8 @@ class Slurm:
         lines = ["#!/bin/bash"]
         if cluster.setup_script:
             lines.append(f"source {shlex.quote(str(cluster.setup_script))} || exit")
-        return "\n".join([*lines, "unset QUANTFRONT_SLURM", f"exec {shlex.join(worker)}", ""])
+        lines.append("unset QUANTFRONT_SLURM SLURM_JWT")  # a worker and its jobs submit nothing
+        return "\n".join([*lines, f"exec {shlex.join(worker)}", ""])
 
     def environment(self) -> dict[str, str]:
         """The environment of Slurm's commands, which sbatch hands on to the worker."""
