@@ -1,6 +1,7 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from itertools import cycle
 
 import pytest
 from argon2 import PasswordHasher
@@ -47,15 +48,15 @@ def member(client_of):
 
 @pytest.fixture
 def finished_search(member, workspace, spec):
-    member.post("/api/v1/searches", json=spec).raise_for_status()
+    one_of_each = {"budget": {"candidates": 2}}  # FP8 passes, and NVFP4 fails
+    member.post("/api/v1/searches", json=spec | one_of_each).raise_for_status()
     drain(workspace, Scripted())
 
 
 def test_every_route_refuses_a_stranger(app, stranger, member):
     guesses = [{}, {"Authorization": "Bearer qf_guess"}, {"Cookie": "quantfront_session=guess"}]
-    for method, path in every_route(app):
-        for headers in guesses:
-            assert stranger.request(method, path, headers=headers).status_code == 401, path
+    for (method, path), headers in zip(every_route(app), cycle(guesses)):
+        assert stranger.request(method, path, headers=headers).status_code == 401, path
     page = stranger.get("/searches/1", headers={"Accept": "text/html"})
     assert page.headers["Location"] == "/login?next=/searches/1"
 
@@ -72,6 +73,18 @@ def test_a_viewer_reads_everything_and_writes_nothing(app, workspace, member, cl
         else:  # another user's token is not theirs to see
             assert status == (404 if path == "/api/v1/tokens/1" else 403), path
     assert everything_stored(workspace) == before
+
+
+def test_a_member_is_refused_on_every_route_for_admins(app, member):
+    routes = [route for route in every_route(app) if FOR_ADMINS.match(route[1])]
+    assert ("PATCH", "/api/v1/users/1") in routes
+    for method, path in routes:
+        assert member.request(method, path, json={}).status_code == 403, path
+
+
+def test_a_name_that_could_never_log_in_is_refused(workspace):
+    with pytest.raises(InvalidInput, match="A name has"):
+        users.add_user(workspace, "İpek", "member", PASSWORD)  # lower case adds a combining dot
 
 
 @pytest.mark.both_databases

@@ -1,13 +1,26 @@
 """Routes for your own account, bearer tokens and users."""
 
-from fastapi import APIRouter, Request
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Request
 
 from quantfront import schemas
 from quantfront.api.routing import CurrentUser, CurrentWorkspace
-from quantfront.schemas.accounts import LockedAddress
 from quantfront.services.accounts import locks, sessions, users
+from quantfront.services.actors import Actor
+from quantfront.services.errors import Conflict
 
 router = APIRouter(tags=["accounts"])
+
+
+def _admin(workspace: CurrentWorkspace, actor: CurrentUser) -> Actor:
+    actor.must_be_admin("manage users")
+    if not users.login_is_required(workspace):
+        raise Conflict("Add the first account with: quantfront user add NAME --role admin")
+    return actor
+
+
+Admin = Annotated[Actor, Depends(_admin)]
 
 
 @router.get("/me")
@@ -47,73 +60,66 @@ def revoke_token(workspace: CurrentWorkspace, actor: CurrentUser, token_id: int)
 
 
 @router.get("/users")
-def list_users(workspace: CurrentWorkspace, actor: CurrentUser) -> schemas.Page[schemas.User]:
+def list_users(workspace: CurrentWorkspace, _: Admin) -> schemas.Page[schemas.User]:
     """List all users. Only an admin may."""
-    users.must_manage_users(workspace, actor)
     everyone = users.list_users(workspace)
     return schemas.Page(items=everyone, total=len(everyone))
 
 
 @router.post("/users", status_code=201)
-def add_user(
-    workspace: CurrentWorkspace, actor: CurrentUser, body: schemas.NewUser
-) -> schemas.User:
+def add_user(workspace: CurrentWorkspace, actor: Admin, body: schemas.NewUser) -> schemas.User:
     """Add a user. Only an admin may."""
-    users.must_manage_users(workspace, actor)
     users.add_user(workspace, body.name, body.role, body.password, by=actor)
     return schemas.User(name=body.name.lower(), role=body.role)
 
 
 @router.patch("/users/{name}", status_code=204)
 def change_user(
-    workspace: CurrentWorkspace, actor: CurrentUser, name: str, body: schemas.UserChange
+    workspace: CurrentWorkspace, actor: Admin, name: str, body: schemas.UserChange
 ) -> None:
     """Change another user's role or password, or disable the account. Only an admin may.
 
     Setting a password or disabling the account permanently revokes its logins and tokens.
     """
-    users.must_manage_users(workspace, actor, name)
+    if name.lower() == actor.name:
+        raise Conflict(
+            "Another admin must change your account. An admin cannot edit their own, so that one "
+            "admin is always left."
+        )
     users.change_user(workspace, name, **dict(body), by=actor)
 
 
 @router.get("/users/{name}/tokens")
 def list_user_tokens(
-    workspace: CurrentWorkspace, actor: CurrentUser, name: str
+    workspace: CurrentWorkspace, _: Admin, name: str
 ) -> schemas.Page[schemas.Token]:
     """List a user's bearer tokens, without their secrets. Only an admin may."""
-    users.must_manage_users(workspace, actor)
     tokens = users.tokens_of(workspace, name)
     return schemas.Page(items=tokens, total=len(tokens))
 
 
 @router.delete("/users/{name}/tokens/{token_id}", status_code=204)
-def revoke_user_token(
-    workspace: CurrentWorkspace, actor: CurrentUser, name: str, token_id: int
-) -> None:
+def revoke_user_token(workspace: CurrentWorkspace, actor: Admin, name: str, token_id: int) -> None:
     """Revoke one of a user's tokens. Only an admin may."""
-    users.must_manage_users(workspace, actor)
     users.revoke_token(workspace, name, token_id, by=actor)
 
 
 @router.delete("/users/{name}/lock", status_code=204)
-def unlock_user(workspace: CurrentWorkspace, actor: CurrentUser, name: str) -> None:
+def unlock_user(workspace: CurrentWorkspace, actor: Admin, name: str) -> None:
     """Lift the lock that failed logins have put on a user's name. Only an admin may."""
-    users.must_manage_users(workspace, actor)
     users.unlock(workspace, name, by=actor)
 
 
 @router.get("/locked-addresses")
 def list_locked_addresses(
-    workspace: CurrentWorkspace, actor: CurrentUser
-) -> schemas.Page[LockedAddress]:
+    workspace: CurrentWorkspace, _: Admin
+) -> schemas.Page[schemas.LockedAddress]:
     """List the IP addresses that are locked after failed logins. Only an admin may."""
-    users.must_manage_users(workspace, actor)
     locked = locks.locked_addresses(workspace)
     return schemas.Page(items=locked, total=len(locked))
 
 
 @router.delete("/locked-addresses/{address}", status_code=204)
-def unlock_address(workspace: CurrentWorkspace, actor: CurrentUser, address: str) -> None:
+def unlock_address(workspace: CurrentWorkspace, actor: Admin, address: str) -> None:
     """Lift the lock on an IP address. Only an admin may."""
-    users.must_manage_users(workspace, actor)
     locks.unlock_address(workspace, address, by=actor)

@@ -42,7 +42,7 @@ def login_is_required(workspace: Workspace) -> bool:
 def add_user(
     workspace: Workspace, name: str, role: Role, password: str, by: Actor | None = None
 ) -> None:
-    if not _NAME.fullmatch(name):
+    if not _NAME.fullmatch(name.lower()):  # the stored form, which every login looks up
         raise InvalidInput("A name has up to 64 letters, digits and the signs . @ + - and _.")
     password_hash = _hash_password(password)
     with workspace.db.write() as session:
@@ -110,18 +110,6 @@ def lock_unchanged(session: Session, checked: UserRow) -> UserRow | None:
     """
     user = find(session, UserRow, checked.id, lock=True)
     return None if user.disabled or user.password_hash != checked.password_hash else user
-
-
-def must_manage_users(workspace: Workspace, actor: Actor, name: str = "") -> None:
-    """Raise unless `actor` may manage users, and in particular the user `name`."""
-    actor.must_be_admin("manage users")
-    if not login_is_required(workspace):
-        raise Conflict("Add the first account with: quantfront user add NAME --role admin")
-    if name.lower() == actor.name:  # so that one admin is always left
-        raise Conflict(
-            "Another admin must change your account. An admin cannot edit their own, so that one "
-            "admin is always left."
-        )
 
 
 def list_users(workspace: Workspace) -> list[schemas.User]:
