@@ -1,7 +1,10 @@
 """Where a request comes from, which decides the paths and servers that it may name."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+
+from quantfront.interop.links import resolved
 
 
 @dataclass(frozen=True)
@@ -10,6 +13,10 @@ class LocalCaller:
 
     working_directory: Path  # relative paths start here
 
+    def resolve(self, entry: str) -> Path:
+        given = Path(entry).expanduser() if entry.startswith("~/") else Path(entry)
+        return resolved(self.working_directory / given)
+
 
 @dataclass(frozen=True)
 class RemoteCaller:
@@ -17,5 +24,14 @@ class RemoteCaller:
 
 
 Caller = LocalCaller | RemoteCaller
-
 REMOTE = RemoteCaller()
+
+
+def permitted_path(caller: Caller, entry: str, folders: Iterable[Path]) -> Path | None:
+    """Resolve a path. For a remote caller, return None unless it is absolute and in `folders`."""
+    if isinstance(caller, LocalCaller):
+        return caller.resolve(entry)
+    if not Path(entry).is_absolute():
+        return None
+    path = resolved(Path(entry))
+    return path if any(map(path.is_relative_to, folders)) else None

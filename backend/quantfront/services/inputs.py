@@ -18,9 +18,9 @@ from quantfront.interop.checkpoints.releases import check_baseline
 from quantfront.interop.data.documents import HUB_PREFIX, read_hub_data, read_jsonl
 from quantfront.interop.data.text import BUILT_IN, built_in_passages, read_text, refuse_workbook
 from quantfront.interop.errors import FormatError
-from quantfront.interop.links import check_links, resolved
+from quantfront.interop.links import check_links
 from quantfront.schemas import Problem
-from quantfront.services.caller import Caller, LocalCaller
+from quantfront.services.caller import Caller, LocalCaller, permitted_path
 from quantfront.services.errors import InvalidInput
 from quantfront.services.validation import suggestion
 from quantfront.services.workspace import Workspace
@@ -126,17 +126,12 @@ class Inputs:
 
     def path(self, entry: str) -> Path:
         """Resolve a path that the request names, or raise if the caller may not read it."""
-        _refuse_a_bucket(entry)
-        if isinstance(self.caller, LocalCaller):
-            given = Path(entry).expanduser() if entry.startswith("~/") else Path(entry)
-            path = resolved(self.caller.working_directory / given)
-        else:
-            path = resolved(Path(entry)) if Path(entry).is_absolute() else Path(entry)
-            if not (path.is_absolute() and self.may_read(path)):
-                raise FormatError(
-                    f"'{entry}' is not an absolute path inside a folder that this server may read. "
-                    "The server's operator lists those in QUANTFRONT_ALLOWED_PATHS."
-                )
+        refuse_a_bucket(entry)
+        if not (path := permitted_path(self.caller, entry, self._workspace.readable_folders)):
+            raise FormatError(
+                f"'{entry}' is not an absolute path inside a folder that this server may read. "
+                "The server's operator lists those in QUANTFRONT_ALLOWED_PATHS."
+            )
         self._workspace.artifacts.use_upload(path)
         return path
 
@@ -167,23 +162,18 @@ class Inputs:
 
         Such a file can run code, so a remote caller may name only those in QUANTFRONT_TASK_FOLDERS.
         """
-        path, folders = Path(entry), self._workspace.settings.task_folders
-        if isinstance(self.caller, LocalCaller):
-            path = self.path(entry)
-        else:
-            path = resolved(path) if path.is_absolute() else path
-            if not (path.is_absolute() and any(map(path.is_relative_to, folders))):
-                raise FormatError(
-                    f"'{entry}' is not an absolute path inside a folder of tasks that this server "
-                    "may run. The server's operator lists those in QUANTFRONT_TASK_FOLDERS."
-                )
+        if not (path := permitted_path(self.caller, entry, self.settings.task_folders)):
+            raise FormatError(
+                f"'{entry}' is not an absolute path inside a folder of tasks that this server "
+                "may run. The server's operator lists those in QUANTFRONT_TASK_FOLDERS."
+            )
         if not path.is_file():
             raise FormatError(f"There is no file {path}.")
         return path
 
     def _local_model(self, entry: str, revision: str | None) -> Path | None:
         """Return the path that `entry` names, or None if it is a hub id."""
-        _refuse_a_bucket(entry)
+        refuse_a_bucket(entry)
         is_path = entry.startswith(("/", ".", "~")) or entry.lower().endswith(".json")
         if not is_path and isinstance(self.caller, LocalCaller):
             is_path = (self.caller.working_directory / entry).exists()
@@ -194,8 +184,9 @@ class Inputs:
         return self.path(entry)
 
 
-def _refuse_a_bucket(entry: str) -> None:
+def refuse_a_bucket(entry: str) -> None:
     if entry.startswith("s3://"):
         raise FormatError(
-            f"{entry} is in a bucket. Copy it to a folder with `quantfront pull`, and name that."
+            f"{entry} is in a bucket. Copy it to a folder with `quantfront pull ID FOLDER`, and "
+            "name that."
         )

@@ -1,7 +1,5 @@
 """Accept, list and cancel requests to publish a promoted checkpoint. `publisher` runs them."""
 
-from pathlib import Path
-
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -10,7 +8,6 @@ from quantfront.core.search.spec import ModelSource
 from quantfront.core.states import ACTIVE, EventKind, JobState
 from quantfront.interop.checkpoints import hub_upload
 from quantfront.interop.errors import FormatError
-from quantfront.interop.links import resolved
 from quantfront.redaction import redact
 from quantfront.schemas.shipping import (
     NewPublication,
@@ -20,7 +17,7 @@ from quantfront.schemas.shipping import (
 )
 from quantfront.services import events
 from quantfront.services.actors import Actor
-from quantfront.services.caller import REMOTE, Caller, LocalCaller
+from quantfront.services.caller import REMOTE, Caller, LocalCaller, permitted_path
 from quantfront.services.candidates import pruning
 from quantfront.services.errors import Conflict, InvalidInput
 from quantfront.services.paging import page_of
@@ -215,16 +212,11 @@ def _repository(workspace: Workspace, repo_id: str, caller: Caller) -> str:
 
 def checked_folder(workspace: Workspace, entry: str, caller: Caller) -> str:
     """Resolve a folder's path, or raise `FormatError` if the caller may not publish there."""
-    path = Path(entry)
-    if isinstance(caller, LocalCaller):
-        path = resolved(caller.working_directory / path.expanduser())
-    else:
-        path = resolved(path) if path.is_absolute() else path
-        if not any(map(path.is_relative_to, workspace.settings.publish_folders)):
-            raise FormatError(
-                f"'{entry}' is not an absolute path inside a folder that this server may publish "
-                "to. The server's operator lists those in QUANTFRONT_PUBLISH_FOLDERS."
-            )
+    if not (path := permitted_path(caller, entry, workspace.settings.publish_folders)):
+        raise FormatError(
+            f"'{entry}' is not an absolute path inside a folder that this server may publish to. "
+            "The server's operator lists those in QUANTFRONT_PUBLISH_FOLDERS."
+        )
     if path.is_relative_to(workspace.artifacts.root.resolve()):
         raise FormatError(f"{path} is inside the artifact store. Name a folder outside it.")
     return str(path)
