@@ -1,4 +1,4 @@
-"""Requests to amend, clone and delete a search, and what they did."""
+"""Requests to amend and clone a search, and what an amendment did."""
 
 from datetime import datetime
 from typing import Annotated, Any, Literal

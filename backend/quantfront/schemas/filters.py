@@ -1,6 +1,6 @@
 """The query parameters that filter each list. Each ignores case, and is optional."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field
 
@@ -10,6 +10,7 @@ from quantfront.core.evaluation.verdict import Verdict
 from quantfront.core.jobs.messages import StepKind
 from quantfront.core.states import EventKind, JobState, SearchState, Selection, Stage, Standing
 from quantfront.schemas.common import Id
+from quantfront.schemas.flips import Direction
 from quantfront.schemas.paging import PageParams
 
 
@@ -56,7 +57,7 @@ class FlipFilter(PageParams):
     """Selects among the items on which a candidate and the baseline score differently."""
 
     benchmark: Name = Field(description="The benchmark whose items to list.")
-    direction: Annotated[Literal["lost", "gained"], Choice] | None = Field(
+    direction: Annotated[Direction, Choice] | None = Field(
         default=None,
         description="Only items on which the candidate did worse than the baseline (`lost`), or "
         "better (`gained`).",

@@ -24,8 +24,7 @@ class RunComparison(View):
     baseline: str = Field(description="The name of the baseline's run.")
     candidate: str = Field(description="The name of the candidate's run.")
     rule: Rule = Field(
-        description="How the drop was judged: as observed (`measured`), or by the upper end of "
-        "its confidence interval (`certified`)."
+        description="The rule by which the drop was judged: `measured` or `certified`."
     )
     verdict: Verdict = Field(
         description="Whether the candidate's accuracy loss is within the limit."
@@ -141,8 +140,8 @@ class CompareOptions(ResultOptions):
     )
     rule: Annotated[Rule, Choice] = Field(
         default="measured",
-        description="`measured` judges the observed drop, and `certified` the upper end of its "
-        "confidence interval.",
+        description="`measured` passes a drop under the limit whose confidence interval is under "
+        "twice the limit. `certified` needs the whole interval under the limit.",
     )
     length_limit: LengthLimit = DEFAULT_LENGTH_LIMIT
     benchmark: Annotated[tuple[Name, ...], Listed] = Field(

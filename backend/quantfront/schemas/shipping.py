@@ -47,8 +47,8 @@ class NewPublication(Section):
     )
     replace: bool = Field(
         default=False,
-        description="Replace all that a repository holds, or the files of the same names in a "
-        "folder. Without it, a destination that holds another model is refused.",
+        description="Replace all that a repository holds, or a folder's earlier checkpoint from "
+        "Quantfront. Without it, a destination that holds another model is refused.",
     )
 
     @model_validator(mode="after")

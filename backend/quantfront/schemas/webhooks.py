@@ -1,11 +1,11 @@
 """Webhook messages, their receivers and their deliveries."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from quantfront.core.base import Name
+from quantfront.core.base import Choice, Name
 from quantfront.core.evaluation.verdict import Verdict
 from quantfront.core.states import SearchState
 from quantfront.schemas.common import View
@@ -108,5 +108,7 @@ class Receiver(View):
 class DeliveryFilter(PageParams):
     """Selects the webhook deliveries to list."""
 
-    state: DeliveryState | None = Field(default=None, description="Only deliveries in this state.")
+    state: Annotated[DeliveryState, Choice] | None = Field(
+        default=None, description="Only deliveries in this state."
+    )
     receiver: Name | None = Field(default=None, description="Only deliveries to this receiver.")

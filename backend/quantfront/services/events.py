@@ -49,7 +49,7 @@ def read(workspace: Workspace, search_id: int, after: int) -> tuple[list[schemas
 
 
 def list_events(
-    workspace: Workspace, wanted: schemas.EventFilter, reader: Actor | None = None
+    workspace: Workspace, wanted: schemas.EventFilter, reader: Actor
 ) -> schemas.Page[schemas.Event]:
     """Return a page of events, newest first. Only admins see the changes to accounts."""
     equal_to = wanted.model_dump(include={"search_id", "kind"}, exclude_none=True)
@@ -58,7 +58,7 @@ def list_events(
         query = query.where(func.lower(EventRow.author) == func.lower(wanted.author.lower()))
     if wanted.by_people:
         query = query.where(EventRow.author.is_not(None))
-    if reader is None or reader.role != "admin":
+    if reader.role != "admin":
         query = query.where(EventRow.search_id.is_not(None))
     with workspace.db.read() as session:
         rows, total = page_of(session, query, wanted)

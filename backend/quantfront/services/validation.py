@@ -87,7 +87,9 @@ def _explain(error: Mapping[str, Any]) -> str:
         case "tuple_type":
             return "This must be a list."
         case "string_pattern_mismatch":
-            return "This cannot hold control characters."
+            if not str(error["input"]).isprintable():
+                return "This cannot hold control characters."
+            return f"This must match the pattern {error['ctx']['pattern']}"
     message = str(error["msg"]).removeprefix("Value error, ")
     return f"{message[0].upper()}{message[1:]}."
 

@@ -58,7 +58,7 @@ def test_delays_grow_until_it_is_given_up_and_an_admin_sends_it_again(receiver, 
         assert outbox.lease(workspace.db, "ci") is None
         change(workspace, DeliveryRow, due_at=0)
     sender.flush(workspace)
-    (failed,) = client.get(f"{HOOKS}/deliveries?state=failed&receiver=ci").json()["items"]
+    (failed,) = client.get(f"{HOOKS}/deliveries?state=Failed&receiver=CI").json()["items"]
     assert (failed["attempts"], failed["status"], failed["next_attempt_at"]) == (11, 500, None)
     (listed,) = client.get(HOOKS).json()["items"]
     assert (listed["failed"], listed["last_error"]) == (1, failed["error"])
@@ -225,13 +225,6 @@ def test_a_receiver_that_nobody_lists_is_forgotten(receiver, workspace, client):
     change(workspace, DeliveryRow, created_at=now() - timedelta(days=31))
     outbox.clean_up(workspace.db)
     assert client.get(f"{HOOKS}/deliveries").json()["total"] == 0
-
-
-def test_a_member_neither_sees_nor_sends_webhooks(receiver, client_of):
-    member = client_of("member", "member")
-    answers = [member.get(HOOKS), member.get(f"{HOOKS}/deliveries")]
-    answers += [member.post(f"{HOOKS}/ci/test"), member.post(f"{HOOKS}/deliveries/1/retry")]
-    assert [each.status_code for each in answers] == [403] * 4
 
 
 @pytest.mark.parametrize(

@@ -2,14 +2,8 @@
 
 from fastapi import APIRouter, Response
 
-from quantfront import schemas
 from quantfront.api.routing import JSON_ERRORS, CurrentWorkspace
-from quantfront.schemas import PageParams
-from quantfront.services.reports import decision_report, portfolio_csv
-from quantfront.services.searches import notes as search_notes
-from quantfront.services.searches import queries as search_queries
-from quantfront.services.workspace import Workspace
-from quantfront.store.columns import now
+from quantfront.services.reports.exports import export
 
 router = APIRouter(prefix="/searches/{search_id}", tags=["reports"])
 
@@ -32,29 +26,22 @@ def export_portfolio(workspace: CurrentWorkspace, search_id: int) -> Csv:
 
     Text that a spreadsheet would take for a formula is prefixed with an apostrophe.
     """
-    text = portfolio_csv.write_csv(search_queries.get_search(workspace, search_id))
+    text = export(workspace, search_id, "portfolio.csv")
     return Csv(text, headers=_download_headers(f"search-{search_id}-portfolio.csv"))
 
 
 @router.get("/report.md", response_class=Markdown, responses=JSON_ERRORS)
 def export_markdown(workspace: CurrentWorkspace, search_id: int) -> Markdown:
     """Download a report of the recommendation, its evidence, all candidates and all decisions."""
-    text = decision_report.write_markdown(*_search_and_notes(workspace, search_id), now())
+    text = export(workspace, search_id, "report.md")
     return Markdown(text, headers=_download_headers(f"search-{search_id}-report.md"))
 
 
 @router.get("/report.html", response_class=Html, responses=JSON_ERRORS)
 def export_html(workspace: CurrentWorkspace, search_id: int) -> Html:
     """Download the report with a plot of cost against accuracy, as one self-contained HTML file."""
-    text = decision_report.write_html(*_search_and_notes(workspace, search_id), now())
+    text = export(workspace, search_id, "report.html")
     return Html(text, headers=_download_headers(f"search-{search_id}-report.html"))
-
-
-def _search_and_notes(
-    workspace: Workspace, search_id: int
-) -> tuple[schemas.Search, list[schemas.Note]]:
-    notes = search_notes.list_notes(workspace, search_id, PageParams(limit=10_000))
-    return search_queries.get_search(workspace, search_id), notes.items[::-1]
 
 
 def _download_headers(name: str) -> dict[str, str]:

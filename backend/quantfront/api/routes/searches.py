@@ -20,6 +20,7 @@ from quantfront.schemas.searches import SearchName, SearchPage
 from quantfront.services import events
 from quantfront.services.candidates import external, pruning, recipe_details
 from quantfront.services.candidates import queries as candidate_queries
+from quantfront.services.errors import NotFound
 from quantfront.services.searches import controls, lifecycle
 from quantfront.services.searches import notes as search_notes
 from quantfront.services.searches import queries as search_queries
@@ -252,7 +253,7 @@ def stream_events(
                 await asyncio.sleep(0.5)
             try:
                 batch, running = await run_in_threadpool(events.read, workspace, search_id, after)
-            except OUTAGE:
+            except (NotFound, *OUTAGE):  # the search may have been deleted
                 return
 
     return EventStream(stream(), headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"})
