@@ -2,8 +2,6 @@
 
 import re
 import shlex
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -70,8 +68,6 @@ def test_a_publication_is_listed_and_cancelled(promoted, workspace, invoke, run)
     assert "already ended" in invoke("publications", "--cancel", 1, exits=2).stderr
 
 
-@pytest.mark.slow
-def test_the_download_loads_no_server_side_library():
-    code = "import sys, quantfront.interop.checkpoints.download; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"sqlalchemy", "fastapi", "scipy", "huggingface_hub"} & set(loaded)
+def test_nothing_is_pulled_into_the_artifact_store(cli, tmp_path):
+    refused = cli("pull", 2, tmp_path / "home/artifacts/checkpoints/another", "--overwrite")
+    assert (refused.exit_code, "inside the artifact store" in refused.stderr) == (2, True)

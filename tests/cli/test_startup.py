@@ -12,7 +12,7 @@ HELP = "from quantfront.cli.main import app; app(['--help'], standalone_mode=Fal
 @pytest.mark.parametrize(
     ("code", "needed", "unwanted"),
     [
-        ("import quantfront.client", "httpx2", SERVER_SIDE),
+        ("import quantfront.client", "httpx2", SERVER_SIDE | {"huggingface_hub"}),
         (HELP, "typer", SERVER_SIDE | {"numpy", "quantfront.schemas"}),
     ],
     ids=["client", "help"],

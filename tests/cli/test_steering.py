@@ -62,6 +62,7 @@ def test_a_detached_search_times_out_and_is_cancelled_and_resumed(run, invoke, s
     assert "4,000 characters" in invoke("reject", 2, "--reason", "x" * 5000, exits=2).stderr
     invoke("search", spec_file(limit=2), "--detach", "--timeout", 5, exits=2)
     invoke("search", spec_file(limit=2), "--key", "", exits=2)
+    invoke("search", spec_file(limit=2), "--memory-gb", "nan", exits=2)
     assert run("list")["total"] == 1
 
 
@@ -79,8 +80,9 @@ def test_a_failed_job_is_told_apart_from_a_search_in_which_nothing_passes(
     invoke("search", spec_file(budget=ONE), "--detach")
     drain(workspace, Scripted(), most=2)
     claim = claims.claim(workspace, SLOT)
-    claims.fail(workspace, claim, StepFailure(message="The disk broke."))
+    claims.fail(workspace, claim, StepFailure(message="The disk broke.\x1b[2J"))
     failed = invoke("wait", 1, exits=5)
+    assert "\x1b" not in failed.output
     assert "The disk broke." in failed.stdout
     assert f"quantfront log {claim.job_id}" in failed.stderr
     assert "no output yet" in invoke("log", claim.job_id).stdout

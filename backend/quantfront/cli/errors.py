@@ -33,11 +33,13 @@ def reporting_errors() -> Iterator[None]:
         for advice in getattr(error, "__notes__", ()):
             say(advice)
         raise typer.Exit(exit_codes.BAD_INPUT) from error
-    except PermissionError as error:
-        say(f"{error.filename} cannot be used: {error.strerror}.")
-        raise typer.Exit(exit_codes.BAD_INPUT) from error
     except OUTAGE as error:
         say(f"The database cannot be used: {driver_message(error)}")
+        raise typer.Exit(exit_codes.BAD_INPUT) from error
+    except OSError as error:
+        if not error.filename:  # Typer handles a closed pipe
+            raise
+        say(f"{error.filename} cannot be used: {error.strerror}.")
         raise typer.Exit(exit_codes.BAD_INPUT) from error
     except KeyboardInterrupt:
         say("Stopped.")

@@ -31,3 +31,4 @@ def how_to_install(extra: str) -> str:
 
 
 NO_WORKER = f"Running jobs needs the worker extra. {how_to_install('worker')}"
+NO_WORKER_HERE = f"{NO_WORKER}\nOr give --server URL, to use a server's workers."

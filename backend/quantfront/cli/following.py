@@ -51,7 +51,7 @@ class Following:
         if self.detach:
             search = backend.api.search(search_id)
             report(search, as_json, lambda _: write(str(search_id)))
-            say_next_steps(backend, search)
+            say_next_steps(search)
             return search, exit_codes.SUCCESS
         deadline = deadline_after(self.timeout)
         search = backend.follow_search(search_id, timeout=self.timeout, memory_gb=self.memory_gb)
@@ -62,6 +62,6 @@ class Following:
         if search.state == "running" and not timed_out:
             say(f"Search {search_id} cannot go on: this machine cannot run its next job.")
         else:
-            say_next_steps(backend, search)
+            say_next_steps(search)
         say(backend.how_to_review(search_id))
         return search, exit_codes.TIMED_OUT if timed_out else exit_codes.of_search(search)

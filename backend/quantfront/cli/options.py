@@ -39,6 +39,7 @@ MemoryCap = Annotated[
     typer.Option(
         min=0.001,
         max=1e6,
+        callback=_a_number,
         help="The most memory in GB that each job may use: on each GPU, or else in its process. "
         "Without it, jobs fit themselves to the device.",
     ),
@@ -132,4 +133,18 @@ EvaluatedCandidate = Annotated[
 CostFigures = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME=NUMBER", help="The candidate's cost, as in active_gb=4.5."),
+]
+CheckpointFolder = Annotated[
+    str, typer.Argument(metavar="DIR", help="A quantized checkpoint's folder.")
+]
+Endpoint = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME[#MODEL]",
+        help="A running inference server: its name in QUANTFRONT_ENDPOINTS or, without --server, "
+        "its URL.",
+    ),
+]
+ServerFlags = Annotated[
+    str, typer.Option(help="Flags for a server that the worker starts, as in '--enforce-eager'.")
 ]

@@ -58,4 +58,5 @@ def _listen(host: str, ports: Sequence[int]) -> socket.socket:
         if ports[1:]:
             return _listen(host, ports[1:])
         cause = str(error.strerror).partition(" (")[0]
-        raise InvalidInput(f"Cannot listen on port {ports[0]}: {cause}. Try --port.") from error
+        message = f"Cannot listen on {host}, port {ports[0]}: {cause}. Change --host or --port."
+        raise InvalidInput(message) from error

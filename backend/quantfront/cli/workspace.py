@@ -41,8 +41,13 @@ def open_workspace() -> Workspace:
     try:
         return Workspace(settings)
     except OSError as error:
-        message = f"Cannot use {settings.home}: {error.strerror}. Set QUANTFRONT_HOME."
-    except (exc.ArgumentError, ValueError):
+        message = (
+            f"Cannot use {error.filename or settings.home}: {error.strerror}. Set "
+            f"QUANTFRONT_HOME{' or QUANTFRONT_ARTIFACTS' if settings.artifacts else ''}."
+        )
+    except (exc.ArgumentError, ValueError) as error:
+        if isinstance(error, ValidationError) or not settings.database_url:
+            raise
         message = DATABASE_URL_FORM
     except ModuleNotFoundError:
         message = f"Postgres and Redis need the team extra. {how_to_install('team')}"

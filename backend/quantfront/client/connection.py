@@ -44,7 +44,12 @@ class Connection:
             raise ApiError(401, "unauthorized", message)
         headers = {"Authorization": f"Bearer {token.strip()}"} if token else {}
         self._url = url.rstrip("/")
-        self._http = httpx2.Client(base_url=f"{self._url}/api/v1", headers=headers, timeout=timeout)
+        try:
+            base_url = httpx2.URL(f"{self._url}/api/v1")
+        except httpx2.InvalidURL:
+            message = "The server's URL is not valid. It must look like https://host:8000."
+            raise ApiError(None, "unreachable", message) from None
+        self._http = httpx2.Client(base_url=base_url, headers=headers, timeout=timeout)
 
     def __enter__(self) -> Self:
         return self
@@ -62,6 +67,8 @@ class Connection:
         paths: Sequence[tuple[str, Path]],
         data: Mapping[str, Any],
     ) -> SchemaT:
+        if not paths:
+            raise ApiError(422, "invalid_input", "Give at least one file of results.")
         with ExitStack() as opened:
             files = [(key, (p.name, opened.enter_context(p.open("rb")))) for key, p in paths]
             return self._call(model, "POST", path, data=data, files=files)

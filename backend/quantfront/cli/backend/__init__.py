@@ -6,7 +6,7 @@ neither until a command runs.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Protocol
 
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from quantfront.cli.backend.local_api import LocalApi
     from quantfront.client import Client
     from quantfront.core.evaluation.benchmark import BenchmarkSpec
-    from quantfront.core.evaluation.speed import SpeedSide
     from quantfront.core.search.spec import PlanSpec, Spec
     from quantfront.interop.checkpoints.download import Progress
 
@@ -67,9 +66,6 @@ class Backend(Protocol):
     def follow_job(self, job_id: int) -> schemas.Job:
         """Show the progress of a job that this command queued, until the job ends."""
 
-    def how_to_follow(self, search_id: int) -> str:
-        """Return a sentence that says how to see a running search to its end."""
-
     def how_to_review(self, search_id: int) -> str:
         """Return a sentence that says how to open the search in the dashboard."""
 
@@ -84,50 +80,8 @@ class Backend(Protocol):
     def plan(self, spec: PlanSpec) -> schemas.Plan:
         """Estimate a recipe's cost, after waiting for a worker to read the model's structure."""
 
-    def survey(self, folder: str) -> schemas.Survey:
-        """List what a folder of earlier quantization work holds."""
-
-    def import_results(
-        self,
-        search_id: int,
-        options: schemas.ImportOptions,
-        *,
-        baseline: Path | None,
-        candidate: Path | None,
-        tokenizer: Path | None = None,
-    ) -> schemas.Import:
-        """Add evaluation results to a search. `baseline` and `candidate` are files or folders."""
-
-    def import_speeds(
-        self, candidate_id: int, files: Mapping[SpeedSide, Path]
-    ) -> schemas.Candidate:
-        """Add speed results that were measured elsewhere to a candidate."""
-
-    def add_checkpoint(self, search_id: int, request: schemas.NewCheckpoint) -> schemas.Admission:
-        """Queue the scoring of a checkpoint that was quantized elsewhere."""
-
-    def queue_check(self, candidate_id: int, request: schemas.NewCheck) -> schemas.Job:
-        """Queue a run of the candidate in an inference server."""
-
-    def checks(self, candidate_id: int) -> list[schemas.ServerCheck]:
-        """Return the candidate's checks in inference servers, newest first."""
-
     def inspect(self, request: schemas.NewInspection) -> schemas.InspectionResult:
         """Assess a checkpoint for a runtime. Nothing is stored."""
-
-    def adapt(self, request: schemas.NewIntegration) -> schemas.Integration:
-        """Start the integration of a checkpoint into a runtime."""
-
-    def integration(self, integration_id: int) -> schemas.Integration: ...
-
-    def integration_plan(self, integration_id: int) -> str:
-        """Return the integration's plan as Markdown."""
-
-    def queue_verification(self, integration_id: int, request: schemas.NewVerification) -> int:
-        """Queue a verification of the integration's checkpoint, and return the job's id."""
-
-    def choose(self, integration_id: int, choice: schemas.NewChoice) -> schemas.Integration:
-        """Record whether to adopt a checkpoint, skip quantization, or revise and retry."""
 
 
 @contextmanager

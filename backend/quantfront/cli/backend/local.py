@@ -1,49 +1,42 @@
 """The backend without `--server`, which calls the services in this process."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from quantfront import schemas, server_commands
+from quantfront import schemas
 from quantfront.cli.backend.local_api import LocalApi
-from quantfront.cli.extras import NO_WORKER, can_run_jobs
+from quantfront.cli.backend.requirements import require_runtime, require_worker
+from quantfront.cli.extras import NO_WORKER_HERE, can_run_jobs
 from quantfront.cli.options import CAP_BELONGS_TO_WORKERS
 from quantfront.cli.output import progress
 from quantfront.cli.output.terminal import say
 from quantfront.cli.workspace import background_work, has_workspace, open_workspace
 from quantfront.core.checkpoints.inspection import group_tensors
-from quantfront.core.deployment.runtimes import RUNTIMES, RuntimeName
 from quantfront.core.evaluation.benchmark import BenchmarkSpec
-from quantfront.core.evaluation.speed import SpeedSide
 from quantfront.core.jobs.needs import least_gigabytes
 from quantfront.core.search.spec import PlanSpec, Spec
 from quantfront.interop.checkpoints.download import Progress
 from quantfront.interop.checkpoints.reader import read_checkpoint
-from quantfront.interop.results.discovery import result_files
 from quantfront.services.actors import local_user
 from quantfront.services.caller import LocalCaller
-from quantfront.services.candidates import external
-from quantfront.services.checkpoints import inspections, integrations, server_checks
+from quantfront.services.checkpoints import inspections
 from quantfront.services.errors import Conflict, InvalidInput
-from quantfront.services.imports import store as import_store
-from quantfront.services.imports.comparisons import ResultFiles
-from quantfront.services.jobs import queries as job_queries
+from quantfront.services.inputs import refuse_a_bucket
 from quantfront.services.jobs import state as job_state
 from quantfront.services.jobs.reconciler import reconciling
 from quantfront.services.searches import lifecycle
 from quantfront.services.shipping import publisher
-from quantfront.services.specs import earlier_work, previews
+from quantfront.services.specs import previews
 from quantfront.services.specs.estimates import PlanRequest
 from quantfront.services.webhooks import sender
 from quantfront.services.workspace import Workspace
 from quantfront_worker.jobs.local import profiler, this_machine
 
 AnswerT = TypeVar("AnswerT")
-
-_OR_AN_ENDPOINT = "Or start a server yourself, and give --endpoint URL."
 
 
 class LocalBackend:
@@ -83,10 +76,10 @@ class LocalBackend:
         memory_gb: float | None = None,
     ) -> int:
         if spec.mode != "track":
-            self._require_worker()
+            require_worker(self.workspace)
             if _scores_in_a_server(spec):
                 advice = "The spec's `score_in`, `baseline_server` or a `harness` needs it."
-                self._require_runtime(spec.runtime, advice)
+                require_runtime(self.workspace, spec.runtime, advice)
             if memory_gb is not None:
                 self._check_cap(spec, spec_folder, memory_gb)
         search_id = lifecycle.create_or_resume(self.workspace, self._user, spec, spec_folder)
@@ -106,7 +99,7 @@ class LocalBackend:
             if (search := self.api.search(search_id)).state != "running" or timeout == 0:
                 return search
             if own_job_id is None:
-                self._require_worker()
+                require_worker(self.workspace)
                 say(f"If you stop this command, `quantfront wait {search_id}` goes on from there.")
             with background_work(self.workspace, search_id, memory_gb=memory_gb):
                 # A team may yet start a worker that fits a stuck job. A single user has no other.
@@ -120,12 +113,8 @@ class LocalBackend:
         workspace = self.workspace
         with self._cancelling(job_id), background_work(workspace, job_id=job_id):
             return progress.follow_job(
-                lambda: job_queries.get_job(workspace, job_id), wait_if_stuck=workspace.is_team
+                lambda: self.api.job(job_id), wait_if_stuck=workspace.is_team
             )
-
-    def how_to_follow(self, search_id: int) -> str:
-        what = "follow the search" if self.workspace.is_team else "run the search's jobs"
-        return f"To {what}, run: quantfront wait {search_id}"
 
     def how_to_review(self, search_id: int) -> str:
         return "To review the search in a browser, run: quantfront serve"
@@ -152,82 +141,19 @@ class LocalBackend:
         with reconciling(self.workspace), worker:
             while isinstance(answer := ask(), schemas.Job):
                 if answer.stuck and not can_run_jobs():
-                    raise InvalidInput(NO_WORKER)
+                    raise InvalidInput(
+                        f"A short job must read this model's layers. {NO_WORKER_HERE}"
+                    )
                 time.sleep(0.1)
         return answer
-
-    def survey(self, folder: str) -> schemas.Survey:
-        return earlier_work.survey(self.workspace, folder, self._caller)
-
-    def import_results(
-        self,
-        search_id: int,
-        options: schemas.ImportOptions,
-        *,
-        baseline: Path | None,
-        candidate: Path | None,
-        tokenizer: Path | None = None,
-    ) -> schemas.Import:
-        files = ResultFiles(
-            result_files(baseline, look_around=True) if baseline else [],
-            result_files(candidate, look_around=True) if candidate else [],
-            tokenizer,
-        )
-        return import_store.add(self.workspace, self._user, search_id, files, options)
-
-    def import_speeds(
-        self, candidate_id: int, files: Mapping[SpeedSide, Path]
-    ) -> schemas.Candidate:
-        listed = {side: [path] for side, path in files.items()}
-        server_checks.import_speeds(self.workspace, self._user, candidate_id, listed)
-        return self.api.candidate(candidate_id)
-
-    def add_checkpoint(self, search_id: int, request: schemas.NewCheckpoint) -> schemas.Admission:
-        self._require_worker()
-        return external.add(self.workspace, self._user, search_id, request, self._caller)
-
-    def queue_check(self, candidate_id: int, request: schemas.NewCheck) -> schemas.Job:
-        self._require_worker()
-        if not request.endpoint:
-            search = self.api.search(self.api.candidate(candidate_id).search_id)
-            self._require_runtime(search.target.runtime, _OR_AN_ENDPOINT)
-        job_id = server_checks.check(
-            self.workspace, self._user, candidate_id, request, self._caller
-        )
-        return job_queries.get_job(self.workspace, job_id)
-
-    def checks(self, candidate_id: int) -> list[schemas.ServerCheck]:
-        return server_checks.list_checks(self.workspace, candidate_id, schemas.PageParams()).items
 
     def inspect(self, request: schemas.NewInspection) -> schemas.InspectionResult:
         if has_workspace():
             return inspections.inspect_path(self.workspace, request, self._caller)
         # There can be no earlier notes to show, so do not create a database just to look.
-        path = Path(request.path).resolve()
+        refuse_a_bucket(request.path)
+        path = self._caller.resolve(request.path)
         return inspections.assess(path, group_tensors(read_checkpoint(path)), request)
-
-    def adapt(self, request: schemas.NewIntegration) -> schemas.Integration:
-        return self.integration(
-            integrations.adapt(self.workspace, self._user, request, caller=self._caller)
-        )
-
-    def integration(self, integration_id: int) -> schemas.Integration:
-        return integrations.get_integration(self.workspace, integration_id)
-
-    def integration_plan(self, integration_id: int) -> str:
-        return integrations.get_plan(self.workspace, integration_id)
-
-    def queue_verification(self, integration_id: int, request: schemas.NewVerification) -> int:
-        self._require_worker()
-        if request.start:
-            runtime = self.integration(integration_id).report.destination.runtime
-            # Ascend is served by vLLM, with a plugin.
-            self._require_runtime("vllm" if runtime == "ascend" else runtime, _OR_AN_ENDPOINT)
-        return integrations.verify(self.workspace, integration_id, request, self._caller)
-
-    def choose(self, integration_id: int, choice: schemas.NewChoice) -> schemas.Integration:
-        integrations.choose(self.workspace, self._user, integration_id, choice)
-        return self.integration(integration_id)
 
     def _check_cap(self, spec: Spec, spec_folder: Path, memory_gb: float) -> None:
         """Refuse a cap that the search's first jobs cannot keep to, and warn of any later ones."""
@@ -246,18 +172,6 @@ class LocalBackend:
         for finding in preview.findings:
             if finding.code == previews.LATER_WORK:
                 say(f"Note: {finding.message} {finding.fix}")
-
-    def _require_worker(self) -> None:
-        """Refuse a job that this process cannot run, unless a team's workers may take it."""
-        if not (self.workspace.is_team or can_run_jobs()):
-            raise InvalidInput(NO_WORKER)
-
-    def _require_runtime(self, runtime: RuntimeName, advice: str) -> None:
-        """Refuse a job that starts an inference server which this machine does not have."""
-        is_missing = runtime in server_commands.COMMANDS and not server_commands.can_start(runtime)
-        if is_missing and not self.workspace.is_team:
-            cause = server_commands.why_cannot_start(runtime, RUNTIMES[runtime].label)
-            raise InvalidInput(f"{cause} {advice}")
 
     @contextmanager
     def _cancelling(self, job_id: int | None) -> Iterator[None]:

@@ -4,18 +4,24 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from quantfront import schemas
+from quantfront.cli.backend.requirements import require_runtime, require_worker
+from quantfront.core.checkpoints.integration import Outcome
+from quantfront.core.evaluation.speed import SpeedSide
 from quantfront.core.states import Action, Mode
 from quantfront.interop.checkpoints.download import Progress
-from quantfront.schemas.shipping import PublicationFilter
+from quantfront.interop.results.discovery import result_files
 from quantfront.services.accounts import locks, users
 from quantfront.services.actors import Actor
 from quantfront.services.caller import LocalCaller
-from quantfront.services.candidates import decisions, promotions, pruning, recipe_details
+from quantfront.services.candidates import decisions, external, promotions, pruning, recipe_details
 from quantfront.services.candidates import queries as candidate_queries
+from quantfront.services.checkpoints import integrations, server_checks
+from quantfront.services.imports import store as import_store
+from quantfront.services.imports.comparisons import ResultFiles
 from quantfront.services.jobs import queries as job_queries
 from quantfront.services.jobs import state as job_state
 from quantfront.services.recipes import applying, saving
-from quantfront.services.reports import decision_report, portfolio_csv
+from quantfront.services.reports import exports
 from quantfront.services.searches import (
     amendments,
     cloning,
@@ -27,12 +33,13 @@ from quantfront.services.searches import (
 from quantfront.services.searches import notes as search_notes
 from quantfront.services.searches import queries as search_queries
 from quantfront.services.shipping import files, publications
+from quantfront.services.specs import earlier_work
 from quantfront.services.validation import parse
 from quantfront.services.webhooks import deliveries
 from quantfront.services.workspace import Workspace
-from quantfront.store.columns import now
 
 _MOST_ITEMS = 10_000  # on one page of a list
+_OR_AN_ENDPOINT = "Or start a server yourself, and give --endpoint URL."
 
 
 class LocalApi:
@@ -42,6 +49,9 @@ class LocalApi:
         self._workspace = workspace
         self._user = user
         self._caller = LocalCaller(Path.cwd())
+
+    def survey(self, path: str) -> schemas.Survey:
+        return earlier_work.survey(self._workspace, path, self._caller)
 
     def search(self, search_id: int) -> schemas.Search:
         return search_queries.get_search(self._workspace, search_id)
@@ -103,16 +113,29 @@ class LocalApi:
         return deletion.delete(self._workspace, self._user, search_id, version)
 
     def export(self, search_id: int, name: str) -> str:
-        search = self.search(search_id)
-        if name == "portfolio.csv":
-            return portfolio_csv.write_csv(search)
-        notes = search_notes.list_notes(
-            self._workspace, search_id, schemas.PageParams(limit=_MOST_ITEMS)
+        return exports.export(self._workspace, search_id, name)
+
+    def import_results(
+        self,
+        search_id: int,
+        candidate: Path | None = None,
+        *,
+        baseline: Path | None = None,
+        tokenizer: Path | None = None,
+        **options: object,
+    ) -> schemas.Import:
+        found = ResultFiles(
+            result_files(baseline, look_around=True) if baseline else [],
+            result_files(candidate, look_around=True) if candidate else [],
+            tokenizer,
         )
-        write = (
-            decision_report.write_html if name == "report.html" else decision_report.write_markdown
-        )
-        return write(search, notes.items[::-1], now())
+        parsed = parse(schemas.ImportOptions, options, "import")
+        return import_store.add(self._workspace, self._user, search_id, found, parsed)
+
+    def add_checkpoint(self, search_id: int, path: str, *, name: str | None) -> schemas.Admission:
+        new = parse(schemas.NewCheckpoint, {"path": path, "name": name}, "request")
+        require_worker(self._workspace)
+        return external.add(self._workspace, self._user, search_id, new, self._caller)
 
     def candidate(self, candidate_id: int) -> schemas.Candidate:
         return candidate_queries.get_candidate(self._workspace, candidate_id)
@@ -161,6 +184,62 @@ class LocalApi:
         pruning.rebuild(self._workspace, candidate_id)
         return self.candidate(candidate_id)
 
+    def check(self, candidate_id: int, options: Mapping[str, object]) -> schemas.Job:
+        new = parse(schemas.NewCheck, options, "request")
+        require_worker(self._workspace)
+        if not new.endpoint:
+            search = self.search(self.candidate(candidate_id).search_id)
+            require_runtime(self._workspace, search.target.runtime, _OR_AN_ENDPOINT)
+        return self.job(
+            server_checks.check(self._workspace, self._user, candidate_id, new, self._caller)
+        )
+
+    def checks(self, candidate_id: int) -> list[schemas.ServerCheck]:
+        return server_checks.list_checks(self._workspace, candidate_id, schemas.PageParams()).items
+
+    def import_speeds(
+        self,
+        candidate_id: int,
+        candidate: Path | None,
+        *,
+        baseline: Path | None,
+        current: Path | None,
+    ) -> schemas.Candidate:
+        sides: dict[SpeedSide, Path | None] = {
+            "candidate": candidate,
+            "baseline": baseline,
+            "current": current,
+        }
+        given = {side: [path] for side, path in sides.items() if path}
+        server_checks.import_speeds(self._workspace, self._user, candidate_id, given)
+        return self.candidate(candidate_id)
+
+    def adapt(self, request: Mapping[str, object]) -> schemas.Integration:
+        new = parse(schemas.NewIntegration, request, "request")
+        return self.integration(
+            integrations.adapt(self._workspace, self._user, new, caller=self._caller)
+        )
+
+    def integration(self, integration_id: int) -> schemas.Integration:
+        return integrations.get_integration(self._workspace, integration_id)
+
+    def integration_plan(self, integration_id: int) -> str:
+        return integrations.get_plan(self._workspace, integration_id)
+
+    def verify(self, integration_id: int, options: Mapping[str, object]) -> schemas.Job:
+        new = parse(schemas.NewVerification, options, "request")
+        require_worker(self._workspace)
+        if new.start:
+            runtime = self.integration(integration_id).report.destination.runtime
+            served_by = "vllm" if runtime == "ascend" else runtime  # Ascend is a plugin of vLLM
+            require_runtime(self._workspace, served_by, _OR_AN_ENDPOINT)
+        return self.job(integrations.verify(self._workspace, integration_id, new, self._caller))
+
+    def choose(self, integration_id: int, outcome: Outcome, note: str) -> schemas.Integration:
+        choice = parse(schemas.NewChoice, {"outcome": outcome, "note": note}, "request")
+        integrations.choose(self._workspace, self._user, integration_id, choice)
+        return self.integration(integration_id)
+
     def promoted(self, model: str, target: str | None = None) -> schemas.Promotion:
         wanted = parse(schemas.PromotionFilter, {"model": model, "target": target}, "request")
         return promotions.get_promotion(self._workspace, model, wanted.target)
@@ -196,7 +275,9 @@ class LocalApi:
 
     def publications(self, candidate_id: int | None = None) -> list[schemas.Publication]:
         wanted = parse(
-            PublicationFilter, {"candidate_id": candidate_id, "limit": _MOST_ITEMS}, "filter"
+            schemas.PublicationFilter,
+            {"candidate_id": candidate_id, "limit": _MOST_ITEMS},
+            "filter",
         )
         return publications.list_publications(self._workspace, wanted).items
 

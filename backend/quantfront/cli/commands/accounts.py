@@ -5,7 +5,6 @@ These commands work on this machine's database, whatever QUANTFRONT_SERVER says.
 """
 
 import sys
-from enum import StrEnum
 from typing import Annotated
 
 import typer
@@ -13,16 +12,11 @@ import typer
 from quantfront.cli.backend import open_backend
 from quantfront.cli.command import OPERATIONS_PANEL, command
 from quantfront.cli.options import Json, Token
+from quantfront.core.states import Role
 
 app = typer.Typer()
 user_app = typer.Typer(help="Add, change, list and unlock users.", no_args_is_help=True)
 app.add_typer(user_app, name="user", rich_help_panel=OPERATIONS_PANEL)
-
-
-class RoleChoice(StrEnum):
-    viewer = "viewer"
-    member = "member"
-    admin = "admin"
 
 
 UserName = Annotated[str, typer.Argument(help="The user's login name.")]
@@ -37,21 +31,21 @@ PasswordStdin = Annotated[
 @command(user_app)
 def add(
     name: UserName,
-    role: Annotated[RoleChoice, typer.Option(case_sensitive=False)] = RoleChoice.member,
+    role: Annotated[Role, typer.Option(case_sensitive=False)] = "member",
     password_stdin: PasswordStdin = False,
 ) -> None:
     """Add a user. Once there is one, the server requires a login."""
     from quantfront.cli.workspace import open_workspace
     from quantfront.services.accounts import users
 
-    users.add_user(open_workspace(), name, role.value, _read_password(password_stdin))
+    users.add_user(open_workspace(), name, role, _read_password(password_stdin))
     typer.echo(f"Added {name} as {role}.", err=True)
 
 
 @command(user_app, "set")
 def change(
     name: UserName,
-    role: Annotated[RoleChoice | None, typer.Option(case_sensitive=False)] = None,
+    role: Annotated[Role | None, typer.Option(case_sensitive=False)] = None,
     password: Annotated[bool, typer.Option("--password", help="Ask for a new password.")] = False,
     password_stdin: PasswordStdin = False,
     disabled: Annotated[bool | None, typer.Option("--disable/--enable")] = None,
@@ -68,7 +62,7 @@ def change(
     users.change_user(
         open_workspace(),
         name,
-        role=role.value if role else None,
+        role=role,
         password=_read_password(password_stdin) if password or password_stdin else None,
         disabled=disabled,
     )

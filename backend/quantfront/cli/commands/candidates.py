@@ -1,5 +1,6 @@
 """The commands that show a candidate, have it built, and decide on it."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -52,6 +53,37 @@ def diff(
     from quantfront.cli.output.terminal import report
 
     report(backend.api.compare_candidates(candidates), as_json, print_candidate_comparison)
+
+
+@command(app, panel=CANDIDATES_PANEL)
+def recipe(
+    backend: Backend,
+    candidate: CandidateId,
+    exact: Annotated[
+        bool,
+        typer.Option(
+            "--exact", help="Print it for a spec's `recipes`, with its allocation and calibration."
+        ),
+    ] = False,
+    output: Annotated[
+        Path | None, typer.Option(dir_okay=False, help="Write it to this file instead.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Print a candidate's recipe as YAML for ModelOpt, or exactly as it was built."""
+    from quantfront.cli.output.files import write_new_files
+
+    if exact:
+        saved = backend.api.saved_recipe(candidate)
+        text = f"{saved.model_dump_json(indent=2)}\n" if as_json else saved.yaml
+    elif as_json:
+        raise typer.BadParameter("ModelOpt's recipe is YAML. --json needs --exact.")
+    else:
+        text = backend.api.modelopt_recipe(candidate)
+    if output:
+        write_new_files({output: text}, "--output")
+    else:
+        typer.echo(text, nl=False)
 
 
 @command(app, panel=CANDIDATES_PANEL)
@@ -159,4 +191,4 @@ def _report(
     report(
         candidate, as_json, lambda _: write(f"{done} #{candidate.id}, {candidate.name}{detail}.")
     )
-    say_next_steps(backend, backend.api.search(candidate.search_id))
+    say_next_steps(backend.api.search(candidate.search_id))

@@ -113,11 +113,11 @@ def import_run(
                 (folder / "scores.csv").write_text(table, "utf-8")
             return folder
 
-        result = backend.import_results(
+        result = backend.api.import_results(
             search,
-            options,
             baseline=download(baseline, "baseline") if baseline else None,
             candidate=download(run, "candidate", name) if run else None,
+            **options.model_dump(exclude_defaults=True),
         )
     report_import(result, as_json)
 

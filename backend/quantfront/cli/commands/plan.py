@@ -1,14 +1,13 @@
-"""`plan` and `recipe`: estimate what a recipe costs, and print a candidate's recipe."""
+"""`plan`: estimate what a recipe costs."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from quantfront.cli import exit_codes
 from quantfront.cli.backend import Backend
-from quantfront.cli.command import CANDIDATES_PANEL, SEARCHES_PANEL, command
-from quantfront.cli.options import CandidateId, GpuName, Json, Revision, TensorParallel
+from quantfront.cli.command import SEARCHES_PANEL, command
+from quantfront.cli.options import GpuName, Json, Revision, TensorParallel
 
 app = typer.Typer()
 
@@ -58,34 +57,3 @@ def plan(
     result = backend.plan(parse(PlanSpec, given, "plan"))
     report(result, as_json, print_plan)
     raise typer.Exit(exit_codes.SUCCESS if result.ok else exit_codes.FAILURE)
-
-
-@command(app, panel=CANDIDATES_PANEL)
-def recipe(
-    backend: Backend,
-    candidate: CandidateId,
-    exact: Annotated[
-        bool,
-        typer.Option(
-            "--exact", help="Print it for a spec's `recipes`, with its allocation and calibration."
-        ),
-    ] = False,
-    output: Annotated[
-        Path | None, typer.Option(dir_okay=False, help="Write it to this file instead.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Print a candidate's recipe as YAML for ModelOpt, or exactly as it was built."""
-    from quantfront.cli.output.files import write_new_files
-
-    if exact:
-        saved = backend.api.saved_recipe(candidate)
-        text = f"{saved.model_dump_json(indent=2)}\n" if as_json else saved.yaml
-    elif as_json:
-        raise typer.BadParameter("ModelOpt's recipe is YAML. --json needs --exact.")
-    else:
-        text = backend.api.modelopt_recipe(candidate)
-    if output:
-        write_new_files({output: text}, "--output")
-    else:
-        typer.echo(text, nl=False)

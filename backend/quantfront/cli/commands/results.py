@@ -40,8 +40,9 @@ def compare(
     rule: Annotated[
         str,
         typer.Option(
-            help="measured passes a drop under the limit, and leaves a close call undecided. "
-            "certified passes or fails only by the drop's whole 95% interval."
+            help="measured passes a drop under the limit whose 95% interval rules out twice the "
+            "limit, and leaves a close call undecided. certified passes or fails only by the "
+            "whole interval."
         ),
     ] = "measured",
     length_limit: Annotated[
@@ -143,15 +144,12 @@ def import_results(
         "scale": scale,
         "preview": preview,
     }
-    result = backend.import_results(
-        search,
-        parse(schemas.ImportOptions, given, "import"),
-        baseline=baseline,
-        candidate=candidate,
-        tokenizer=_tokenizer_file(tokenizer),
+    options = parse(schemas.ImportOptions, given, "import").model_dump(exclude_defaults=True)
+    result = backend.api.import_results(
+        search, candidate, baseline=baseline, tokenizer=_tokenizer_file(tokenizer), **options
     )
     report_import(result, as_json, is_preview=preview)
-    say_next_steps(backend, backend.api.search(search))
+    say_next_steps(backend.api.search(search))
 
 
 def _tokenizer_file(path: Path | None) -> Path | None:

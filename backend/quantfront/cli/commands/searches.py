@@ -1,6 +1,5 @@
 """The commands that list, show and control the searches that exist."""
 
-from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -8,6 +7,7 @@ import typer
 from quantfront.cli.backend import Backend
 from quantfront.cli.command import SEARCHES_PANEL, command
 from quantfront.cli.options import Json, SearchId
+from quantfront.core.states import Mode
 
 if TYPE_CHECKING:
     from quantfront import schemas
@@ -19,17 +19,6 @@ _EXPORTS: dict[str, Literal["portfolio.csv", "report.md", "report.html"]] = {
     "html": "report.html",
     "csv": "portfolio.csv",
 }
-
-
-class ModeChoice(StrEnum):
-    auto = "auto"
-    review = "review"
-
-
-class ReportForm(StrEnum):
-    md = "md"
-    html = "html"
-    csv = "csv"
 
 
 @command(app, "list", panel=SEARCHES_PANEL)
@@ -83,7 +72,7 @@ def show(backend: Backend, search: SearchId, as_json: Json = False) -> None:
 
     shown = backend.api.search(search)
     report(shown, as_json, print_heading_and_search)
-    say_next_steps(backend, shown)
+    say_next_steps(shown)
 
 
 @command(app, "report", panel=SEARCHES_PANEL)
@@ -91,8 +80,9 @@ def export_report(
     backend: Backend,
     search: SearchId,
     form: Annotated[
-        ReportForm, typer.Option("--format", case_sensitive=False, help="csv is the table alone.")
-    ] = ReportForm.md,
+        Literal["md", "html", "csv"],
+        typer.Option("--format", case_sensitive=False, help="csv is the table alone."),
+    ] = "md",
 ) -> None:
     """Print a search's report, to keep or to pass on."""
     typer.echo(backend.api.export(search, _EXPORTS[form]).encode(), nl=False)
@@ -110,35 +100,35 @@ def log(backend: Backend, job: Annotated[int, typer.Argument(help="A job's id.")
 def mode(
     backend: Backend,
     search: SearchId,
-    mode: Annotated[ModeChoice, typer.Argument(case_sensitive=False)],
+    mode: Annotated[Mode, typer.Argument(case_sensitive=False)],
     as_json: Json = False,
 ) -> None:
     """Choose whether a search's proposals wait for approval (review) or not (auto)."""
-    _report_state(backend, backend.api.set_mode(search, mode.value), as_json)
+    _report_state(backend.api.set_mode(search, mode), as_json)
 
 
 @command(app, panel=SEARCHES_PANEL)
 def pause(backend: Backend, search: SearchId, as_json: Json = False) -> None:
     """Let a search's running jobs finish, and start no others."""
-    _report_state(backend, backend.api.pause(search), as_json)
+    _report_state(backend.api.pause(search), as_json)
 
 
 @command(app, panel=SEARCHES_PANEL)
 def cancel(backend: Backend, search: SearchId, as_json: Json = False) -> None:
     """Stop all of a search's jobs. Finished work is kept."""
-    _report_state(backend, backend.api.cancel(search), as_json)
+    _report_state(backend.api.cancel(search), as_json)
 
 
 @command(app, panel=SEARCHES_PANEL)
 def resume(backend: Backend, search: SearchId, as_json: Json = False) -> None:
     """End a pause, or queue a search's failed and cancelled jobs again."""
-    _report_state(backend, backend.api.resume(search), as_json)
+    _report_state(backend.api.resume(search), as_json)
 
 
-def _report_state(backend: Backend, search: "schemas.Search", as_json: bool) -> None:
+def _report_state(search: "schemas.Search", as_json: bool) -> None:
     from quantfront.cli.output.next_steps import say_next_steps
     from quantfront.cli.output.searches import print_heading
     from quantfront.cli.output.terminal import report
 
     report(search, as_json, print_heading)
-    say_next_steps(backend, search)
+    say_next_steps(search)

@@ -31,7 +31,10 @@ def pull(
     folder: Annotated[Path, typer.Argument(help="The folder to fill, on this machine.")],
     target: PromotedFor = None,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace files that differ from the checkpoint's.")
+        bool,
+        typer.Option(
+            "--overwrite", help="Replace another checkpoint from Quantfront, or repair a copy."
+        ),
     ] = False,
     as_json: Json = False,
 ) -> None:
@@ -39,6 +42,7 @@ def pull(
     from quantfront.cli.output import shipping
     from quantfront.cli.output.terminal import report
 
+    _refuse_the_artifact_store(folder)
     candidate_id = _candidate_id(backend, candidate, target)
     with shipping.transfer_bar("Pulling") as progress:
         pulled = backend.api.pull(candidate_id, folder, overwrite=overwrite, progress=progress)
@@ -61,7 +65,11 @@ def publish(
         bool, typer.Option("--public", help="Publish to a public repository, not a private one.")
     ] = False,
     replace: Annotated[
-        bool, typer.Option("--replace", help="Replace another model's files at the destination.")
+        bool,
+        typer.Option(
+            "--replace",
+            help="Replace a repository's files, or a folder's checkpoint from Quantfront.",
+        ),
     ] = False,
     detach: Annotated[
         bool, typer.Option("--detach", help="With --server, do not wait for it to end.")
@@ -72,7 +80,7 @@ def publish(
     from quantfront.cli.output import shipping
     from quantfront.cli.output.terminal import report
     from quantfront.core.states import HALTED
-    from quantfront.schemas.shipping import NewPublication
+    from quantfront.schemas import NewPublication
     from quantfront.services.validation import parse
 
     options = {"hub": hub, "folder": folder, "public": public, "replace": replace}
@@ -108,6 +116,17 @@ def publications(
         return
     found = list(backend.api.publications(candidate))
     report(schemas.Page(items=found, total=len(found)), as_json, shipping.print_publications)
+
+
+def _refuse_the_artifact_store(folder: Path) -> None:
+    """A stored checkpoint looks like any pulled one, so --overwrite would replace it."""
+    from quantfront.cli.workspace import read_settings
+    from quantfront.interop.links import resolved
+    from quantfront.services.errors import InvalidInput
+    from quantfront.store.artifacts import Location
+
+    if resolved(folder.expanduser()).is_relative_to(resolved(Location.of(read_settings()).root)):
+        raise InvalidInput(f"{folder} is inside the artifact store. Name a folder outside it.")
 
 
 def _candidate_id(backend: Backend, given: str, target: str | None) -> int:

@@ -26,4 +26,4 @@ def survey(
     from quantfront.cli.output.plans import print_survey
     from quantfront.cli.output.terminal import report
 
-    report(backend.survey(folder), as_json, print_survey)
+    report(backend.api.survey(folder), as_json, print_survey)

@@ -39,9 +39,7 @@ def webhooks(
         backend.api.retry_delivery(retry)
         say(f"Queued delivery {retry} again.")
     else:
-        wanted = parse(
-            schemas.DeliveryFilter, {"state": state and state.lower(), "limit": limit}, "filter"
-        )
+        wanted = parse(schemas.DeliveryFilter, {"state": state, "limit": limit}, "filter")
         report(backend.api.page_of_deliveries(wanted), as_json, print_deliveries)
         if not backend.api.webhook_receivers():
             say("No receiver is listed. Set QUANTFRONT_WEBHOOKS and QUANTFRONT_WEBHOOK_SECRET.")

@@ -3,6 +3,7 @@
 import typer
 
 from quantfront import schemas
+from quantfront.services.validation import printable
 
 
 def print_users(page: schemas.Page[schemas.User]) -> None:
@@ -14,4 +15,4 @@ def print_users(page: schemas.Page[schemas.User]) -> None:
 def print_tokens(page: schemas.Page[schemas.Token]) -> None:
     for each in page.items:
         state = "revoked" if each.revoked else "active"
-        typer.echo(f"{each.id}\t{each.created_at:%Y-%m-%d}\t{state}\t{each.label}")
+        typer.echo(f"{each.id}\t{each.created_at:%Y-%m-%d}\t{state}\t{printable(each.label)}")

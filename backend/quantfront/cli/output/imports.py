@@ -83,15 +83,18 @@ def _verdict_cell(result: BenchmarkResult) -> Text:
 
 def _describe_output_length(verbosity: Verbosity) -> str:
     before, after = verbosity.baseline, verbosity.candidate
-    cut_off = "cut off: unknown without --tokenizer and a stated token cap"
-    if before.cut_off is not None and after.cut_off is not None:
-        cut_off = f"cut off {before.cut_off:.0%} → {after.cut_off:.0%}"
-    return (
-        f"{verbosity.unit} per answer {before.length:.0f} → {after.length:.0f}; "
-        f"empty {before.empty or 0:.0%} → {after.empty or 0:.0%}; "
-        f"unfinished {before.unfinished or 0:.0%} → {after.unfinished or 0:.0%}; "
-        f"looping {before.loops:.0%} → {after.loops:.0%}; {cut_off}."
-    )
+    parts = [f"{verbosity.unit} per answer {before.length:.0f} → {after.length:.0f}"]
+    for name, was, now in (
+        ("empty", before.empty, after.empty),
+        ("unfinished", before.unfinished, after.unfinished),
+        ("looping", before.loops, after.loops),
+        ("cut off", before.cut_off, after.cut_off),
+    ):
+        if was is not None and now is not None:
+            parts.append(f"{name} {was:.0%} → {now:.0%}")
+    if before.cut_off is None or after.cut_off is None:
+        parts.append("cut off: unknown without --tokenizer and a stated token cap")
+    return f"{'; '.join(parts)}."
 
 
 def _print_import(result: schemas.Import, is_preview: bool) -> None:

@@ -3,15 +3,14 @@
 from collections.abc import Iterator
 
 from quantfront import schemas
-from quantfront.cli.backend import Backend
 from quantfront.cli.output.terminal import say
 
 
-def say_next_steps(backend: Backend, search: schemas.Search) -> None:
+def say_next_steps(search: schemas.Search) -> None:
     for step in _steps(search):
         say(step)
     if search.state == "running":
-        say(backend.how_to_follow(search.id))
+        say(f"To see the search to its end, run: quantfront wait {search.id}")
 
 
 def _steps(search: schemas.Search) -> Iterator[str]:

@@ -7,8 +7,7 @@ from collections.abc import Callable
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from quantfront import schemas
-from quantfront.cli.output.terminal import say, standard_error
-from quantfront.core.base import Finding
+from quantfront.cli.output.terminal import say, standard_error, without_controls
 from quantfront.core.states import ACTIVE
 from quantfront.core.units import duration
 from quantfront.services.reports import wording
@@ -30,63 +29,79 @@ def follow_search(
 
     Without `wait_if_stuck`, also return once no worker can take any of the remaining jobs.
     """
-    started = time.monotonic()
     search = read()
-    ended = {job.id for job in search.jobs if job.state == "succeeded"}
-    if ended:
-        say(f"Resuming, with {len(ended)} of its jobs already done.")
-    warned: set[Finding] = set()
-    last_delay, placements = None, set()
-    told_time_at = -math.inf
-    introduced, best = {job.candidate_id for job in search.jobs if job.id in ended}, None
+    news = _News(search)
     with _progress_bar() as bar:
         task = bar.add_task("", total=1)
         while True:
-            for job in search.jobs:
-                if job.id not in ended and job.state not in ACTIVE:
-                    ended.add(job.id)
-                    minutes, seconds = divmod(round(time.monotonic() - started), 60)
-                    say(f"{minutes:3d}:{seconds:02d}  {_outcome(search, job)}")
-            if search.state == "running":  # once it has ended, its table has all of this
-                for candidate in search.candidates[1:]:
-                    if candidate.id not in introduced and candidate.stage == "started":
-                        introduced.add(candidate.id)
-                        say(f"Trying #{candidate.id}, {candidate.name}. {candidate.reason}")
-                if search.best_so_far not in (None, best):
-                    best = search.best_so_far
-                    say(_best_so_far(search))
-            for finding in search.findings:
-                if finding.code in _EARLY_WARNINGS and finding not in warned:
-                    warned.add(finding)
-                    say(f"Note: {finding.message} {finding.fix}")
-            for job in search.jobs:
-                if job.state == "running" and job.placement and job.placement not in placements:
-                    placements.add(job.placement)
-                    say(f"Note: {job.placement}")
+            news.tell_results(search)
             if search.state != "running" or time.monotonic() >= deadline:
                 return search
-            delay = next((job.stuck for job in search.jobs if job.stuck), None)
-            if not (delay or any(job.state == "running" for job in search.jobs)):
-                delay = next((job.waiting for job in search.jobs if job.waiting), None)
-            if delay and delay != last_delay:
-                say(delay)
-                last_delay = delay
+            news.tell_outlook(search)
             # A running search briefly has no active job, until the planner queues the next one.
             active = [job for job in search.jobs if job.state in ACTIVE]
             if not wait_if_stuck and active and all(job.stuck for job in active):
                 return search
-            job = next((job for job in search.jobs if job.state == "running"), search.jobs[-1])
-            is_running = job.state == "running"
-            status = f"{job.title}: {job.message}" if is_running else "Waiting for a free worker"
+            job = next((job for job in active if job.state == "running"), None)
+            status = f"{job.title}: {job.message}" if job else "Waiting for a free worker"
             if left := search.time_left:
                 status += f" (about {duration(left.seconds)} left for the known jobs)"
-                if time.monotonic() - told_time_at > _TIME_LEFT_SECONDS:
-                    told_time_at = time.monotonic()
-                    say(f"About {duration(left.seconds)} left. {left.covers}")
-            bar.update(task, description=status, completed=min(job.progress, 0.99))
+            done = min(job.progress, 0.99) if job else 0
+            bar.update(task, description=without_controls(status), completed=done)
             now = time.monotonic()
-            time.sleep(max(min(_poll_seconds(now - started), deadline - now), 0))
+            time.sleep(max(min(_poll_seconds(now - news.started), deadline - now), 0))
             search = read()
+
+
+class _News:
+    """Prints what has changed in a search between two polls, each thing once."""
+
+    def __init__(self, search: schemas.Search) -> None:
+        self.started = time.monotonic()
+        done = [job for job in search.jobs if job.state == "succeeded"]
+        if done:
+            say(f"Resuming, with {len(done)} of its jobs already done.")
+        self._ended = {job.id for job in done}
+        self._introduced = {job.candidate_id for job in done}
+        self._notes: set[str] = set()
+        self._best: int | None = None
+        self._delay: str | None = None
+        self._told_time_at = -math.inf
+
+    def tell_results(self, search: schemas.Search) -> None:
+        """Print the jobs that ended, the candidates that began, a new best pass, and warnings."""
+        for job in search.jobs:
+            if job.id not in self._ended and job.state not in ACTIVE:
+                self._ended.add(job.id)
+                minutes, seconds = divmod(round(time.monotonic() - self.started), 60)
+                say(f"{minutes:3d}:{seconds:02d}  {_outcome(search, job)}")
+        if search.state == "running":  # once it has ended, its table has all of this
+            for candidate in search.candidates[1:]:
+                if candidate.id not in self._introduced and candidate.stage == "started":
+                    self._introduced.add(candidate.id)
+                    say(f"Trying #{candidate.id}, {candidate.name}. {candidate.reason}")
+            if search.best_so_far not in (None, self._best):
+                self._best = search.best_so_far
+                say(_best_so_far(search))
+        notes = [f"{f.message} {f.fix}" for f in search.findings if f.code in _EARLY_WARNINGS]
+        notes += [job.placement for job in search.jobs if job.state == "running" and job.placement]
+        for note in notes:
+            if note not in self._notes:
+                self._notes.add(note)
+                say(f"Note: {note}")
+
+    def tell_outlook(self, search: schemas.Search) -> None:
+        """Print what holds a running search up, and now and then its time left."""
+        delay = next((job.stuck for job in search.jobs if job.stuck), None)
+        if not (delay or any(job.state == "running" for job in search.jobs)):
+            delay = next((job.waiting for job in search.jobs if job.waiting), None)
+        if delay and delay != self._delay:
+            self._delay = delay
+            say(delay)
+        left, now = search.time_left, time.monotonic()
+        if left and now - self._told_time_at > _TIME_LEFT_SECONDS:
+            self._told_time_at = now
+            say(f"About {duration(left.seconds)} left. {left.covers}")
 
 
 def follow_job(read: Callable[[], schemas.Job], wait_if_stuck: bool = True) -> schemas.Job:

@@ -2,11 +2,7 @@
 
 from quantfront import schemas
 from quantfront.cli.output.candidate_table import print_candidate_table, unscored
-from quantfront.cli.output.terminal import (
-    report,
-    say,
-    write,
-)
+from quantfront.cli.output.terminal import report, say, write
 from quantfront.core.states import ACTIVE
 from quantfront.core.units import duration, moment
 from quantfront.services.reports import wording
@@ -60,8 +56,11 @@ def print_search(search: schemas.Search) -> None:
             write(f"{label}. {meaning}")
             if formats := wording.formats_of(candidate):
                 write(f"Formats: {formats}")
-            write(f"Checkpoint: {candidate.checkpoint_path}")
+            if candidate.checkpoint_path:
+                write(f"Checkpoint: {candidate.checkpoint_path}")
             if candidate.files_problem:
                 write(f"Error: {candidate.files_problem}")
-            for finding in (*candidate.findings, *search.findings):
+            for finding in candidate.findings:
                 write(f"Note: {finding.message}")
+    for finding in search.findings:
+        write(f"Note: {finding.message}")

@@ -31,12 +31,12 @@ def standard_output() -> Console:
 
 def say(text: str) -> None:
     """Print a message on standard error, where it does not mix with the result."""
-    standard_error.print(text, soft_wrap=True)
+    standard_error.print(without_controls(text), soft_wrap=True)
 
 
 def write(text: str) -> None:
     """Print a line of the result on standard output."""
-    standard_output().print(_without_controls(text), soft_wrap=True)
+    standard_output().print(without_controls(text), soft_wrap=True)
 
 
 def report(result: ResultT, as_json: bool, print_text: Callable[[ResultT], None]) -> None:
@@ -55,7 +55,7 @@ def new_table(*headings: str) -> Table:
 
 def plain(text: str) -> Text:
     """Return a table's cell that shows all of `text`, and reads none of it as markup."""
-    return Text(_without_controls(text), overflow="fold")
+    return Text(without_controls(text), overflow="fold")
 
 
 def fits(table: Table) -> bool:
@@ -101,6 +101,6 @@ def drop_cell(result: BenchmarkResult) -> str:
     return f"{signed(result.drop_pp)}{UNIT_SIGNS[result.unit]} ({', '.join(details)})"
 
 
-def _without_controls(text: str) -> str:
+def without_controls(text: str) -> str:
     """Replace control characters, so that a name in a checkpoint cannot send escape codes."""
     return "".join(char if char.isprintable() or char == "\n" else "?" for char in text)
