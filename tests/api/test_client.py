@@ -20,7 +20,8 @@ SEARCHES = "/api/v1/searches"
 
 
 @pytest.fixture
-def api(workspace):
+def api(workspace, app, monkeypatch):
+    monkeypatch.setattr("quantfront.cli.server.build_app", lambda _: app)
     users.add_user(workspace, "script", "member", "a long password")
     token = users.create_token(workspace, "script")
     with serving(workspace, "127.0.0.1", [0]) as address, Client(address, token) as client:
@@ -46,9 +47,11 @@ def test_lists_are_paged_and_filtered(client, workspace, spec):
     assert listed(owner="' OR 1=1 --") == ([], 0)
     assert listed("/api/v1/jobs", state="queued", search_id=3) == ([3], 1)
     assert client.get(SEARCHES, params={"stat": "failed"}).status_code == 422
-    drain(workspace, Scripted())
-    ids, total = listed(f"{SEARCHES}/2/candidates", selection="autoquantize", limit=2)
-    assert (len(ids), total) == (2, 4)
+    client.post(f"{SEARCHES}/3/cancel")
+    drain(workspace, Scripted(), most=2)
+    assert listed(f"{SEARCHES}/2/candidates", selection="baseline") == ([1], 1)
+    ids, total = listed(f"{SEARCHES}/2/candidates", limit=1, offset=1)
+    assert (ids, total > 2) == ([2], True)
     assert "offset=2" in client.get("/?limit=2").text
 
 
@@ -69,7 +72,8 @@ def test_the_stream_resumes_after_an_event(client, workspace, started):
         return [json.loads(line[6:]) for line in text.splitlines() if line.startswith("data: ")]
 
     (created,) = stream()
-    drain(workspace, Scripted())
+    drain(workspace, Scripted(), most=2)
+    client.post(f"{started}/cancel")
     assert stream() == [created, *stream(created["id"])]
     assert (created["kind"], stream()[-1]["kind"]) == ("search.created", "search.state")
 
@@ -111,7 +115,7 @@ def test_the_latest_promotion_counts_and_no_older_one_returns(api, workspace, sp
 
 
 def test_the_rest_of_the_client(api, workspace, spec):
-    search_id = api.create_search(spec).id
+    search_id = api.create_search(spec | {"budget": {"candidates": 2}}).id
     assert api.set_tags(search_id, ["B", "a"]) == ["a", "b"] == next(api.searches(tag="a")).tags
     note = api.add_note(search_id, "<b>why</b>", key="n")
     assert list(api.notes(search_id)) == [note] == [api.add_note(search_id, "<b>why</b>", key="n")]
@@ -156,6 +160,11 @@ def test_waiting_times_out_and_outlasts_a_restart(workspace, app, spec, monkeypa
 def test_a_token_with_a_pasted_ellipsis_is_refused_clearly():
     with pytest.raises(ApiError, match="Copy it again"):
         Client("http://127.0.0.1", "qf_abc…")
+
+
+def test_a_mistyped_url_is_refused_clearly():
+    with pytest.raises(ApiError, match="URL is not valid"):
+        Client("http://127.0.0.1:80o0")
 
 
 def test_a_server_that_is_down_is_named():

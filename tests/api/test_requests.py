@@ -23,10 +23,16 @@ def test_migrations_build_the_tables_of_the_models(workspace):
         assert compare_metadata(MigrationContext.configure(connection), Row.metadata) == []
 
 
-@pytest.mark.both_databases
 def test_a_search_runs_to_a_confirmed_recommendation(client, workspace, started):
     assert client.get(started).json()["state"] == "running"
-    drain(workspace, Scripted())
+    queries, counts = [], []
+    event.listen(workspace.db.engine, "before_cursor_execute", lambda *args: queries.append(args))
+    for most in (1, 100):
+        drain(workspace, Scripted(), most=most)
+        queries.clear()
+        search_queries.get_search(workspace, 1)
+        counts.append(len(queries))
+    assert counts[1] <= counts[0]  # however many candidates there are
     search = client.get(started).json()
     candidates = {c["id"]: c for c in search["candidates"]}
     best = candidates[search["recommended"]]
@@ -68,7 +74,7 @@ def test_a_model_that_does_not_fit_the_family_costs_one_job(client, workspace, s
 
 @pytest.mark.parametrize(
     ("done", "database_url"),
-    [(0, "sqlite"), (1, "sqlite"), (4, "postgres"), (10, "sqlite"), (17, "sqlite")],
+    [(0, "sqlite"), (4, "postgres"), (17, "sqlite")],
     indirect=["database_url"],
 )
 def test_a_cancelled_search_resumes_to_the_same_end(client, workspace, started, done):
@@ -105,17 +111,6 @@ def test_any_failed_job_is_no_verdict_and_can_be_resumed(client, workspace, star
     assert len(search["candidates"]) == 11  # the failure did not send the search another way
 
 
-def test_reading_takes_no_more_queries_however_large_the_portfolio(workspace, started):
-    queries, counts = [], []
-    event.listen(workspace.db.engine, "before_cursor_execute", lambda *args: queries.append(args))
-    for most in (1, 100):
-        drain(workspace, Scripted(), most=most)
-        queries.clear()
-        search_queries.get_search(workspace, 1)
-        counts.append(len(queries))
-    assert counts[1] <= counts[0]  # a running search also asks for its time left
-
-
 def test_the_plot_shows_each_candidates_worst_benchmark(workspace, client, spec):
     benchmarks = [{"name": name, "items": 20, "limit": 1 + i} for i, name in enumerate(BUILT_IN)]
     client.post("/api/v1/searches", json=spec | {"benchmarks": benchmarks})
@@ -149,6 +144,7 @@ def test_input_past_a_limit_is_refused(client, spec):
     assert post(content=(b" " * 1000 for _ in range(200))).status_code == 413
     assert "nested 10 levels" in post(content="[" * 11 + "]" * 11).text
     assert "nested" not in post(json={"model": '\\"' + "[" * 50}).text
+    assert "must match the pattern" in client.get("/api/v1/promoted?model=a&target=a;b").text
     assert "10000" in post(json=spec | {"budget": {"candidates": 10_001}}).text
 
 

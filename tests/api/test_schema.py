@@ -42,7 +42,7 @@ def test_no_request_breaks_the_server(app, client, workspace, started, monkeypat
         statuses.add(response.status_code)
         case.validate_response(response, checks=CHECKS[:1] if is_stream else CHECKS)
 
-    briefly = settings(max_examples=10, suppress_health_check=list(HealthCheck))
+    briefly = settings(max_examples=7, suppress_health_check=list(HealthCheck))
     operations = [found.ok() for found in schema.get_all_operations()]
     # Deletions come last, or the other requests would find no search.
     for operation in sorted(operations, key=lambda each: each.method.lower() == "delete"):

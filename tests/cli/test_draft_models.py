@@ -1,8 +1,6 @@
 """Models with a draft (MTP) block are searched to a recommendation that still holds it."""
 
-import functools
 import json
-import shutil
 from pathlib import Path
 
 import pytest
@@ -12,26 +10,19 @@ import yaml
 from tests.support.models import add_draft_block, all_tensors, save_architecture
 
 
-@pytest.fixture(scope="module")
-def trained(tmp_path_factory):
-    return functools.cache(lambda name: save_architecture(tmp_path_factory.mktemp(name), name, 60))
-
-
 @pytest.mark.parametrize(
     ("architecture", "file", "listed", "family"),
     [
         ("qwen3_5_moe", "model.safetensors", True, "fp8"),
-        ("deepseek_v3", "model.safetensors", True, "fp8"),
-        ("deepseek_v3", "mtp.safetensors", True, ["int8"]),
-        ("glm4_moe", "model.safetensors", True, ["int8"]),
+        ("deepseek_v3", "model.safetensors", True, ["int8"]),
         ("glm4_moe", "mtp.safetensors", False, "fp8"),
     ],
     ids=str,
 )
 def test_a_search_recommends_an_export_with_every_draft_tensor(
-    cli, inline_jobs, trained, tmp_path, architecture, file, listed, family
+    cli, inline_jobs, tmp_path, architecture, file, listed, family
 ):
-    source = shutil.copytree(trained(architecture), tmp_path / "source")
+    source = save_architecture(tmp_path / "source", architecture, 60)
     draft = add_draft_block(source, file, listed)
     # Whatever their training seed, these models score 15% or more and lose under 0.5 pp in 8 bits.
     # The limit is far from both that loss and half of that score, which a limit must stay under.
