@@ -6,8 +6,8 @@ from quantfront.cli.commands.search import DEMO_SPEC
 from quantfront.core.quantization.formats import FORMATS
 from quantfront.core.quantization.recipe import module_formats
 from quantfront.core.structure import CacheLayer
-from tests.core.planning.test_planner import Search
 from tests.support import build
+from tests.support.planner import Search
 
 TOKENS_IN_A_PP = 40
 # Each format's drop in pp on the whole decoder, rounded to nearest and with Hessian GPTQ.

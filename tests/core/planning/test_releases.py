@@ -10,8 +10,8 @@ from quantfront.core.quantization.schemes import NVFP4
 from quantfront.core.search.resolution import cost_recipe
 from quantfront.core.structure import Structure
 from quantfront.interop.modelopt.recipe_writer import quantizer_entries
-from tests.core.planning.test_planner import CLEAR_FAIL, CLEAR_PASS, Search, decoder_only
 from tests.support import build
+from tests.support.planner import CLEAR_FAIL, CLEAR_PASS, Search, decoder_only
 
 FLOAT = build.structure(width=256, mlp=1024, tied=False)
 FP8 = build.released(FLOAT, build.BLOCK_FP8)
