@@ -33,7 +33,7 @@ def counted(count: int, noun: str) -> str:
 
 def change(ratio: float) -> str:
     """Format a ratio as a relative change, so that 0.43 becomes "−57%"."""
-    return f"{ratio - 1:+.0%}".replace("-", "−").replace("−0%", "+0%")
+    return f"{ratio - 1:+z.0%}".replace("-", "−")
 
 
 def duration(seconds: float) -> str:

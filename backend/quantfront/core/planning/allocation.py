@@ -103,9 +103,8 @@ class MixedPrecisionAllocator:
         groups = structure.groups()
         self._base = base.but(group_size=resolved.group_size or base.group_size)
         self._scores = sensitivity.scores
-        scored = next(iter(self._scores.values()))
         usable = usable_formats(target, structure)
-        self._formats = [name for name in usable if name in scored or name == "source"]
+        self._formats = [name for name in usable if name in sensitivity.formats or name == "source"]
 
         def price(members: list[Module], name: FormatName) -> float:
             if in_bits or target.objective == "memory":

@@ -15,7 +15,7 @@ from quantfront.core.quantization.recipe import Recipe
 
 # Budgets are multiples of this, in bits per weight or the objective's equivalent. For a release of
 # half or a quarter of the 16-bit cost, the step is that much smaller too.
-STEP = 0.25
+_STEP = 0.25
 _GUIDED_TRIES = 3  # after this many, each try must cut the remaining range by a quarter or more
 _GUESSES = 14  # about as many steps as lie between a 4-bit and an 8-bit format
 
@@ -32,7 +32,7 @@ def next_budget(
         return None
     if not search.sensitivity:
         return _guess(search, forecast, base, failure)
-    if base.format not in next(iter(search.sensitivity.scores.values())):
+    if base.format not in search.sensitivity.formats:
         return None
     allocator = MixedPrecisionAllocator(base, search.target, search.structure, search.sensitivity)
     extras, tried = Extras.of(base), tried_on(search, base)
@@ -48,10 +48,8 @@ def next_budget(
     high = min(allocator.ceiling, allocator.budget_for(search.cost_to_beat))
     failures = (entry for entry in tried if not entry.is_good and achieved(entry) < high + 1e-6)
     parent = max(failures, key=spent, default=failure)
-    low, step = spent(parent), step_of(allocator)
-    # A point within half a step of either end would tell nothing new.
-    points = range(math.floor(low / step + 0.5) + 1, math.ceil(high / step - 0.5))
-    budgets = [point * step for point in points]
+    low = spent(parent)
+    budgets = budgets_between(allocator, low, high)
     whole, in_decoder = damage(search, base), decoder_damage(search, base)
     all_scores = allocator.score_at(allocator.floor) or 1
 
@@ -97,8 +95,11 @@ def next_budget(
     return None
 
 
-def step_of(allocator: MixedPrecisionAllocator) -> float:
-    return STEP * 2.0 ** round(math.log2(allocator.baseline / 16))
+def budgets_between(allocator: MixedPrecisionAllocator, low: float, high: float) -> list[float]:
+    """The budgets to try in a range. One within half a step of an end would tell nothing new."""
+    step = _STEP * 2.0 ** round(math.log2(allocator.baseline / 16))
+    points = range(math.floor(low / step + 0.5) + 1, math.ceil(high / step - 0.5))
+    return [point * step for point in points]
 
 
 def budget_label(search: PlannerInput, allocator: MixedPrecisionAllocator, budget: float) -> str:

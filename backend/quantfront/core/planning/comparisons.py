@@ -1,12 +1,10 @@
-"""The two candidates that a search owes its reviewer: AutoQuantize's, and a manual one beside it.
+"""The two candidates that every search builds for comparison: AutoQuantize's, and a manual one.
 
 They are proposed here only if no such candidate was tried for its saving.
 """
 
-import math
-
 from quantfront.core.planning.allocation import MixedPrecisionAllocator
-from quantfront.core.planning.budget_search import budget_label, step_of
+from quantfront.core.planning.budget_search import budget_label, budgets_between
 from quantfront.core.planning.proposals import higher_precision_families
 from quantfront.core.planning.release_cap import check_family_saves
 from quantfront.core.planning.state import PlannerInput, Proposal
@@ -33,15 +31,14 @@ def autoquantize_comparison(search: PlannerInput) -> Proposal | None:
 def _autoquantize(search: PlannerInput, *, in_bits: bool) -> Proposal | None:
     assert search.sensitivity
     preset, structure = search.preset, search.structure
-    if preset.format not in next(iter(search.sensitivity.scores.values())):
+    if preset.format not in search.sensitivity.formats:
         return None
     allocator = MixedPrecisionAllocator(
         preset, search.target, structure, search.sensitivity, in_bits=in_bits
     )
-    low, high, step = allocator.floor, allocator.ceiling, step_of(allocator)
-    points = range(math.floor(low / step + 0.5) + 1, math.ceil(high / step - 0.5))
+    low, high = allocator.floor, allocator.ceiling
     aim = low if in_bits else min(allocator.budget_for(search.rival.estimate), high)
-    budgets = sorted((point * step for point in points), key=lambda each: abs(each - aim))
+    budgets = sorted(budgets_between(allocator, low, high), key=lambda each: abs(each - aim))
     for budget in budgets[:_BUDGETS_TRIED] or [(low + high) / 2]:
         recipe = allocator.allocate(budget)
         if recipe and recipe.groups and not (search.entry(recipe) or search.errors(recipe)):

@@ -38,8 +38,8 @@ def decoder_damage(search: PlannerInput, recipe: Recipe) -> float:
     formats = module_formats(recipe, structure)
     by_group = {g: formats.get(each[0].name, "bf16") for g, each in structure.groups().items()}
     used = {name for name in by_group.values() if FORMATS[name].scheme} | {recipe.format}
-    scores = search.sensitivity.scores if search.sensitivity else {}
-    if scores and used <= next(iter(scores.values())).keys():
+    if search.sensitivity and used <= search.sensitivity.formats:
+        scores = search.sensitivity.scores
         whole = sum(each[recipe.format] for each in scores.values())
         left = sum(scores[group][name] for group, name in by_group.items() if name in used)
         if uniform and whole > 0:

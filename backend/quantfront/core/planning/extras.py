@@ -40,8 +40,7 @@ class Extras:
 
     @property
     def _head_bits(self) -> int:
-        scheme = FORMATS[self.head or "source"].scheme
-        return scheme.weights.bits if scheme else 16
+        return FORMATS[self.head or "source"].weight_bits
 
 
 def decoder_key(recipe: Recipe) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from quantfront.core.planning.answer_cost import cost_per_answer
+from quantfront.core.evaluation.verdict import Assessment
 from quantfront.core.planning.state import CandidateState
 
 
@@ -30,6 +30,11 @@ def finalist(passes: Sequence[CandidateState]) -> CandidateState | None:
 def best_so_far(passes: Sequence[CandidateState]) -> CandidateState | None:
     """The pass that would be recommended now without more work: it needs no confirmation."""
     return finalist([entry for entry in passes if not (entry.to_confirm or entry.pruned)])
+
+
+def cost_per_answer(cost: float, assessment: Assessment | None) -> float:
+    """Scale a cost per token by the length of a candidate's answers against the baseline's."""
+    return cost * assessment.length_ratio if assessment else cost
 
 
 def _measure_of_damage(entries: Sequence[CandidateState]) -> Callable[[CandidateState], float]:

@@ -36,6 +36,7 @@ from quantfront.core.quantization.recipe import baseline_recipe
 from quantfront.core.units import counted
 
 _NO_SENSITIVITY = "Sensitivity was not scored. Resume the search to go on."
+_ALL_FAILED_A_GATE = "Every checkpoint failed a gate, so none was scored."
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,7 @@ def next_step(search: PlannerInput) -> PlannerStep:
     elif not (proposals or builds or unscreened):  # any of those may be more promising
         scores = [e.id for e in most_promising_first(screened, search.contenders)[:free_slots]]
     if proposals or builds or scores or unsettled or needs_sensitivity:
-        # A sweep may go on for long.
+        # A sweep may take long, so its first pass is confirmed without waiting for its end.
         if len(waiting) > len(builds) and not best_so_far(search.passes):
             reruns += _early_confirmation(search)
         return PlannerStep(proposals, reruns, builds, needs_sensitivity, scores=scores)
@@ -152,9 +153,7 @@ def _when_idle(search: PlannerInput, live: list[RecipeCandidate], out_of_time: b
         ):
             return _conclude(search, _did_not_finish(entry))
     if _all_failed_a_gate(candidates) and math.isinf(search.best_passing_cost):
-        return PlannerStep(
-            stop=Stop("blocked", "Every checkpoint failed a gate, so none was scored.")
-        )
+        return PlannerStep(stop=Stop("blocked", _ALL_FAILED_A_GATE))
     return _go_on(search)
 
 
@@ -341,7 +340,7 @@ def _without_a_pass(search: PlannerInput, ending: str) -> Stop:
     ):
         return Stop("failed", ending)
     if _all_failed_a_gate(candidates):
-        return Stop("blocked", "Every checkpoint failed a gate, so none was scored.")
+        return Stop("blocked", _ALL_FAILED_A_GATE)
     all_refused = all(entry.stage == "refused" for entry in search.contenders)
     if all_refused and (blocked := _blocked_by_preset(search)):
         return blocked

@@ -6,8 +6,6 @@ from functools import lru_cache
 
 from quantfront.core.base import Finding, Frozen, digest, errors_in
 from quantfront.core.deployment.modelopt_rules import ModelOptRecipe, to_recipe
-from quantfront.core.deployment.preflight import check_recipe
-from quantfront.core.deployment.target import Deployment
 from quantfront.core.jobs.messages import ExternalSource
 from quantfront.core.planning.allocation import MixedPrecisionAllocator, usable_formats
 from quantfront.core.planning.state import PlannerInput, Proposal
@@ -50,14 +48,6 @@ class RecipeDraft(Frozen):
 
 
 @dataclass(frozen=True)
-class CompletedDraft:
-    """A user's recipe with all changes applied and a name, not yet checked against the runtime."""
-
-    proposal: Proposal
-    findings: tuple[Finding, ...]  # problems found while completing it
-
-
-@dataclass(frozen=True)
 class ResolvedDraft:
     """A user's recipe, ready to store: with its cost, identifying digest, warnings and errors."""
 
@@ -82,16 +72,15 @@ def resolve_draft(draft: RecipeDraft, search: PlannerInput) -> ResolvedDraft:
 
     For a checkpoint that was made elsewhere, the recipe that it most likely came from is used.
     """
-    completed = complete(draft, search)
-    recipe = (draft.origin and draft.origin.likeness) or completed.proposal.recipe
+    proposal, findings = _complete(draft, search)
+    recipe = (draft.origin and draft.origin.likeness) or proposal.recipe
     resolution = search.resolve(recipe)
-    findings = completed.findings
     if not (errors_in(findings) or draft.origin):
         findings += resolution.findings
     is_refused = bool(errors_in(findings))
     return ResolvedDraft(
         draft=draft,
-        proposal=completed.proposal,
+        proposal=proposal,
         resolution=resolution,
         findings=findings,
         identity=draft.refused_identity(findings) if is_refused else resolution.identity,
@@ -137,17 +126,7 @@ def refusal_of_model(search: PlannerInput, drafts: Sequence[RecipeDraft]) -> Fin
     return findings[0]
 
 
-def preflight_findings(
-    recipe: Recipe, own: tuple[Finding, ...], structure: Structure, deployment: Deployment
-) -> tuple[Finding, ...]:
-    """Add the checks against the model and runtime to the findings that a recipe already has.
-
-    The checks are skipped if those earlier findings, `own`, include an error.
-    """
-    return own if errors_in(own) else own + check_recipe(recipe, structure, deployment)
-
-
-def complete(draft: RecipeDraft, search: PlannerInput) -> CompletedDraft:
+def _complete(draft: RecipeDraft, search: PlannerInput) -> tuple[Proposal, tuple[Finding, ...]]:
     """Turn a user's recipe into a full one, choosing mixed-precision formats if it asks for them.
 
     It asks by setting `bits` or `protect`. Until the search has sensitivity scores, the formats are
@@ -195,6 +174,4 @@ def complete(draft: RecipeDraft, search: PlannerInput) -> CompletedDraft:
                 ),
             )
     name = changes.name or name
-    return CompletedDraft(
-        Proposal(name, selection, recipe, draft.reason, draft.parent, draft.axis), findings
-    )
+    return Proposal(name, selection, recipe, draft.reason, draft.parent, draft.axis), findings

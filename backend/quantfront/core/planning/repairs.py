@@ -6,7 +6,7 @@ from quantfront.core.planning.damage import uniform_damage
 from quantfront.core.planning.extras import Extras, decoder_key, without_allocation
 from quantfront.core.planning.forecast import Forecast
 from quantfront.core.planning.state import PlannerInput, RecipeCandidate
-from quantfront.core.quantization.formats import FORMATS, FormatName
+from quantfront.core.quantization.formats import FORMATS
 from quantfront.core.quantization.recipe import Recipe
 
 _HARMLESS = 0.002  # a format with no more damage than this, such as weight-only INT8
@@ -20,18 +20,18 @@ def failures_to_repair(
     There is one for each width of weights, up to the preset's, and each choice of extras. The
     recipe takes on the extras that have passed, since it could not beat the best pass without them.
     """
-    widest = _width(search.preset.format)
+    widest = FORMATS[search.preset.format].weight_bits
     in_family = [
         entry
         for entry in search.candidates
         if entry.stage == "started"
         and entry.recipe.format in search.target.allowed_formats
-        and _width(entry.recipe.format) <= widest
+        and FORMATS[entry.recipe.format].weight_bits <= widest
         and search.is_uniform(without_allocation(entry.recipe))
     ]
     carried = _extras_to_carry(search, forecast)
     choices = dict.fromkeys(
-        (_width(entry.recipe.format), Extras.of(entry.recipe).joined(extras))
+        (FORMATS[entry.recipe.format].weight_bits, Extras.of(entry.recipe).joined(extras))
         for entry in in_family
         if not entry.is_good
         for extras in carried
@@ -41,7 +41,7 @@ def failures_to_repair(
             entry
             for entry in in_family
             if not entry.recipe.groups
-            and _width(entry.recipe.format) == width
+            and FORMATS[entry.recipe.format].weight_bits == width
             and Extras.of(entry.recipe).is_within(extras)
         ]
         if failure := _least_damaged_failure(results):
@@ -74,8 +74,3 @@ def _extras_to_carry(search: PlannerInput, forecast: Forecast) -> list[Extras]:
             mild = Extras(name, passed.kv_cache)
             return [mild] if passed.is_within(mild) else [mild, passed]
     return [passed]
-
-
-def _width(name: FormatName) -> int:
-    scheme = FORMATS[name].scheme
-    return scheme.weights.bits if scheme else 16

@@ -46,6 +46,11 @@ class NumberFormat:
         return typical_bits(self.scheme)
 
     @property
+    def weight_bits(self) -> int:
+        """The bits of one weight, without its scales."""
+        return self.scheme.weights.bits if self.scheme else 8 * FLOAT_BYTES
+
+    @property
     def takes_group_size(self) -> bool:
         """True if the weights are in groups whose size the recipe chooses."""
         weights = self.scheme.weights if self.scheme else None

@@ -86,7 +86,7 @@ def items_digest(benchmark: Benchmark) -> str:
     )
 
 
-def _shelf_names(target: Target) -> dict[str, str]:
+def _archive_names(target: Target) -> dict[str, str]:
     """For each benchmark, the name under which its scores are kept once it leaves the search.
 
     Scores are stored by benchmark name. Under this one, only the same benchmark finds them again.
@@ -96,9 +96,9 @@ def _shelf_names(target: Target) -> dict[str, str]:
 
 def score_renames(before: Target, after: Target) -> tuple[dict[str, str], dict[str, str]]:
     """The new names of the scores of benchmarks that leave a search, and of those that enter it."""
-    old, new = _shelf_names(before), _shelf_names(after)
-    leaving = {name: shelf for name, shelf in old.items() if new.get(name) != shelf}
-    return leaving, {shelf: name for name, shelf in new.items() if old.get(name) != shelf}
+    old, new = _archive_names(before), _archive_names(after)
+    leaving = {name: archived for name, archived in old.items() if new.get(name) != archived}
+    return leaving, {archived: name for name, archived in new.items() if old.get(name) != archived}
 
 
 def judges_alike(before: Target, after: Target) -> bool:

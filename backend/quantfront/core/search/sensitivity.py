@@ -1,5 +1,6 @@
 """Sensitivity scores, which tell a mixed-precision allocation where precision matters most."""
 
+from collections.abc import KeysView
 from typing import Literal
 
 from pydantic import Field, FiniteFloat
@@ -22,3 +23,8 @@ class Sensitivity(Frozen):
     read_from: str | None = Field(
         default=None, description="The saved AutoQuantize state that the scores came from, if any."
     )
+
+    @property
+    def formats(self) -> KeysView[FormatName]:
+        """The formats that were scored, which are the same for every fused group."""
+        return next(iter(self.scores.values()), {}).keys()

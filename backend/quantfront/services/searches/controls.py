@@ -45,8 +45,7 @@ def add_candidate(
 
 def add_one(workspace: Workspace, search_id: int, draft: RecipeDraft) -> schemas.Admission:
     """Add one parsed recipe to a search. Raises `InvalidInput` if it cannot be built."""
-    is_prepared = _is_prepared(workspace, search_id)
-    batch = _resolve(workspace, search_id, [draft])
+    batch, is_prepared = _resolve(workspace, search_id, [draft])
     if batch and (errors := batch.drafts[0].errors):
         problems = [Problem(field="recipe", message=f"{e.message} {e.fix}") for e in errors]
         raise InvalidInput("The recipe cannot be built for this search.", problems)
@@ -60,8 +59,7 @@ def sweep(
     drafts = _draft(
         workspace, actor, search_id, lambda each, to: each.sweep(asked, to.preset, "sweep")
     )
-    is_prepared = _is_prepared(workspace, search_id)
-    batch = _resolve(workspace, search_id, drafts)
+    batch, is_prepared = _resolve(workspace, search_id, drafts)
     # A refusal needs no calibration text, and a blocked search never gets any.
     is_refused = batch and all(each.errors for each in batch.drafts)
     return _store(workspace, search_id, drafts, batch if is_prepared or is_refused else None)
@@ -80,26 +78,22 @@ def keep_drafts(session: Session, search: SearchRow, drafts: Sequence[RecipeDraf
     loop.advance(session, search)
 
 
-def _is_prepared(workspace: Workspace, search_id: int) -> bool:
-    """True once a search's calibration is final. Until then, a recipe has no identity."""
-    with workspace.db.read() as session:
-        return not find(session, SearchRow, search_id).target.calibration.awaits
-
-
 def _resolve(
     workspace: Workspace, search_id: int, drafts: list[RecipeDraft]
-) -> candidate_creation.Batch | None:
+) -> tuple[candidate_creation.Batch | None, bool]:
     """Work out the module formats and costs of requested recipes, with no lock held.
 
-    Returns None if no worker has read the model's layer structure yet.
+    The batch is None if no worker has read the model's layers yet. Also returns True if the
+    search's calibration is final, since a recipe has no lasting identity until then.
     """
     with workspace.db.read() as session:
         search = find(session, SearchRow, search_id)
         if not search.structure:
-            return None
+            return None, False
         drafts = following_default(drafts, search.target.calibration)
         planner_input = planner_input_of(session, Portfolio(session, search, with_recipes=True))
-    return candidate_creation.resolve_all(planner_input, drafts)
+    batch = candidate_creation.resolve_all(planner_input, drafts)
+    return batch, not search.target.calibration.awaits
 
 
 def _store(
@@ -209,10 +203,8 @@ def report_figures(
         if len(reported) > _MAX_FIGURES:
             raise InvalidInput(f"A candidate holds {_MAX_FIGURES} reported figures at most.")
         if reported != candidate.reported:  # a decision made on the earlier cost is now refused
-            candidate.reported, candidate.evidence_version = (
-                reported,
-                digest(candidate.evidence_version, reported),
-            )
+            candidate.reported = reported
+            candidate.evidence_version = digest(candidate.evidence_version, reported)
         shown = ", ".join(f"{name} {value:g}" for name, value in reported.items())
         _log(session, "candidate.reported", candidate, actor, f": {shown or 'none'}")
         loop.advance(session, search)

@@ -158,7 +158,7 @@ def start(
     )
     search_notes.set_name(search, name)
     message = source.name
-    if original:  # which its spec goes on resuming
+    if original:  # a clone has no fingerprint, so that the spec still resumes the original
         search.fingerprint, search.cloned_from = "", original.id
         search.structure, search.shipped = original.structure, original.shipped
         message += f", cloned from search {original.id}"

@@ -86,7 +86,7 @@ def try_out(database: Database, artifacts: Artifacts, search_id: int, edit: Edit
 
 
 def store(session: Session, actor: Actor, search: SearchRow, trial: Trial) -> None:
-    """Make a trial real. Call this with the search locked, and at the trial's version."""
+    """Apply a trial's result. Call this with the search locked, and at the trial's version."""
     before = search.target
     _set_target(session, search, trial.target)
     _update_fingerprint(search, trial.edit)
@@ -100,7 +100,7 @@ def store(session: Session, actor: Actor, search: SearchRow, trial: Trial) -> No
         row.assessment, row.evidence_version = assessment, digest(row.evidence_version, assessment)
     for jobs in portfolio.jobs_of.values():
         if jobs and jobs[-1].state != "succeeded" and not jobs[-1].for_amendment:
-            _refit(session, actor, jobs[-1], before, trial.target)
+            _update_job(session, actor, jobs[-1], before, trial.target)
     loosens = any(change.loosens for change in trial.changes)
     for row in portfolio.candidates.values():
         if loosens:
@@ -148,7 +148,7 @@ def _update_fingerprint(search: SearchRow, edit: Edit) -> None:
     search.amended_fingerprint = PinnedSpec(search.source, unread, search.mode, []).fingerprint
 
 
-def _refit(session: Session, actor: Actor, job: JobRow, before: Target, after: Target) -> None:
+def _update_job(session: Session, actor: Actor, job: JobRow, before: Target, after: Target) -> None:
     """Give an unfinished job the amended benchmarks, and restart it if its result would be wrong.
 
     A job that only has an outdated limit runs on, since `rescoring.follow_up` adds what it skips.

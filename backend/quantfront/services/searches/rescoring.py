@@ -39,7 +39,7 @@ def lift_ceiling(row: CandidateRow) -> None:
 def schedule(
     queue: JobQueue, portfolio: Portfolio, row: CandidateRow, *, has_turn: bool = False
 ) -> None:
-    """See to it that a built candidate gets the scores it lacks. Call this with the search locked.
+    """Schedule the scoring that a built candidate still lacks. Call this with the search locked.
 
     A candidate with an unfinished job is left alone, as `follow_up` sees it when that job ends.
     With `has_turn`, the planner or a person has chosen the candidate since the amendment.

@@ -93,12 +93,12 @@ def look_through(
 ) -> EarlierWork:
     """Read every file and export in the folder `entry`, except the kinds in `skipped`."""
     earlier = EarlierWork(inputs.path(entry))
-    leads = [(path, lead) for path, lead in classify_files(earlier.folder) if lead not in skipped]
-    for path, lead in sorted(leads, key=lambda each: each[1] == "samples"):
+    files = [(path, kind) for path, kind in classify_files(earlier.folder) if kind not in skipped]
+    for path, kind in sorted(files, key=lambda each: each[1] == "samples"):
         if any(path in run.samples.values() for runs in earlier.runs.values() for run in runs):
             continue
         try:
-            found = _read_find(earlier, inputs, path, lead, author)
+            found = _read_entry(earlier, inputs, path, kind, author)
         except (FormatError, InvalidInput, OSError) as error:
             found = "unrecognised", str(error)
         earlier.record(earlier.name_of(path), *found)
@@ -120,21 +120,21 @@ def _is_run_of(run: Run, model: str) -> bool:
     return {each.model.rstrip("/").casefold() for each in run.readings} == {model.casefold()}
 
 
-def _read_find(
-    earlier: EarlierWork, inputs: Inputs, path: Path, lead: FileKind, author: str
+def _read_entry(
+    earlier: EarlierWork, inputs: Inputs, path: Path, kind: FileKind, author: str
 ) -> tuple[schemas.SurveyEntryKind, str]:
-    if lead in _UNUSED:
-        raise FormatError(_UNUSED[lead])
-    if lead == "state":
+    if kind in _UNUSED:
+        raise FormatError(_UNUSED[kind])
+    if kind == "state":
         return (
             "state",
             "This may be an AutoQuantize state. A worker reads it if sensitivity is needed.",
         )
-    if lead == "model":
+    if kind == "model":
         draft, schemes = _export(inputs, path, author)
         earlier.exports.append(draft)
         return "export", schemes
-    if lead == "yaml" and not path.name.lower().startswith("results"):
+    if kind == "yaml" and not path.name.lower().startswith("results"):
         recipe = earlier.recipes[earlier.name_of(path)] = read_recipe_file(path)
         return "recipe", "A ModelOpt recipe." if recipe.modelopt else "A Quantfront recipe."
     runs = earlier.runs[path] = read_runs(unlinked_results(path))

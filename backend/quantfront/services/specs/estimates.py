@@ -8,6 +8,7 @@ from sqlalchemy import select
 from quantfront import schemas
 from quantfront.core.base import digest, errors_in
 from quantfront.core.deployment.cost import cost_of
+from quantfront.core.deployment.preflight import check_recipe
 from quantfront.core.deployment.preflight_runtime import NO_GPU
 from quantfront.core.deployment.resolved_recipe import coverage_by_family, resolve_recipe
 from quantfront.core.deployment.target import Deployment
@@ -16,7 +17,7 @@ from quantfront.core.jobs.footprints import Footprints
 from quantfront.core.jobs.messages import StructureRequest
 from quantfront.core.jobs.needs import Needs
 from quantfront.core.jobs.scheduling import Slot
-from quantfront.core.planning.recipe_drafts import RecipeDraft, apply_changes, preflight_findings
+from quantfront.core.planning.recipe_drafts import RecipeDraft, apply_changes
 from quantfront.core.quantization.calibration import Calibration
 from quantfront.core.quantization.naming import name_of
 from quantfront.core.quantization.recipe import baseline_recipe
@@ -86,9 +87,7 @@ class PlanRequest:
                 profile = ProfileRow(key=key, job_id=job.id)
                 session.add(profile)
             job = session.get_one(JobRow, profile.job_id)
-            if (
-                job.state in HALTED
-            ):  # forget the failed job, so that the next request queues a new one
+            if job.state in HALTED:  # forget it, so that the next request queues a new job
                 session.delete(profile)
         if job.state in HALTED:
             raise InvalidInput(
@@ -109,8 +108,9 @@ def plan_of(
     benchmarks: Sequence[Benchmark] = (),
 ) -> schemas.Plan:
     """Estimate a recipe's formats, size, speed and needs, and check that it can be built."""
-    recipe, own = apply_changes(draft, structure)
-    findings = preflight_findings(recipe, own, structure, spec)
+    recipe, findings = apply_changes(draft, structure)
+    if not errors_in(findings):
+        findings += check_recipe(recipe, structure, spec)
     if not spec.gpu:
         findings += (NO_GPU,)
     resolved = resolve_recipe(recipe, structure, spec)
