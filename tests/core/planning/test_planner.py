@@ -7,10 +7,13 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from quantfront.core.deployment.modelopt_rules import ShippedRecipe
+from quantfront.core.evaluation.benchmark import Task
 from quantfront.core.evaluation.outcomes import Screen
 from quantfront.core.planning.finalist import best_so_far
+from quantfront.core.planning.forecast import Forecast
 from quantfront.core.planning.kl_ceiling import kl_ceiling
 from quantfront.core.planning.planner import next_step
+from quantfront.core.planning.state import PlannerInput
 from quantfront.core.quantization.recipe import Recipe
 from tests.support import build
 from tests.support.planner import (
@@ -313,6 +316,17 @@ def test_a_large_saving_is_worth_a_build_that_takes_far_longer_than_the_benchmar
     calibration = build.CALIBRATION.model_copy(update={"samples": 256, "length": 2048})
     search = Search(by_score, calibration=calibration)
     assert search.best.recipe.algorithm == "hessian-gptq"
+
+
+@pytest.mark.parametrize(("repeats", "stages"), [(16, 1), (64, 4)])
+def test_a_build_is_weighed_against_every_answer_of_a_round(repeats, stages):
+    def fitting_work(questions, repeats, stages):
+        task = Task(source="aime", generates=True, repeats=repeats)
+        benchmark = build.benchmark("aime", questions, questions, task=task, stages=stages)
+        target = build.target(benchmarks=(benchmark,))
+        return Forecast(PlannerInput(target, decoder_only())).fitting_work
+
+    assert fitting_work(30, repeats, stages) == fitting_work(480, 1, 1) < fitting_work(30, 1, 1)
 
 
 def test_the_first_pass_is_confirmed_before_the_search_goes_on():

@@ -108,7 +108,9 @@ class Forecast:
         """The work of fitting a decoder, or of scoring sensitivity, on the usual calibration."""
         target = self._search.target
         scored = sum(
-            each.items * (_ANSWER_TOKENS if each.generates else _ITEM_TOKENS)
+            each.items
+            * len(each.repeats_in(0))
+            * (_ANSWER_TOKENS if each.generates else _ITEM_TOKENS)
             for each in target.benchmarks
         )
         return min(_FITTING * target.calibration.tokens / max(_ROUNDS * scored, 1), _MOST_FITTING)
