@@ -103,6 +103,12 @@ def test_what_a_spec_or_a_recipe_names_is_kept(search):
     ]
 
 
+def test_a_sweep_tells_a_setting_that_is_left_out_from_one_at_its_default(search):
+    sweep = {"recipe": "fp8", "grid": {"calibration": [{"seed": 1}, {"seed": 1, "samples": 16}]}}
+    own = [each for each in search(most=1, sweep=sweep)["candidates"] if each["author"]]
+    assert [each["setup"]["calibration"]["samples"] for each in own] == [48, 16]
+
+
 def test_named_data_gets_no_other_text_but_still_a_general_kl(search):
     named = search(most=1, calibration={"data": "python-docs", "samples": 5})["target"]
     assert mix(named["calibration"]) == (5, 256, {"python-docs": 1})

@@ -125,6 +125,11 @@ def test_a_link_does_not_lead_out_of_the_allowed_folders(refused, spec, tmp_path
     assert "QUANTFRONT_ALLOWED_PATHS" in problems["benchmarks.0"]
 
 
+def test_a_second_recipe_in_a_file_is_not_dropped_unseen(refused, spec, tmp_path):
+    (path := tmp_path / "two.yaml").write_text("format: fp8\n---\nformat: nvfp4\n")
+    assert "more than one YAML document" in refused(spec | {"recipes": str(path)})["recipes.0"]
+
+
 def test_too_little_text_and_overlapping_calibration(refused, spec, tmp_path):
     short, long = tmp_path / "short.txt", tmp_path / "long.txt"
     short.write_text("The same paragraph, again and again.\n\n" * 5000)

@@ -30,12 +30,16 @@ def is_recipe_file(entry: str) -> bool:
 def read_recipe_file(path: Path) -> RecipeSpec:
     """Read a recipe file in Quantfront's or in ModelOpt's format."""
     text = read_text(path, MAX_RECIPE_BYTES)
-    first = parse_yaml(text, path.name)[0]
+    first, *more = parse_yaml(text, path.name)
     if not isinstance(first, dict):
         raise FormatError(f"{path.name} must hold keys and values, such as 'format: nvfp4'.")
     if recipe_reader.MODELOPT_KEYS & first.keys():
         recipe_reader.parse_recipe(text, path.name)  # parsed here so that errors name the file
         return RecipeSpec(name=path.stem[:100], modelopt=text)
+    if more:
+        raise FormatError(
+            f"{path.name} holds more than one YAML document. Give each recipe a file."
+        )
     spec = parse(RecipeSpec, first, "recipe")
     if spec.base and is_recipe_file(spec.base):
         raise FormatError(
@@ -80,11 +84,12 @@ class Drafter:
     def sweep(self, sweep: Sweep, preset: Recipe, field: str) -> list[RecipeDraft]:
         """Return a recipe for each combination of the settings in a sweep's grid."""
         spec = sweep.recipe or RecipeSpec(format=preset.format, algorithm=preset.algorithm)
-        mixes = {mix: self._pin(mix, f"{field}.grid.calibration") for mix in sweep.grid.calibration}
+        mixes = [self._pin(mix, f"{field}.grid.calibration") for mix in sweep.grid.calibration]
+        grid = sweep.grid.model_copy(update={"calibration": mixes})
         drafts = []
         for base in self.one(spec, f"{field}.recipe", exempt=not sweep.skip_dearer):
-            for point in sweep.grid.points():
-                calibration = mixes.get(point.pop("calibration", None), base.calibration)
+            for point in grid.points():
+                calibration = point.pop("calibration", base.calibration)
                 shown = [f"{axis} {value}" for axis, value in point.items()] or ["its calibration"]
                 cleared = (
                     {"bits": None, "protect": None} if point.keys() & {"bits", "protect"} else {}
