@@ -119,6 +119,7 @@ def test_a_clone_hides_no_loosening(client, workspace, spec):
     drain(workspace, Scripted())
     same = clone(1, limit=2.5, gpu="B200")
     assert loosened(same) == []
+    assert loosened(clone(1, reruns=0)) == ["The number of planned reruns goes from 1 to 0."]
 
     looser = clone(1, limit=8, rule="measured")
     changes = [

@@ -21,7 +21,7 @@ class Change(Frozen):
 
     field: str = Field(
         description="The setting: `limits.NAME`, `benchmarks.NAME`, `length_limit`, `budget.KEY` "
-        "or, for a clone, `rule`."
+        "or, for a clone, `rule` or `reruns`."
     )
     before: float | None = Field(
         description="The earlier value, which for a benchmark is its limit. Null if there was none."
@@ -123,6 +123,11 @@ def changes_between(
         text = f"The rule goes from {before.rule} to {after.rule}."
         loosens = before.rule == "certified"
         changes.append(Change(field="rule", before=None, after=None, loosens=loosens, text=text))
+    if before.reruns != after.reruns:
+        # Under `certified`, fewer planned reruns narrow the intervals, and more add chances.
+        old, new, loosens = before.reruns, after.reruns, before.rule == "certified"
+        text = f"The number of planned reruns goes from {old} to {new}."
+        changes.append(Change(field="reruns", before=old, after=new, loosens=loosens, text=text))
     return (*changes, *_budget_changes(before, after))
 
 
