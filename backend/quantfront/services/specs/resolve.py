@@ -72,12 +72,7 @@ class PinnedSpec:
         return digest(source, target.model_dump(exclude_defaults=True, exclude=rows))
 
 
-def pin(
-    workspace: Workspace,
-    spec: Spec,
-    author: str,
-    caller: Caller,
-) -> PinnedSpec:
+def pin(workspace: Workspace, spec: Spec, author: str, caller: Caller) -> PinnedSpec:
     """Read all that the spec names, or raise `InvalidInput` with every problem found."""
     inputs = Inputs(workspace, caller)
     benchmarks = Benchmarks(inputs, workspace.settings, spec.limit, spec.mode == "track")
@@ -97,7 +92,8 @@ def pin(
         inputs, workspace.artifacts, benchmarks.scored, benchmarks.held_out, awaits_tasks=has_tasks
     )
     target = _target(spec, benchmarks, mixer.pin(spec.calibration, "calibration"))
-    target = with_servers(target, spec, inputs)
+    target = target.model_copy(update={"score_in": spec.score_in})
+    target = with_servers(target, spec.baseline_server, spec.server_flags, inputs)
     with inputs.checking("baseline_results"):
         if spec.baseline_results:
             if not has_tasks:

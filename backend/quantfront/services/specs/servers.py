@@ -1,26 +1,27 @@
 """Validate where a search's benchmarks are to be scored."""
 
+from collections.abc import Sequence
+
 from quantfront.core.evaluation.serving import SERVER_FLAGS
 from quantfront.core.evaluation.speed import SpeedSide
-from quantfront.core.search.spec import Spec, Target
+from quantfront.core.search.spec import Target
 from quantfront.interop.errors import FormatError
 from quantfront.services.checkpoints.endpoints import check_flags, servers_for
 from quantfront.services.errors import InvalidInput
 from quantfront.services.inputs import Inputs
 
 
-def with_servers(target: Target, spec: Spec, inputs: Inputs) -> Target:
-    """Add the spec's `score_in`, `server_flags` and `baseline_server` to a search's settings."""
-    target = target.model_copy(update={"score_in": spec.score_in})
-    if not (key := _key_that_needs_a_server(target, spec.baseline_server, spec.server_flags)):
+def with_servers(
+    target: Target, baseline_server: str | None, flags: Sequence[str], inputs: Inputs
+) -> Target:
+    """Check a spec's `baseline_server` and `server_flags`, and add them to a search's settings."""
+    if not (key := _key_that_needs_a_server(target, baseline_server, flags)):
         return target
     with inputs.checking(key):
         _check_runtime(target, key)
-        named: dict[SpeedSide, str | None] = {"baseline": spec.baseline_server}
+        named: dict[SpeedSide, str | None] = {"baseline": baseline_server}
         try:
-            servers = servers_for(
-                inputs.settings, spec.runtime, named, spec.server_flags, inputs.caller
-            )
+            servers = servers_for(inputs.settings, target.runtime, named, flags, inputs.caller)
         except InvalidInput as error:
             raise FormatError(str(error)) from error
         return target.model_copy(update={"servers": servers})
