@@ -7,7 +7,7 @@ gpu: H100
 context_length: 8192
 workload: {input_tokens: 1024, output_tokens: 256, batch: 8}
 benchmarks:
-  - {name: mmlu, fewshot: 5, items: 7000}  # the other half confirms the finalist
+  - {name: mmlu, fewshot: 5, items: 7000}  # the other half is for a close call's rerun, or the confirmation
   - {name: gsm8k, chat_template: true, limit: 2}
 calibration: {samples: 256, length: 1024}
 budget: {candidates: 10, worker_minutes: 480}

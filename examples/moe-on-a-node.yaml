@@ -5,7 +5,7 @@ objective: memory
 family: w4a16-nvfp4
 gpu: H100
 tensor_parallel: 4
-mode: review  # each build is costly, so a person approves it
+mode: review  # each build is costly, so a person approves each of the planner's proposals
 benchmarks:
   - {name: mmlu, fewshot: 5, items: 7000}
   - {name: arc_challenge, limit: 2}
