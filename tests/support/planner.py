@@ -20,9 +20,9 @@ def decoder_only(**shape):
 class Search:
     """`flips(search, recipe, purpose, benchmark)` gives the tokens lost and gained of 4,000."""
 
-    def __init__(self, flips, model=None, shipped=(), run=True, **options):
+    def __init__(self, flips, model=None, shipped=(), earlier=(), run=True, **options):
         self.target, self.model = build.target(**options), model or decoder_only()
-        self.flips, self.shipped = flips, shipped
+        self.flips, self.shipped, self.earlier = flips, shipped, earlier
         self.scores, self.scorings, self.seconds = None, 0, 0
         self.entries, self.proposals, self.rounds = [], [], []
         self.log = []  # each scoring in turn, as the candidate's id and the purpose
@@ -38,6 +38,7 @@ class Search:
             self.scores,
             self.shipped,
             worker_seconds=self.seconds,
+            earlier=self.earlier,
         )
 
     @property

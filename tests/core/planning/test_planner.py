@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 from quantfront.core.deployment.modelopt_rules import ShippedRecipe
 from quantfront.core.evaluation.benchmark import Task
 from quantfront.core.evaluation.outcomes import Screen
+from quantfront.core.planning.allocation import MixedPrecisionAllocator
 from quantfront.core.planning.finalist import best_so_far
 from quantfront.core.planning.forecast import Forecast
 from quantfront.core.planning.kl_ceiling import kl_ceiling
 from quantfront.core.planning.planner import next_step
-from quantfront.core.planning.state import PlannerInput
+from quantfront.core.planning.state import EarlierPass, PlannerInput
 from quantfront.core.quantization.recipe import Recipe
 from tests.support import build
 from tests.support.planner import (
@@ -207,6 +208,17 @@ def test_modelopts_recipe_for_the_model_comes_first_and_is_built_on():
     assert search.names[2:4] == ["own", "W4A16 NVFP4 preset"]
     assert search.proposals[2].recipe.kv_cache == "bf16"
     assert search.best.recipe.families == {"attention": "fp8"}
+
+
+@pytest.mark.parametrize(("bits", "verdict"), [(5, "fail"), (6.5, "fail"), (7.75, "pass")])
+def test_a_first_guess_at_a_mix_does_not_end_the_search_early(bits, verdict):
+    model, target = decoder_only(blocks=3), build.target()
+    mix = MixedPrecisionAllocator(PRESET, target, model, build.sensitivity(model)).allocate(bits)
+    origin = {"candidate_id": 9, "search_id": 1, "model": "base", "calibration": target.calibration}
+    guess = EarlierPass(name="Guess", selection="autoquantize", recipe=mix, **origin)
+    search = Search(passing_from(7), model, earlier=[guess])
+    assert (search.names[1], search.entries[1].verdict) == ("Guess", verdict)
+    assert (search.bits(search.best.recipe) < 7.5, search.scorings) == (True, 1)
 
 
 def test_a_repeat_shows_its_bits_and_moves_the_budget():

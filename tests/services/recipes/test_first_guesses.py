@@ -70,4 +70,4 @@ def test_a_promoted_allocation_comes_first_and_the_search_goes_on_if_it_fails(te
     assert (guess["name"], guess["verdict"]) == ("Mixed", "fail")
     assert team.row(guess["id"]).resolved_recipe == team.row(2).resolved_recipe
     assert "Cheap" not in [each["name"] for each in search["candidates"]]
-    assert team.row(search["recommended"]).bits >= 7
+    assert 7 <= team.row(search["recommended"]).bits < 7.5

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from quantfront.core.deployment.objective import Objective
 from quantfront.core.planning.proposals import for_this_search, untried_initial_candidates
 from quantfront.core.planning.state import EarlierPass, PlannerInput, Proposal
 from quantfront.core.quantization.calibration import Calibration
@@ -51,15 +50,10 @@ def first_guesses(search: PlannerInput) -> list[Guess]:
 
 
 def _proposal(search: PlannerInput, earlier: EarlierPass) -> Proposal | None:
-    # A mixed-precision budget is in the unit of the objective that it was solved for.
-    fields = set(Objective.model_fields)
-    is_same_cost = earlier.target.model_dump(include=fields) == search.target.model_dump(
-        include=fields
-    )
-    given = earlier.recipe.but(
-        calibration=_calibration(search.target.calibration, earlier),
-        budget=earlier.recipe.budget if is_same_cost else None,
-    )
+    # With its budget, a mix would count as this search's AutoQuantize candidate, and sensitivity
+    # might never be scored. But it was solved from another search's scores.
+    calibration = _calibration(search.target.calibration, earlier)
+    given = earlier.recipe.but(calibration=calibration, budget=None)
     if not (recipe := for_this_search(search, given)):
         return None
     reason = (
@@ -74,7 +68,7 @@ def _calibration(usual: Calibration, earlier: EarlierPass) -> Calibration | None
 
     The text is always this search's. None stands for no change.
     """
-    own, theirs = earlier.recipe.calibration, earlier.target.calibration
+    own, theirs = earlier.recipe.calibration, earlier.calibration
     if not own or own.text != theirs.text:
         return None
     changed = usual

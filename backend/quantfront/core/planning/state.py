@@ -14,6 +14,7 @@ from quantfront.core.evaluation.verdict import Assessment, Verdict
 from quantfront.core.planning import kl_ceiling
 from quantfront.core.planning.extras import Extras
 from quantfront.core.planning.release_cap import capped
+from quantfront.core.quantization.calibration import Calibration
 from quantfront.core.quantization.formats import FORMATS, FormatName
 from quantfront.core.quantization.naming import format_label
 from quantfront.core.quantization.recipe import Recipe, baseline_recipe, overrides
@@ -180,7 +181,7 @@ class EarlierPass:
     name: str
     selection: Selection
     recipe: Recipe
-    target: Target  # of its own search
+    calibration: Calibration  # the default of its own search
 
 
 @dataclass(frozen=True)

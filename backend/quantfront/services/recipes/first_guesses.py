@@ -90,5 +90,5 @@ def _earlier_pass(search: SearchRow, row: CandidateRow) -> EarlierPass:
         name=row.name,
         selection=row.selection,
         recipe=recipe_as_built(row),
-        target=search.target,
+        calibration=search.target.calibration,
     )
