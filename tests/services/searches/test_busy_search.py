@@ -1,5 +1,6 @@
 """A search that is busy, or a process that dies while it plans, holds up nothing else."""
 
+import fnmatch
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -11,22 +12,22 @@ from sqlalchemy import event, text, update
 
 from quantfront.cli.server import serving
 from quantfront.core.planning import planner
+from quantfront.core.quantization import recipe as recipes
 from quantfront.core.search import resolution
-from quantfront.core.search.recipe_spec import Sweep
-from quantfront.services.actors import local_user
 from quantfront.services.jobs import claims, slots
-from quantfront.services.searches import controls, lifecycle, loop
+from quantfront.services.searches import loop
 from quantfront.services.searches import queries as search_queries
-from quantfront.services.validation import parse_spec
-from quantfront.services.workspace import Workspace, lock_search
-from quantfront.settings import Settings
+from quantfront.services.workspace import lock_search
 from quantfront.store import database
 from quantfront.store.models import SearchRow
-from tests.support import build
-from tests.support.limits import run_capped
-from tests.support.scripted import Scripted, scripted_spec
+from tests.support.scripted import Scripted
 from tests.support.waiting import until
 from tests.support.workers import SLOT, drain
+
+
+@pytest.fixture
+def spec(spec):
+    return spec | {"budget": {"candidates": 4}}
 
 
 @contextmanager
@@ -76,24 +77,16 @@ def test_no_recipe_is_resolved_under_a_lock(client, workspace, spec, resolved):
     assert swept >= {1, 2, 3}
 
 
-def sweep_many_globs(folder):
-    """A sweep of 256 points over 600 globs, on about as many modules as DeepSeek-V3 has."""
-    workspace = Workspace(Settings(home=folder / "home", allowed_paths=(folder,)))
-    spec = parse_spec(scripted_spec(folder) | {"budget": {"candidates": 1}})
-    search_id, worker = lifecycle.create(workspace, local_user(), spec), Scripted()
-    worker.structure = build.structure(blocks=90)
-    drain(workspace, worker)
-    globs = {f"*.layers.{i // 7}.*{'*' * (i % 7)}o_proj": "fp8" for i in range(600)}
-    grid = {"keep_first_blocks": range(16), "keep_last_blocks": range(16)}
-    sweep = Sweep(
-        recipe={"format": "nvfp4", "modules": globs}, grid={k: list(v) for k, v in grid.items()}
-    )
-    return [each.outcome for each in controls.sweep(workspace, local_user(), search_id, sweep)]
-
-
-def test_a_large_sweep_matches_its_globs_once(tmp_path):
-    outcomes = run_capped(sweep_many_globs, tmp_path, seconds=40)
-    assert (len(outcomes), set(outcomes)) == (256, {"added", "skipped"})
+def test_a_sweep_matches_its_globs_once(client, workspace, started, monkeypatch):
+    drain(workspace, Scripted(), most=1)
+    matched = []
+    monkeypatch.setattr(recipes, "translate", lambda g: matched.append(g) or fnmatch.translate(g))
+    globs = {f"*.layers.{block}.*attn.o_p?oj": "fp8" for block in range(6)}
+    grid = {"keep_first_blocks": [0, 1, 2], "keep_last_blocks": [0, 1, 2]}
+    body = {"recipe": {"format": "nvfp4", "modules": globs}, "grid": grid}
+    items = client.post(f"{started}/sweeps", json=body).json()["items"]
+    assert [each["outcome"] for each in items] == ["added"] * 9
+    assert matched == list(globs)
 
 
 @pytest.mark.both_databases

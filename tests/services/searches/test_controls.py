@@ -13,6 +13,12 @@ from tests.support.workers import SLOT, drain
 
 
 @pytest.fixture
+def spec(spec):
+    """The fewest candidates with which a search scores sensitivity."""
+    return spec | {"budget": {"candidates": 4}}
+
+
+@pytest.fixture
 def start(client, workspace, spec):
     def run(most=100, **changes):
         response = client.post("/api/v1/searches", json=spec | changes)

@@ -136,9 +136,8 @@ def test_a_model_too_large_to_generate_gets_built_in_text(client, workspace, spe
 
 def test_the_same_spec_continues_and_a_named_amount_is_another_search(workspace, spec, tmp_path):
     def begin(**changes):
-        given = parse_spec(
-            spec | {"recipes": [{"base": "fp8", "calibration": {"seed": 1}}]} | changes
-        )
+        recipe = {"base": "fp8", "calibration": {"seed": 1}}
+        given = parse_spec(spec | {"recipes": [recipe], "budget": {"candidates": 0}} | changes)
         return lifecycle.create_or_resume(workspace, local_user(), given, tmp_path)
 
     assert begin() == 1
