@@ -17,6 +17,7 @@ from quantfront.services.searches import lifecycle
 from quantfront.services.specs.calibration_data import CalibrationMixer
 from quantfront.services.specs.recipe_drafts import Drafter
 from quantfront.services.specs.resolve import PinnedSpec
+from quantfront.services.specs.servers import with_servers
 from quantfront.services.workspace import Workspace, find
 from quantfront.store.models import CandidateRow, SearchRow
 
@@ -70,6 +71,9 @@ def _pin(
         usual = mixer.with_recipes_sources(usual)
     inputs.finish("request")
     target = for_another_model(first.target, usual, new.candidates)
+    if new.baseline_server:
+        target = with_servers(target, new.baseline_server, target.servers.flags, inputs)
+        inputs.finish("request")
     return PinnedSpec(source, target, new.mode, drafts)
 
 
