@@ -202,7 +202,7 @@ def _items(
         fields = answers.question_fields(*question, with_answers)
         if with_answers and "model_response" in row:
             text = str(row["model_response"] or "")
-            last = next(reversed(mappings(_trajectory(row).get("steps"))), {})
+            last = (mappings(_trajectory(row).get("steps")) or [{}])[-1]
             cut_off, tokens = endings.get(key, (None, None))
             length = _completion_tokens(row) or tokens
             if not has_usage:

@@ -122,7 +122,7 @@ def _score(
         if value <= 1:
             raise FormatError(
                 f"{cell.place} {text} could be {100 * value:g}% or {value:g}%. Write it with a % "
-                "sign, or set the scale to fraction or percent."
+                "sign, or give `--scale fraction` or `--scale percent`."
             )
         if is_unclear:
             raise FormatError(

@@ -46,8 +46,12 @@ def check_table(
     ]
     if not own:
         unclear = [row for row in others if not baseline_rows.names_a_format(row.name, released)]
-        message = "The table has no row for the baseline, so nothing shows it was measured alike."
-        finding = warning("no-baseline-row", message, "Add that row, or give its name.")
+        message = (
+            "The candidate's table has no row for the baseline, so nothing shows that the two were "
+            "measured in the same way."
+        )
+        fix = "If they were measured together, add that row, or give its name."
+        finding = warning("no-baseline-row", message, fix)
         refusal = _possible_baseline(unclear, rows, baseline) if len(rows) > 1 else None
         return TableCheck([], (finding,), refusal)
     gaps = [_disagreement(row, baseline) for row in own]
