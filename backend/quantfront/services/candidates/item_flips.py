@@ -12,6 +12,7 @@ from quantfront.core.evaluation import excerpts
 from quantfront.core.evaluation.benchmark import Benchmark
 from quantfront.core.evaluation.metrics import Metric
 from quantfront.core.evaluation.outcomes import ChunkRef, Item
+from quantfront.core.evaluation.prompts import Prompt, item_id
 from quantfront.interop.data.tables import place_in
 from quantfront.schemas.flips import Direction
 from quantfront.store.artifacts.store import Artifacts
@@ -95,7 +96,9 @@ class ItemFlips:
             candidate=_answer(after, _text(now, choices, self._metric)),
         )
 
-    def _in_the_users_file(self, prompt: Any) -> tuple[int | None, str | None, str | None]:
+    def _in_the_users_file(
+        self, prompt: Prompt | None
+    ) -> tuple[int | None, str | None, str | None]:
         """Return the row, its name and the right answer of a question from a file of questions."""
         task = self._benchmark.task if self._benchmark else None
         if not (prompt and task and task.questions):
@@ -112,10 +115,10 @@ class ItemFlips:
         return self._chunk(scored.chunk).items[scored.index]
 
     @cached_property
-    def _prompts(self) -> dict[str, Any]:
+    def _prompts(self) -> dict[str, Prompt]:
         task = self._benchmark.task if self._benchmark else None
         stored = self._artifacts.stored(task.prompts) if task and task.prompts else []
-        return {f"{each['task']}/{each['number']}": each for each in stored}
+        return {item_id(each): each for each in stored}
 
     @cached_property
     def _rows(self) -> list[int]:

@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 
 from quantfront.core.base import digest
 from quantfront.core.evaluation.outcomes import TRACE_TOKENS, Item, Screen
+from quantfront.core.evaluation.prompts import item_id
 from quantfront.core.evaluation.reasoning import ReplyReader
 from quantfront.core.jobs.messages import EvaluateRequest, Traces
 from quantfront.store.artifacts.blobs import ArtifactError
@@ -96,5 +97,5 @@ def _prompts(baseline: EvaluatedModel, traces: Traces, items: list[Item]) -> Ite
             )
         return
     stored = baseline.artifacts.stored(task.prompts)
-    contexts = {f"{each['task']}/{each['number']}": each["requests"][0][1] for each in stored}
+    contexts = {item_id(each): each["requests"][0][1] for each in stored}
     yield from (contexts[item.id] for item in items)

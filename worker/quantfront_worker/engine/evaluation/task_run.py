@@ -9,6 +9,7 @@ from quantfront.core.base import digest
 from quantfront.core.evaluation.benchmark import Task
 from quantfront.core.evaluation.early_stopping import ItemKind, chunks_of
 from quantfront.core.evaluation.outcomes import Chunk, Item
+from quantfront.core.evaluation.prompts import Prompt, item_id
 from quantfront.core.jobs.messages import RoundRequest
 from quantfront.interop.errors import FormatError
 from quantfront.store.artifacts.store import Artifacts
@@ -16,7 +17,6 @@ from quantfront_worker.engine.evaluation.eval_run import EvalRun
 from quantfront_worker.engine.evaluation.evaluated_model import EvaluatedModel
 from quantfront_worker.engine.evaluation.lm_eval import grading, tasks
 from quantfront_worker.engine.evaluation.lm_eval.model import Responder
-from quantfront_worker.engine.evaluation.lm_eval.prompts import Prompt, item_id
 from quantfront_worker.engine.export.tokenizer_check import generation_settings
 from quantfront_worker.engine.model.tokenizer import special_tokens
 

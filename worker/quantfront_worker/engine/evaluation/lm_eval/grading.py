@@ -14,12 +14,12 @@ from lm_eval.api.instance import Instance
 from quantfront.core.base import digest
 from quantfront.core.evaluation.benchmark import MIN_ITEMS
 from quantfront.core.evaluation.outcomes import Chunk, Item
+from quantfront.core.evaluation.prompts import Prompt, item_id, requests_of
 from quantfront.interop.errors import ComputationError, FormatError
 from quantfront.interop.results.lm_eval_samples import item_value
 from quantfront_worker.engine.compat import apply_lm_eval_filters
 from quantfront_worker.engine.evaluation.generation import Output
 from quantfront_worker.engine.evaluation.lm_eval.model import Responder
-from quantfront_worker.engine.evaluation.lm_eval.prompts import Prompt, item_id, requests_of
 from quantfront_worker.engine.evaluation.lm_eval.tasks import Suite, aggregators
 
 _FOLDS = 20

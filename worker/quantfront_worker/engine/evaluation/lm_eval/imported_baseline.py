@@ -7,6 +7,7 @@ from typing import Any
 
 from quantfront.core.evaluation.benchmark import Benchmark, ImportedBaseline
 from quantfront.core.evaluation.outcomes import Item
+from quantfront.core.evaluation.prompts import Prompt, item_id
 from quantfront.core.evaluation.reasoning import ReplyReader
 from quantfront.core.imports.comparability import differences
 from quantfront.core.imports.scores import ImportedScore
@@ -15,7 +16,7 @@ from quantfront.interop.results.benchmark_scores import readings_of, side_of
 from quantfront.interop.results.lm_eval_results import read_results
 from quantfront.interop.results.run import Run, stated
 from quantfront.store.artifacts.store import Artifacts
-from quantfront_worker.engine.evaluation.lm_eval.prompts import Prompt, generation_settings, item_id
+from quantfront_worker.engine.evaluation.lm_eval.prompts import generation_settings
 from quantfront_worker.engine.evaluation.lm_eval.tasks import Suite
 
 # The settings that must agree. Any other difference shows in the items' prompts.

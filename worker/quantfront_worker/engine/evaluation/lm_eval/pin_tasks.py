@@ -7,6 +7,7 @@ from pathlib import Path
 from lm_eval.models.utils import resolve_max_length
 
 from quantfront.core.evaluation.benchmark import Benchmark
+from quantfront.core.evaluation.prompts import Prompt
 from quantfront.core.jobs.messages import ProfileRequest, ReadTask
 from quantfront.interop.errors import FormatError
 from quantfront.interop.results.discovery import read_runs, result_files
@@ -17,7 +18,6 @@ from quantfront_worker.engine.evaluation.harness_run import pin_harness_task
 from quantfront_worker.engine.evaluation.lm_eval import prompts as prompts_module
 from quantfront_worker.engine.evaluation.lm_eval import tasks
 from quantfront_worker.engine.evaluation.lm_eval.imported_baseline import import_baseline
-from quantfront_worker.engine.evaluation.lm_eval.prompts import Prompt
 from quantfront_worker.engine.evaluation.task_checks import checked
 from quantfront_worker.engine.model.loading import read_config
 from quantfront_worker.engine.model.tokenizer import load_tokenizer

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import islice
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 from jinja2 import TemplateError
@@ -16,6 +16,7 @@ from lm_eval.models.utils import normalize_gen_kwargs
 
 from quantfront.core.base import digest
 from quantfront.core.evaluation.benchmark import Generation, Task
+from quantfront.core.evaluation.prompts import Prompt, requests_of
 from quantfront.interop.errors import FormatError
 from quantfront.interop.results.lm_eval_samples import prompt_key
 from quantfront_worker.engine.evaluation.generation import Decoding, with_model_sampling
@@ -28,18 +29,6 @@ from quantfront_worker.engine.evaluation.lm_eval.tasks import (
 from quantfront_worker.engine.evaluation.task_checks import check_template_variables
 
 _SPARE_DOCUMENTS = 512
-
-
-class Prompt(TypedDict):
-    """One question of a task, with the requests that lm-eval makes for it, as it is stored."""
-
-    task: str
-    number: int
-    weight: float
-    question: Any  # the question's row in the data set
-    key: str  # a digest of the question and its requests
-    # Each is a request type and its arguments. A context of None repeats the previous request's.
-    requests: list[list[Any]]
 
 
 def build_prompts(suite: Suite, settings: Task, tokenizer: Any) -> list[Prompt]:
@@ -69,18 +58,6 @@ def build_prompts(suite: Suite, settings: Task, tokenizer: Any) -> list[Prompt]:
         weight = 1 if suite.by_size else total / len(suite.tasks) / len(by_number)
         prompts += [_prompt(name, task, each, weight) for each in by_number.values()]
     return sorted(prompts, key=lambda prompt: digest(prompt["task"], prompt["number"]))
-
-
-def item_id(prompt: Prompt) -> str:
-    return f"{prompt['task']}/{prompt['number']}"
-
-
-def requests_of(prompt: Prompt) -> Iterator[tuple[str, tuple[Any, ...]]]:
-    """Yield a stored prompt's requests as a type and arguments, with contexts filled in."""
-    context = ""
-    for kind, first, *rest in prompt["requests"]:
-        context = context if first is None else first
-        yield kind, (context, *rest)
 
 
 def generation_settings(prompts: list[Prompt]) -> list[dict[str, Any]]:
