@@ -13,7 +13,7 @@ from quantfront.core.evaluation.harness import Harness, HarnessTask
 from quantfront.interop.errors import ComputationError, FormatError
 from quantfront.interop.results.benchmark_scores import readings_of, side_of
 from quantfront.interop.results.discovery import read_runs, result_files
-from quantfront_worker.harnesses import Sampling, describe, run
+from quantfront_worker.harnesses import ModelServer, Sampling, describe, run
 from tests.support.harnesses import TASKS, adds, chat_server, needs_harnesses
 
 both = pytest.mark.parametrize("tool", TASKS)
@@ -46,8 +46,7 @@ def scored(task, found, server, folder, questions=None, **sampling):
         digest=found.digest,
         metric=found.metric,
         questions=questions or found.questions,
-        url=server.url,
-        model=server.model,
+        server=ModelServer(url=server.url, model=server.model, concurrency=32),
         sampling=Sampling(**sampling),
         folder=folder,
     )
@@ -62,28 +61,26 @@ def sums(tool, tmp_path, described={}):  # noqa: B006, since loading a task take
 
 
 @both
-def test_our_score_equals_the_harness_s_own_with_repeats(sums, tmp_path):
+def test_each_answer_has_the_asked_settings_and_a_seed_of_its_own(sums, tmp_path):
     task, found = sums
     assert (len(found.questions), found.texts[3]) == (40, "What is 3 + 4?")
     questions = found.questions[30:9:-2]
     sampling = {
         "generation": Generation(**SETTINGS),
         "chat_template_kwargs": {"enable_thinking": True},
-        "seed": 5,
     }
     with chat_server() as server:
         whole = scored(task, found, server, tmp_path, questions, repeats=3, **sampling)
         asked = list(server.requests)
         later = scored(task, found, server, tmp_path, questions[4:7], first_repeat=2, **sampling)
-    assert [(i.id, i.repeat) for i in whole.items] == [(q, r) for q in questions for r in range(3)]
+    assert [(i.id, i.repeat) for i in whole] == [(q, r) for q in questions for r in range(3)]
     right = fmean("unknown" not in adds()(body)["content"] for body in asked)
     assert 0.4 < right < 0.9
-    assert whole.score == pytest.approx(right, abs=5e-5)
-    assert fmean(item.value for item in whole.items) == pytest.approx(right)
+    assert fmean(item.value for item in whole) == pytest.approx(right)
     wanted = SETTINGS | {"model": "acme/adder", "chat_template_kwargs": {"enable_thinking": True}}
     assert all({key: body[key] for key in wanted} == wanted for body in asked)
     assert len({body["seed"] for body in asked}) == len(asked) == 33
-    first = whole.items[0]
+    first = whole[0]
     assert (first.excerpt, first.expected, first.length, first.cut_off) == (
         "What is 30 + 31?",
         "61",
@@ -91,7 +88,7 @@ def test_our_score_equals_the_harness_s_own_with_repeats(sums, tmp_path):
         False,
     )
     # Another subset gives the same answers, and asks for them again in spite of the task's cache.
-    assert list(later.items) == [i for i in whole.items if i.id in questions[4:7] and i.repeat == 2]
+    assert later == [i for i in whole if i.id in questions[4:7] and i.repeat == 2]
     assert {body["seed"] for body in server.requests[33:]} < {body["seed"] for body in asked}
     assert len(server.requests) == 36
     assert not list(tmp_path.iterdir())
@@ -104,23 +101,27 @@ def test_only_what_follows_the_reasoning_is_graded(sums, tmp_path):
         "1": {"content": " Wait, it is 3" * 20, "finish_reason": "length"},
         "2": {"content": None, "reasoning": "Hmm, maybe 5. " * 20, "finish_reason": "length"},
         "3": {"content": "The sum is 7", "reasoning": "Three and four."},
+        "4": {"content": "I never stop to answer, but it is 9"},
     }
     task, found = sums
     with chat_server(lambda body: replies[body["messages"][-1]["content"][8]]) as server:
-        generation = Generation(think_end_token="</think>")
-        result = scored(task, found, server, tmp_path, found.questions[:4], generation=generation)
-    assert [(i.value, i.cut_off, i.length) for i in result.items] == [
+        result = scored(
+            task, found, server, tmp_path, found.questions[:5], example_prompt="Q<think>\n"
+        )
+    assert [(i.value, i.cut_off, i.length) for i in result] == [
         (1, False, 7),
         (0, True, 80),
         (0, True, 60),
         (1, False, 7),
+        (0, False, 9),
     ]
-    assert [i.loops for i in result.items] == [False, True, True, False]
-    assert [i.outputs[0][:10] for i in result.items] == [
+    assert [i.loops for i in result] == [False, True, True, False, False]
+    assert [i.outputs[0][:10] for i in result] == [
         "The sum is",
         "<think> Wa",
         "<think>Hmm",
         "The sum is",
+        "<think>I n",
     ]
 
 
@@ -148,9 +149,9 @@ def test_a_judged_task_is_graded_by_the_judge_and_never_by_the_model(tool, tmp_p
         result = scored(task, found, server, tmp_path, found.questions[:10])
         assert Counter(body["model"] for body in judge.requests) == {"acme/judge": 10}
         assert len(server.requests) == 10
-        assert 0 < result.score < 1
-        assert all(i.value == ("unknown" not in i.outputs[0]) for i in result.items)
-        assert {item.length for item in result.items} == {4}
+        assert {item.value for item in result} == {0, 1}
+        assert all(i.value == ("unknown" not in i.outputs[0]) for i in result)
+        assert {item.length for item in result} == {4}
         judge.model = "acme/another"
         with pytest.raises(FormatError, match="has changed"):
             scored(task, found, server, tmp_path)
@@ -184,9 +185,9 @@ def test_an_inspect_task_with_its_own_shuffles_model_and_metric(tmp_path):
     found = describe(task, tmp_path, "mean", "right")
     with chat_server(lambda _: {"content": "ANSWER: A"}) as server:
         result = scored(task, found, server, tmp_path)
-    assert (found.repeats, len(server.requests)) == (4, 20)
-    assert 0 < result.score < 0.7
-    assert all(item.value == (item.expected == "A") for item in result.items)
+    assert len(server.requests) == 20  # and not the task's own four epochs
+    assert 0 < fmean(item.value for item in result) < 0.7
+    assert all(item.value == (item.expected == "A") for item in result)
 
 
 def test_an_inspect_task_takes_only_its_own_arguments(tmp_path):

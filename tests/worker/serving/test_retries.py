@@ -81,7 +81,7 @@ def test_waits_grow_and_end(waits):
 def test_retry_after_is_honoured(waits, header, least, most):
     header = formatdate(time.time() + 100, usegmt=True) if header == "date" else header
     with answering([429], header) as server:
-        assert server.complete("One", 1) == ("Fine.", False)
+        assert server.complete("One", 1) == "Fine."
     assert [least <= wait <= most for wait in waits] == [True]
 
 

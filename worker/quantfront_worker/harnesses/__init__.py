@@ -1,5 +1,5 @@
 """Describe and run the tasks of Inspect AI and NeMo Evaluator, against an inference server."""
 
-from quantfront_worker.harnesses.tasks import Description, Sampling, Scored, describe, run
+from quantfront_worker.harnesses.tasks import ModelServer, Sampling, describe, run
 
-__all__ = ["Description", "Sampling", "Scored", "describe", "run"]
+__all__ = ["ModelServer", "Sampling", "describe", "run"]

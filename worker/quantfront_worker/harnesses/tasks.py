@@ -18,6 +18,7 @@ from quantfront.core.evaluation.benchmark import Generation
 from quantfront.core.evaluation.harness import HarnessTask
 from quantfront.core.evaluation.metrics import Metric
 from quantfront.core.evaluation.outcomes import Item
+from quantfront.core.evaluation.reasoning import REASONING_MARKS
 from quantfront.interop.errors import ComputationError, FormatError
 from quantfront.interop.results.benchmark_scores import readings_of
 from quantfront.interop.results.discovery import read_runs, result_files
@@ -37,7 +38,6 @@ class Description(Frozen):
     metric: Metric
     digest: str  # changes with the questions, the task's file, its arguments, harness or judge
     texts: tuple[str, ...]  # the start of each question
-    repeats: int  # how many answers to each question the task itself asks for
     generation: Generation  # the task's own settings
 
 
@@ -46,22 +46,24 @@ class Sampling(Frozen):
 
     generation: Generation = Generation()
     chat_template_kwargs: dict[str, JsonValue] = {}
-    seed: int = 0
+    # Any question in the model's chat template. Its end shows whether that opens the reasoning.
+    example_prompt: str = ""
     repeats: int = Field(default=1, ge=1)
     first_repeat: int = Field(default=0, ge=0)  # above 0, to add answers to those of earlier runs
-    concurrency: int = Field(default=32, ge=1)
 
     def seeds(self, question: str) -> list[int]:
         """The seed of each answer to a question, which is the same in any subset."""
         repeats = range(self.first_repeat, self.first_repeat + self.repeats)
-        return [int(base.digest(self.seed, question, each)[:7], 16) for each in repeats]
+        return [int(base.digest(question, each)[:7], 16) for each in repeats]
 
 
-class Scored(Frozen):
-    """Every answer's outcome, by question and then by repeat, and the harness's own score."""
+class ModelServer(Frozen):
+    """The inference server that holds the model under test."""
 
-    items: tuple[Item, ...]
-    score: float
+    url: str
+    model: str  # the name to ask it for
+    concurrency: int
+    endpoint: str = ""  # the name under which the operator listed it, if it may need an API key
 
 
 def describe(
@@ -82,7 +84,6 @@ def describe(
         metric=named.model_copy(update={"aggregation": "mean"}),  # which `run` makes sure of
         digest=f"{_setup_digest(task, request)}-{found['digest']}",
         texts=[text.encode(errors="replace").decode() for text in found["texts"]],
-        repeats=found["repeats"],
         generation=found["generation"],
     )
 
@@ -93,17 +94,16 @@ def run(
     digest: str,
     metric: Metric,
     questions: Sequence[str],
-    url: str,
-    model: str,
+    server: ModelServer,
     sampling: Sampling,
     folder: Path,
-    endpoint: str = "",
-) -> Scored:
-    """Have the server at `url` answer some of a task's questions, and the harness grade them.
+) -> list[Item]:
+    """Have a server answer some of a task's questions, and the harness grade them.
+
+    Returns every answer's outcome, by question and then by repeat.
 
     `digest`, `metric` and `questions` come from `describe`. Raises `FormatError`, before any
     request, if the task has changed since. Raises `ComputationError` if any answer has no grade.
-    `endpoint` is the name under which the operator listed the server, if it may need an API key.
     """
     request = _request(task, metric.name, metric.filter)
     setup, _, content = digest.partition("-")
@@ -116,29 +116,35 @@ def run(
     settings = sampling.generation.model_dump(
         exclude_none=True, exclude={"until", "think_end_token"}
     )
+    if settings.get("top_k") == 0:
+        settings["top_k"] = -1  # SGLang's only spelling of "no limit", which vLLM takes too
     if sampling.chat_template_kwargs:
         settings["chat_template_kwargs"] = sampling.chat_template_kwargs
     ids = {question.removeprefix(f"{task.label}/"): question for question in questions}
     request["run"] = {
         "digest": content,
-        "url": url.rstrip("/"),
-        "model": model,
+        "url": server.url.rstrip("/"),
+        "model": server.model,
         "settings": settings,
-        "think_end_token": sampling.generation.think_end_token,
+        "reasoning": {
+            "marks": REASONING_MARKS,
+            "end_mark": sampling.generation.think_end_token,
+            "prompt": sampling.example_prompt,
+        },
         "seeds": {own: sampling.seeds(question) for own, question in ids.items()},
         "repeats": sampling.repeats,
-        "concurrency": sampling.concurrency,
+        "concurrency": server.concurrency,
         "retries": _RETRIES,
     }
     with _scratch(folder) as scratch:
-        if drive(task, request, scratch, endpoint)["digest"] != content:
+        if drive(task, request, scratch, server.endpoint)["digest"] != content:
             raise changed
         return _read(task, metric, ids, sampling, scratch / "results")
 
 
 def _read(
     task: HarnessTask, metric: Metric, ids: dict[str, str], sampling: Sampling, folder: Path
-) -> Scored:
+) -> list[Item]:
     """Read a harness's result files. `ids` maps the harness's ids of questions to ours."""
     (results,) = read_runs(result_files(folder))
     ((name, samples),) = results.sources.items()
@@ -161,15 +167,12 @@ def _read(
             f"{task.tool} scores {theirs:.4g} on {task.label}, but its grades average {ours:.4g}. "
             "Only a metric that is their plain mean can be paired."
         )
-    return Scored(
-        items=[
-            answers[own, repeat].model_copy(
-                update={"id": ids[own], "repeat": sampling.first_repeat + repeat}
-            )
-            for own, repeat in wanted
-        ],
-        score=theirs,
-    )
+    return [
+        answers[own, repeat].model_copy(
+            update={"id": ids[own], "repeat": sampling.first_repeat + repeat}
+        )
+        for own, repeat in wanted
+    ]
 
 
 def _request(task: HarnessTask, metric: str | None, filter: str | None) -> dict[str, Any]:

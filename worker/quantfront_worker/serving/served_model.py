@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,17 +15,15 @@ from quantfront.core.deployment.arithmetic import Arithmetic
 from quantfront.core.deployment.destination import Destination
 from quantfront.core.evaluation import smoke
 from quantfront.core.evaluation.benchmark import Benchmark, Task
-from quantfront.core.evaluation.outcomes import Chunk, Protocol
+from quantfront.core.evaluation.outcomes import Chunk, Item, Protocol
 from quantfront.core.evaluation.serving import Servers
 from quantfront.core.evaluation.speed import SpeedSide
 from quantfront.core.evaluation.speed_ranking import CPU
-from quantfront.core.jobs.messages import RoundRequest
 from quantfront.interop.checkpoints.reader import read_checkpoint
 from quantfront.server_commands import server_command
-from quantfront_worker.engine.evaluation.eval_run import EvalRun
-from quantfront_worker.engine.evaluation.evaluated_model import EvaluatedModel
-from quantfront_worker.engine.evaluation.harness_run import HarnessRun
+from quantfront_worker.engine.evaluation.evaluated_model import EvaluatedModel, HarnessCall
 from quantfront_worker.engine.evaluation.smoke import unfamiliar_tokens
+from quantfront_worker.harnesses import ModelServer
 from quantfront_worker.serving import launch
 from quantfront_worker.serving.answers import AnswerPool
 from quantfront_worker.serving.server import Server, ServerError, map_in_threads
@@ -97,9 +95,7 @@ def scope_of_started(servers: Servers, destination: Destination) -> object:
 
 def answers_of(server: Server) -> list[str]:
     """Return the server's greedy answers to the smoke check's prompts."""
-    return map_in_threads(
-        lambda prompt: server.complete(prompt, smoke.NEW_TOKENS)[0], smoke.PROMPTS
-    )
+    return map_in_threads(lambda prompt: server.complete(prompt, smoke.NEW_TOKENS), smoke.PROMPTS)
 
 
 def probabilities_of(server: Server, tokenizer: Any) -> smoke.Probabilities:
@@ -139,15 +135,15 @@ class ServedModel(EvaluatedModel):
             f"{local.label} in {server.label}", local.folder, local.checkpoint, local.artifacts
         )
         self._server: Server | None = server
-        self._scope, self.scratch = scope, scratch
+        self._scope, self._scratch = scope, scratch
         self._backend, self._context = server.label, server.context_length
         # An endpoint's name is left out, or two endpoints would count as different backends.
         is_named = server.runtime or not server.endpoint.name
         self._protocol_backend = server.label if is_named else "an endpoint"
-        self.concurrency = _CONCURRENCY["cpu" if server.gpu_name == CPU else "gpu"]
-        self._answer_pool = AnswerPool(self.concurrency)
+        self._concurrency = _CONCURRENCY["cpu" if server.gpu_name == CPU else "gpu"]
+        self._answer_pool = AnswerPool(self._concurrency)
         # A second process fills the server while the first waits for its longest answers.
-        self.harness_pool = ThreadPoolExecutor(2)
+        self._harness_pool = ThreadPoolExecutor(2)
 
     @property
     def server(self) -> Server:
@@ -156,14 +152,14 @@ class ServedModel(EvaluatedModel):
 
     def stand_in_for(self, other: EvaluatedModel) -> "ServedModel":
         """Another model as a server like this one would cache it. It can generate nothing."""
-        model = ServedModel(other, self.server, self._scope, self.scratch)
+        model = ServedModel(other, self.server, self._scope, self._scratch)
         model._server = None
         return model
 
     def close(self) -> None:
         """Drop the requests that are waiting or under way."""
         self._answer_pool.close()
-        self.harness_pool.shutdown(wait=False, cancel_futures=True)
+        self._harness_pool.shutdown(wait=False, cancel_futures=True)
 
     def can_score(self, benchmark: Benchmark) -> bool:
         return benchmark.generates or self.server.gives_likelihoods
@@ -183,8 +179,14 @@ class ServedModel(EvaluatedModel):
 
         return ServedResponder(self.server, self._answer_pool, self.config, self.tokenizer, task)
 
-    def harness_run(self, request: RoundRequest) -> EvalRun:
-        return HarnessRun(self, request)
+    def start_harness(self, run: HarnessCall) -> Future[list[Item]]:
+        server = ModelServer(
+            url=self.server.endpoint.url,
+            model=self.server.model_name,
+            concurrency=self._concurrency,
+            endpoint=self.server.endpoint.name,
+        )
+        return self._harness_pool.submit(run, server, self._scratch)
 
     def key(self, *parts: object) -> str:
         return digest(super().key(*parts), self._backend, self._context, self._scope)

@@ -160,14 +160,11 @@ class Server:
     def ignores_eos(self) -> bool:
         return self._accepts(lambda: self.complete("One", 1, ignore_eos=True))
 
-    def complete(
-        self, prompt: str | list[int], max_tokens: int, **settings: Any
-    ) -> tuple[str, bool]:
-        """Return the completion's text, and whether `max_tokens` cut it off."""
+    def complete(self, prompt: str | list[int], max_tokens: int, **settings: Any) -> str:
         choice = self._choice({"prompt": prompt, "max_tokens": max_tokens, **settings})
         if not isinstance(text := choice.get("text"), str):
             raise ServerError("The server's answer has no text.")
-        return text.encode(errors="replace").decode(), choice.get("finish_reason") == "length"
+        return text.encode(errors="replace").decode()
 
     def likelihoods(self, tokens: list[int]) -> list[tuple[float, bool]]:
         """Return (log-probability, is the greedy choice) for each token after the first."""
@@ -323,14 +320,12 @@ class Server:
                 response = self.http.send(request, stream=stream)
                 if response.is_success:
                     return response
-                error_text = " ".join(redact(response.read().decode(errors="replace")).split())[
-                    :300
-                ]
+                said = response.read().decode(errors="replace")
             except httpx2.TransportError as error:
                 if isinstance(error, httpx2.ReadTimeout) or not backoff.after_error():
                     raise Unreachable(f"The server cannot be reached: {error}.") from error
             else:
-                _wait_or_raise(response, error_text, backoff)
+                _wait_or_raise(response, " ".join(redact(said).split())[:300], backoff)
             self.retries += 1
 
 

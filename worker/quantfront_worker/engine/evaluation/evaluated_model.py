@@ -1,6 +1,7 @@
 """A baseline or a checkpoint that is being scored, with the cache keys of its scores."""
 
 from collections.abc import Callable
+from concurrent.futures import Future
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,8 +11,8 @@ from pydantic import TypeAdapter
 from quantfront.core.base import Finding, digest
 from quantfront.core.evaluation import smoke
 from quantfront.core.evaluation.benchmark import Task
-from quantfront.core.evaluation.outcomes import REFERENCE, Chunk, Protocol
-from quantfront.core.jobs.messages import Checkpoint, RoundRequest
+from quantfront.core.evaluation.outcomes import REFERENCE, Chunk, Item, Protocol
+from quantfront.core.jobs.messages import Checkpoint
 from quantfront.core.search.spec import ModelSource
 from quantfront.interop.errors import FormatError
 from quantfront.store.artifacts.blobs import ArtifactError
@@ -26,10 +27,12 @@ from quantfront_worker.engine.inference.runner import Runner
 from quantfront_worker.engine.model.loading import compute_dtype, device, read_config
 from quantfront_worker.engine.model.revisions import scoring_environment
 from quantfront_worker.engine.model.tokenizer import context_length, load_tokenizer
+from quantfront_worker.harnesses import ModelServer
 
 if TYPE_CHECKING:
-    from quantfront_worker.engine.evaluation.eval_run import EvalRun
     from quantfront_worker.engine.evaluation.lm_eval.model import Responder
+
+HarnessCall = Callable[[ModelServer, Path], list[Item]]
 
 _ANY_LENGTH = 10**9
 _FINDINGS = TypeAdapter(list[Finding])
@@ -132,9 +135,9 @@ class EvaluatedModel:
         assert self.generation_batch
         return LocalResponder(self._likelihood_scorer, self.generation_batch, self.tokenizer, task)
 
-    def harness_run(self, request: RoundRequest) -> "EvalRun":
-        """Return the run of a round that Inspect AI or NeMo Evaluator scores."""
-        raise FormatError(f"{request.benchmark.name} has a `harness`, which needs a server.")
+    def start_harness(self, run: HarnessCall) -> Future[list[Item]]:
+        """Call `run` in the background, with this model's server and a scratch folder."""
+        raise FormatError("A benchmark with a `harness` can be scored only in a server.")
 
     def key(self, *parts: object) -> str:
         """Return the cache key of this model's result for the inputs `parts`, on this worker."""

@@ -45,7 +45,7 @@ def with_model_sampling(task: Task, task_samples: bool, defaults: Mapping[str, A
 class Decoding:
     """One model's sampling defaults and reasoning marks."""
 
-    def __init__(self, tokenizer: Any, end_mark: str | None) -> None:
+    def __init__(self, tokenizer: Any, end_mark: str | None = None) -> None:
         self._tokenizer, self._end_mark = tokenizer, end_mark
 
     @cached_property

@@ -2,24 +2,23 @@
 
 from collections.abc import Iterator
 from concurrent.futures import Future
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 from quantfront.core.base import digest
-from quantfront.core.evaluation.benchmark import MIN_ITEMS, Benchmark, Generation
-from quantfront.core.evaluation.outcomes import Chunk
-from quantfront.core.evaluation.reasoning import REASONING_MARKS
+from quantfront.core.evaluation.benchmark import MIN_ITEMS, Benchmark, Generation, Task
+from quantfront.core.evaluation.outcomes import Chunk, Item
 from quantfront.core.jobs.messages import RoundRequest
 from quantfront.interop.errors import FormatError
 from quantfront_worker import harnesses
 from quantfront_worker.context import Context
 from quantfront_worker.engine.evaluation.eval_run import EvalRun
+from quantfront_worker.engine.evaluation.evaluated_model import EvaluatedModel
 from quantfront_worker.engine.evaluation.generation import SAMPLING, Decoding, with_model_sampling
 from quantfront_worker.engine.evaluation.task_checks import check_template_variables, checked
+from quantfront_worker.engine.export.tokenizer_check import generation_settings
 from quantfront_worker.engine.model.tokenizer import special_tokens
-
-if TYPE_CHECKING:
-    from quantfront_worker.serving.served_model import ServedModel
 
 _CHUNK_ANSWERS = 512  # each chunk is a process that loads the task again
 
@@ -34,7 +33,7 @@ def pin_harness_task(
         raise FormatError(f"{harness.tool} needs a chat template, and the model has none.")
     check_template_variables(task, tokenizer)
     found = harnesses.describe(harness, context.scratch, task.metric, task.filter)
-    defaults = Decoding(tokenizer, None).defaults
+    defaults = Decoding(tokenizer).defaults
     generation = with_model_sampling(task, found.generation.temperature != 0, defaults)
     # What neither the spec nor the task sets, a server takes from the model's generation config.
     in_effect = {"temperature": 1.0} | defaults
@@ -62,9 +61,7 @@ def pin_harness_task(
 class HarnessRun(EvalRun):
     """A run in which a harness prompts the model's server and grades its answers."""
 
-    evaluated: "ServedModel"
-
-    def __init__(self, evaluated: "ServedModel", request: RoundRequest) -> None:
+    def __init__(self, evaluated: EvaluatedModel, request: RoundRequest) -> None:
         super().__init__(evaluated, request)
         benchmark, tokenizer = self.benchmark, evaluated.tokenizer
         assert benchmark.task
@@ -72,7 +69,10 @@ class HarnessRun(EvalRun):
         span = benchmark.span(request.index)
         questions = evaluated.artifacts.stored(task.item_ids)[span.start : span.stop]
         self._chunks = list(_chunks(questions, benchmark.repeats_in(request.index)))
-        self._started: dict[int, Future[Chunk]] = {}
+        self._started: dict[int, Future[list[Item]]] = {}
+        asked = task.generation.model_dump(exclude_none=True) | task.sampling
+        self._generation = Generation(**asked)
+        self._example_prompt = chat_prompt(tokenizer, task, "What is 1 + 1?")
         settings = (task.definition, benchmark.metric, self._generation, task.chat_template_kwargs)
         self.keys = [evaluated.key(*settings, ids, [*repeats]) for ids, repeats in self._chunks]
         self.protocol = evaluated.protocol(
@@ -81,46 +81,47 @@ class HarnessRun(EvalRun):
             tokens=digest(len(tokenizer), special_tokens(tokenizer)),
             token_cap=evaluated.token_cap(evaluated.config_context),
             chat_template=digest(tokenizer.chat_template),
-            sampling=digest(Decoding(tokenizer, None).defaults),
+            sampling=digest(generation_settings(evaluated.folder)),
         )
 
     def prefetch(self, indices: list[int]) -> None:
         for index in indices:
             if index not in self._started:
-                self._started[index] = self.evaluated.harness_pool.submit(self._run, index)
+                self._started[index] = self.evaluated.start_harness(partial(self._run, index))
 
     def score(self, index: int) -> Chunk:
         self.prefetch([index])
-        return self._started.pop(index).result()
+        return Chunk(items=tuple(self._started.pop(index).result()), finite=True)
 
-    def _run(self, index: int) -> Chunk:
-        (questions, repeats), task, model = self._chunks[index], self._task, self.evaluated
+    def _run(self, index: int, server: harnesses.ModelServer, scratch: Path) -> list[Item]:
+        (questions, repeats), task = self._chunks[index], self._task
         assert task.harness
-        scored = harnesses.run(
+        return harnesses.run(
             task.harness,
             digest=task.definition,
             metric=self.benchmark.metric,
             questions=questions,
-            url=model.server.endpoint.url,
-            model=model.server.model_name,
+            server=server,
             sampling=harnesses.Sampling(
                 generation=self._generation,
                 chat_template_kwargs=dict(task.chat_template_kwargs),
+                example_prompt=self._example_prompt,
                 repeats=len(repeats),
                 first_repeat=repeats.start,
-                concurrency=model.concurrency,
             ),
-            folder=model.scratch,
-            endpoint=model.server.endpoint.name,
+            folder=scratch,
         )
-        return Chunk(items=scored.items, finite=True)
 
-    @cached_property
-    def _generation(self) -> Generation:
-        task, template = self._task, str(self.evaluated.tokenizer.chat_template)
-        end_mark = next((end for _, end in REASONING_MARKS if end in template), None)
-        asked = task.generation.model_dump(exclude_none=True) | task.sampling
-        return Generation(**{"think_end_token": end_mark} | asked)
+
+def chat_prompt(tokenizer: Any, task: Task, question: str) -> str:
+    """Return the prompt that a server makes of a harness's question."""
+    prompt: str = tokenizer.apply_chat_template(
+        [{"role": "user", "content": question}],
+        tokenize=False,
+        add_generation_prompt=True,
+        **task.chat_template_kwargs,
+    )
+    return prompt
 
 
 def _chunks(questions: list[str], repeats: range) -> Iterator[tuple[list[str], range]]:

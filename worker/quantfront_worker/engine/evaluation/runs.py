@@ -4,6 +4,7 @@ from quantfront.core.evaluation.outcomes import Item
 from quantfront.core.jobs.messages import RoundRequest
 from quantfront_worker.engine.evaluation.eval_run import EvalRun, TextRun
 from quantfront_worker.engine.evaluation.evaluated_model import EvaluatedModel
+from quantfront_worker.engine.evaluation.harness_run import HarnessRun
 
 
 def run_of(
@@ -16,7 +17,7 @@ def run_of(
     if not request.benchmark.task:
         return TextRun(evaluated, request)
     if request.benchmark.harness:
-        return evaluated.harness_run(request)
+        return HarnessRun(evaluated, request)
     # Imported here, since lm-eval takes seconds to import and text benchmarks do not need it.
     from quantfront_worker.engine.evaluation.task_run import TaskRun
 

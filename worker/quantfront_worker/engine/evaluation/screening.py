@@ -13,6 +13,7 @@ from quantfront.core.jobs.messages import EvaluateRequest, Traces
 from quantfront.store.artifacts.blobs import ArtifactError
 from quantfront_worker.engine.evaluation import kl_screen
 from quantfront_worker.engine.evaluation.evaluated_model import EvaluatedModel
+from quantfront_worker.engine.evaluation.harness_run import chat_prompt
 from quantfront_worker.engine.evaluation.kl_screen import BaselineTopK
 from quantfront_worker.engine.inference.sampler import Passage
 
@@ -83,19 +84,12 @@ def _passages(baseline: EvaluatedModel, traces: Traces) -> Iterator[Passage]:
             yield Passage(tokens=given + written, start=len(given))
 
 
-def _prompts(baseline: EvaluatedModel, traces: Traces, items: list[Item]) -> Iterator[str]:
+def _prompts(baseline: EvaluatedModel, traces: Traces, items: list[Item]) -> list[str]:
     """Each item's prompt. Of a harness's prompt, only the end is known."""
     task = traces.benchmark.task
     assert task
     if task.harness:
-        for item in items:
-            yield baseline.tokenizer.apply_chat_template(
-                [{"role": "user", "content": item.excerpt}],
-                tokenize=False,
-                add_generation_prompt=True,
-                **task.chat_template_kwargs,
-            )
-        return
+        return [chat_prompt(baseline.tokenizer, task, item.excerpt) for item in items]
     stored = baseline.artifacts.stored(task.prompts)
     contexts = {item_id(each): each["requests"][0][1] for each in stored}
-    yield from (contexts[item.id] for item in items)
+    return [contexts[item.id] for item in items]

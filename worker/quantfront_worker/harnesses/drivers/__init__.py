@@ -1,6 +1,6 @@
-"""Scripts that run in a harness's own Python, which need not have Quantfront. Never import them.
+"""Scripts that run in a harness's own Python, which need not have Quantfront.
 
-Each reads request.json from the folder that is its only argument, and writes there:
+Each driver reads request.json from the folder that is its only argument, and writes there:
 
 - error.txt, if it fails;
 - description.json, with the task's questions and digest, once the task is loaded;

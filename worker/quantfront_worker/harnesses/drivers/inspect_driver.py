@@ -20,6 +20,7 @@ from inspect_ai.model._providers.openai_compatible import OpenAICompatibleAPI
 from inspect_ai.scorer import mean
 from inspect_ai.scorer._scorer import scorer_metrics, unique_scorer_name
 from inspect_ai.solver._task_state import sample_state
+from reasoning_split import split_reasoning  # type: ignore[import-not-found]
 
 FOLDER = Path(sys.argv[1])
 REQUEST = json.loads((FOLDER / "request.json").read_text())
@@ -86,14 +87,14 @@ class Evaluated(Endpoint):
         return await super().generate(input, tools, tool_choice, config)
 
     def chat_choices_from_completion(self, completion: Any, tools: Any) -> Any:
-        for choice in completion.choices if RUN["think_end_token"] else ():
+        for choice in completion.choices:
             message = choice.message
-            reasoning, end, answer = (message.content or "").rpartition(RUN["think_end_token"])
-            is_parsed = any(getattr(message, k, None) for k in ("reasoning", "reasoning_content"))
-            if end:
+            if any(getattr(message, key, None) for key in ("reasoning", "reasoning_content")):
+                continue  # the server has split it
+            is_cut_off = choice.finish_reason == "length"
+            reasoning, answer = split_reasoning(message.content or "", is_cut_off, RUN["reasoning"])
+            if answer != (message.content or ""):
                 message.reasoning_content, message.content = reasoning, answer
-            elif choice.finish_reason == "length" and not is_parsed:
-                message.reasoning_content, message.content = answer, ""
         return super().chat_choices_from_completion(completion, tools)
 
 
@@ -186,7 +187,6 @@ def describe(task: Any) -> dict[str, Any]:
         "metric": metric,
         "filter": score,
         "digest": digest.hexdigest(),
-        "repeats": task.epochs or 1,
         "generation": settings,
     }
 

@@ -19,6 +19,7 @@ from nemo_evaluator import ChatSolver, ModelClient, get_environment, run_evaluat
 from nemo_evaluator.engine.artifacts import write_all
 from nemo_evaluator.observability.progress import NoOpProgress
 from nemo_evaluator.schemas import RetryConfig
+from reasoning_split import split_reasoning  # type: ignore[import-not-found]
 
 FOLDER = Path(sys.argv[1])
 REQUEST = json.loads((FOLDER / "request.json").read_text())
@@ -74,11 +75,11 @@ class Solver(ChatSolver):
         result = await super().solve(task)
         message = result.model_response.raw_response["choices"][0]["message"]
         reasoning = message.get("reasoning") or message.get("reasoning_content") or ""
-        end = RUN["think_end_token"]
-        if end and end in result.response:
-            reasoning, _, result.response = result.response.rpartition(end)
-        elif end and not reasoning and result.model_response.finish_reason == "length":
-            reasoning, result.response = result.response, ""
+        if not reasoning:
+            is_cut_off = result.model_response.finish_reason == "length"
+            reasoning, result.response = split_reasoning(
+                result.response, is_cut_off, RUN["reasoning"]
+            )
         result.trajectory[0]["steps"][-1]["reasoning_content"] = reasoning
         return result
 
@@ -127,7 +128,6 @@ async def describe(environment: Any) -> dict[str, Any]:
         "metric": METRIC,
         "filter": "none",
         "digest": digest.hexdigest(),
-        "repeats": 1,
         "generation": {},
         "has_sandboxes": has_sandboxes,
     }

@@ -60,7 +60,7 @@ def read_tasks(request: ProfileRequest, folder: Path, context: Context) -> tuple
                     asked.model_copy(update={"task": settings}),
                     suite,
                     prompts,
-                    Decoding(tokenizer, None),
+                    Decoding(tokenizer),
                     context_length,
                     artifacts,
                 )

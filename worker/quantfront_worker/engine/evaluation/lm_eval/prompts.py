@@ -42,7 +42,7 @@ def build_prompts(suite: Suite, settings: Task, tokenizer: Any) -> list[Prompt]:
     total = sum(map(len, suite.questions.values()))
     prompts = []
     for name, task in suite.tasks.items():
-        _configure(task, settings, Decoding(tokenizer, None).defaults)
+        _configure(task, settings, Decoding(tokenizer).defaults)
         with _recording_examples(task) as suite.examples[name]:
             task.build_all_requests(
                 system_instruction=settings.system,
