@@ -20,7 +20,7 @@ from quantfront_worker.serving.responder import ServedResponder
 from quantfront_worker.serving.server import Server
 from tests.support.engine import exported
 from tests.support.scoring import responder_of
-from tests.support.served import run_command, save_fluent_model, search_on_text, statuses, verified
+from tests.support.served import save_fluent_model, search_on_text, statuses, verified
 from tests.support.servers import free_port
 from tests.support.waiting import until
 
@@ -101,10 +101,3 @@ def test_a_server_that_garbles_a_checkpoint_fails_its_verification(
     exported(model, Recipe(format="fp8"), folder := tmp_path / "fp8")
     _, runtime = verified(workspace, folder, baseline=str(model), endpoint=transformers_serve)
     assert statuses(runtime) == "ufuuu"  # it does not say what it loaded, so it can only fail
-
-
-def test_the_check_command_reports_a_deployment_fault(search, transformers_serve):
-    code, said = run_command(
-        search, "check", search.rows["fp8"].id, "--endpoint", transformers_serve
-    )
-    assert (code, "its recipe stands" in said) == (1, True)

@@ -15,8 +15,9 @@ import httpx2
 import pytest
 
 from quantfront.interop.errors import ComputationError
+from quantfront.schemas import NewDecision
 from quantfront.services.actors import local_user
-from quantfront.services.candidates import pruning
+from quantfront.services.candidates import decisions, pruning
 from quantfront.services.jobs import claims, slots
 from quantfront.services.searches import lifecycle
 from quantfront.services.searches import queries as search_queries
@@ -55,7 +56,7 @@ class Rig:
         (folder / "sums.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
         self.serve("baseline", model)
 
-    def serve(self, name, folder):
+    def serve(self, name, folder, **options):
         def script(body):
             if not (found := re.search(r"(\d+) \+ (\d+)", body["prompt"])):
                 return None
@@ -68,16 +69,19 @@ class Rig:
                 f"<think>Question: 99?{'.' * self.thought.get(name, 0)}</think>{total} Question: 7"
             )
 
-        self.urls[name] = self._stack.enter_context(stand_in(folder, script=script))
+        self.urls[name] = self._stack.enter_context(stand_in(folder, script=script, **options))
         self._ports[str(folder)] = httpx2.URL(self.urls[name]).port
         self._monkeypatch.setenv("STAND_INS", json.dumps(self._ports))
 
-    def search(self, *recipes, benchmarks=(SUMS,), **spec):
-        spec |= {"model": str(self.model), "objective": "memory", "family": "int8", "limit": 5}
+    def search(self, *recipes, benchmarks=(SUMS,), limit=5, **spec):
+        spec |= {"model": str(self.model), "objective": "memory", "family": "int8", "limit": limit}
         spec |= {"benchmarks": benchmarks, "recipes": recipes, "budget": {"candidates": 0}}
         self.id = lifecycle.create_or_resume(
             self.workspace, local_user(), parse_spec(spec), self.folder
         )
+        return self.run_jobs()
+
+    def run_jobs(self):
         artifacts = self.workspace.artifacts
         while claim := claims.claim(self.workspace, SLOT):
             result = workers.run_step(claim.request, artifacts)
@@ -147,18 +151,33 @@ def test_an_endpoint_that_does_not_name_the_model_gives_no_baseline(rig):
         rig.search(INT8, baseline_server=f"{rig.urls['baseline']}#other")
 
 
-def test_a_cap_that_cuts_off_the_baseline_blocks_the_search_at_once(rig):
+def test_a_baseline_that_its_server_degrades_is_never_scored(rig, model):
+    rig.serve("baseline", model, noise=3)  # its greedy answers still pass the smoke check
+    with pytest.raises(ComputationError, match=r"could hide a candidate's loss, as on python-docs"):
+        rig.search(INT8)
+    assert not rig.answered
+
+
+def test_a_rerun_generates_damaged_answers_again(rig):
+    _, rows = rig.search(INT8, benchmarks=[SUMS | {"repeats": 2}], limit=20, reruns=0)
+    row, before = rows["int8"], rig.answered
+    for path in rig.workspace.artifacts.root.glob("outcomes/*/*.json"):
+        path.write_bytes(path.read_bytes()[:-7])
+    rig.accuracy = {"baseline": 1, "int8": 1}  # so that they come back as other bytes
+    rerun = NewDecision(action="rerun", evidence=row.evidence)
+    decisions.decide(rig.workspace, local_user(), row.id, rerun)
+    (result,) = rig.run_jobs()[1]["int8"].benchmarks
+    assert (result.n, result.baseline, result.score) == (row.benchmarks[0].n + 40, 100, 100)
+    assert rig.answered - before == {"baseline": result.n, "int8": result.n}
+
+
+def test_a_cap_that_cuts_off_the_baseline_blocks_the_search_at_once(rig, monkeypatch):
+    monkeypatch.setattr(Decoding, "defaults", {"temperature": 0.3, "repetition_penalty": 1.05})
     rig.thought["baseline"] = 60
     search, _ = rig.search(INT8)
     assert (search.state, rig.answered) == ("blocked", {"baseline": 16})
     assert "Raise generation.max_tokens, for example to 256" in search.stop_reason
-
-
-def test_a_server_is_sent_the_models_own_repetition_penalty(rig, monkeypatch):
-    monkeypatch.setattr(Decoding, "defaults", {"temperature": 0.3, "repetition_penalty": 1.05})
-    rig.thought["baseline"] = 60  # so that the search ends after the probe
-    rig.search(INT8)
-    assert [body["repetition_penalty"] for _, body in rig.requests] == [1.05] * 16
+    assert {body["repetition_penalty"] for _, body in rig.requests} == {1.05}  # the model's own
 
 
 def test_a_harness_scores_both_sides_in_their_servers(rig, monkeypatch):

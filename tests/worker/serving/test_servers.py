@@ -12,7 +12,10 @@ from pathlib import Path
 import httpx2
 import pytest
 
+from quantfront.core.deployment.destination import Destination
+from quantfront.core.jobs.messages import ServeRequest
 from quantfront.core.quantization.recipe import Recipe
+from quantfront.store.models import CandidateRow, SearchRow
 from tests.support import vllm_command, workers
 from tests.support.engine import exported
 from tests.support.needs import shared_file
@@ -80,6 +83,31 @@ def test_a_weakened_baseline_or_another_runtime_decides_nothing(search, model, o
         endpoints = {"endpoint": ours, "endpoint_gpu": "H100", "baseline_endpoint": theirs}
         _, last = search.check("fp8", speed=False, **endpoints)
     assert (last.decides, words in last.findings[-1].message) == (False, True)
+
+
+def test_a_rerun_in_a_degraded_baseline_s_server_decides_nothing(search, model):
+    """The reference loader has not scored a rerun's items, so a fixed text shows the damage."""
+    row = search.rows["int8"]
+    with search.workspace.db.read() as session:
+        checkpoint = session.get_one(CandidateRow, row.id).checkpoint
+        stored = session.get_one(SearchRow, row.search_id)
+    with stand_in(row.checkpoint_path) as ours, stand_in(model, noise=3) as theirs:
+        urls = {"candidate": ours, "baseline": theirs}
+        endpoints = {k: {"name": k, "url": url.removesuffix("/v1")} for k, url in urls.items()}
+        request = ServeRequest(
+            source=stored.source,
+            checkpoint=checkpoint,
+            servers={"endpoints": endpoints},
+            destination=Destination.of(stored.target),
+            fp8_cache=False,
+            rounds=[{"benchmark": stored.target.benchmarks[0], "index": 1, "purpose": "requested"}],
+            workload=None,
+            nonce="",
+            continues=1,
+        )
+        served = workers.run_step(request, search.workspace.artifacts).served
+    assert (served.identified, served.decides) == (True, False)
+    assert "from the reference loader's" in served.findings[0].message
 
 
 def test_a_server_that_turns_some_requests_away_is_scored_and_timed(search, model, monkeypatch):

@@ -18,10 +18,10 @@ from quantfront.services.searches import lifecycle
 from quantfront.services.searches import queries as search_queries
 from quantfront.services.validation import parse_spec
 from quantfront.store.artifacts.store import Artifacts
-from quantfront_worker.engine.checkpoint.loader import load_checkpoint
 from quantfront_worker.engine.model.structure import read_structure
 from tests.support import build
 from tests.support.engine import VLLM, kl, log_probs
+from tests.support.loading import load_checkpoint
 from tests.support.workers import drain, run_step
 
 pytestmark = [

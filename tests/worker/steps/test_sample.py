@@ -14,10 +14,10 @@ from quantfront.interop.data.text import built_in_passages
 from quantfront.interop.model_source import pin_folder
 from quantfront.services.specs.calibration_data import with_tasks
 from quantfront.store.artifacts.store import Artifacts
-from quantfront_worker.engine.checkpoint.loader import load_checkpoint
 from quantfront_worker.engine.model.tokenizer import calibration_batches, load_tokenizer
 from tests.support import build
 from tests.support.engine import resolved_for
+from tests.support.loading import load_checkpoint
 from tests.support.models import ARCHITECTURES, load_upstream, save_architecture
 from tests.support.scoring import held
 from tests.support.task_files import write_task

@@ -12,9 +12,10 @@ from quantfront_worker.context import Context
 from quantfront_worker.engine.evaluation.eval_run import EvalRun
 from quantfront_worker.engine.evaluation.evaluated_model import EvaluatedModel
 from quantfront_worker.engine.evaluation.progress import Progress
-from quantfront_worker.engine.evaluation.rounds import score_baseline, score_pairs
+from quantfront_worker.engine.evaluation.rounds import earlier_rounds, score_baseline, score_pairs
 from quantfront_worker.engine.evaluation.runs import run_of
 from quantfront_worker.engine.evaluation.supplied_baseline import baseline_run
+from quantfront_worker.serving.baseline_check import why_degraded
 from quantfront_worker.serving.served_model import (
     ServedModel,
     connect,
@@ -44,6 +45,7 @@ class RuntimeScoring:
         assert request.in_runtime
         self._request, self._plan, self._rounds = request, request.in_runtime, rounds
         self._baseline, self._candidate, self._context = baseline, candidate, context
+        self._earlier = earlier_rounds(rounds)  # whose damaged chunks are scored again
         self._has_endpoint = "baseline" in self._plan.servers.endpoints
         self.served: Served | None = None
         if request.checkpoint and (
@@ -61,22 +63,29 @@ class RuntimeScoring:
 
     def _baseline_rounds(self) -> list[RoundResult | None]:
         if all(each.benchmark.supplied for each in self._rounds):
-            imported = self._baseline_runs(self._baseline)
+            imported = self._baseline_runs(self._baseline, self._rounds)
             if all(run.is_imported for run in imported):
                 return score_baseline(imported, self._progress)[0]
         with self._serving("baseline") as model:
-            return score_baseline(self._expecting(self._baseline_runs(model)), self._progress)[0]
+            runs = self._expecting(self._baseline_runs(model, self._rounds))
+            return score_baseline(runs, self._progress)[0]
 
     def _candidate_rounds(self) -> list[RoundResult | None]:
         """Score the candidate, and start the baseline's server only if it has answers to add."""
         stop_by, progress = self._request.stop_by, self._progress
         with self._serving("candidate") as model:
+            for asked in self._earlier:
+                run_of(model, asked).repair(progress)
             ours = self._expecting([run_of(model, asked) for asked in self._rounds])
-            theirs = self._baseline_runs(model.stand_in_for(self._baseline))
+            stand_in = model.stand_in_for(self._baseline)
+            theirs = self._baseline_runs(stand_in, self._rounds)
             is_known = [
                 run.is_imported if self._has_endpoint else not run.needs_model for run in theirs
             ]
-            if all(is_known):
+            damaged = [run for run in self._baseline_runs(stand_in, self._earlier) if run.damaged()]
+            if all(is_known) and all(run.is_imported for run in damaged):
+                for run in damaged:
+                    run.repair(progress)
                 self._score_all(theirs)
                 return score_pairs(theirs, ours, stop_by, progress)[0]
             if self._has_endpoint:
@@ -93,12 +102,16 @@ class RuntimeScoring:
 
     def _scored_baseline(self) -> list[EvalRun]:
         with self._serving("baseline") as model:
-            self._score_all(runs := self._baseline_runs(model))
+            for run in self._baseline_runs(model, self._earlier):
+                run.repair(self._progress)
+            self._score_all(runs := self._baseline_runs(model, self._rounds))
         return runs
 
-    def _baseline_runs(self, model: EvaluatedModel) -> list[EvalRun]:
+    def _baseline_runs(
+        self, model: EvaluatedModel, rounds: Sequence[RoundRequest]
+    ) -> list[EvalRun]:
         runtime = self._plan.destination.runtime
-        return [baseline_run(model, asked, runtime) for asked in self._rounds]
+        return [baseline_run(model, asked, runtime) for asked in rounds]
 
     def _expecting(self, runs: list[EvalRun]) -> list[EvalRun]:
         self._progress.expect(sum(len(run.missing()) for run in runs))
@@ -114,6 +127,13 @@ class RuntimeScoring:
                     f"It gives no log-probabilities, which {asked.benchmark.name} needs. With "
                     "`score_in: auto`, the reference loader scores that benchmark."
                 )
+
+    def _must_be_sound(self, baseline: ServedModel) -> None:
+        if fault := why_degraded(self._baseline, baseline):
+            raise ServerError(
+                f"Its scores could hide a candidate's loss, as {fault}. Serve the model as it was "
+                "released, with no quantization of its weights or KV cache and no other `--dtype`."
+            )
 
     @contextmanager
     def _serving(self, role: SpeedSide) -> Iterator[ServedModel]:
@@ -142,6 +162,8 @@ class RuntimeScoring:
                     scope = (plan.nonce, server.identity)
                 with closing(ServedModel(local, server, scope, self._context.scratch)) as model:
                     self._must_score_all(model)
+                    if not is_candidate:
+                        self._must_be_sound(model)
                     yield model
                 if is_candidate:
                     self.served = Served(

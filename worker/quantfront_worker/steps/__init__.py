@@ -9,20 +9,8 @@ from quantfront_worker.context import Context
 
 Step = Callable[[Any, Context], StepResult]
 
-STEP_MODULES: dict[StepKind, str] = {
-    "structure": "quantfront_worker.steps.structure",
-    "profile": "quantfront_worker.steps.profile",
-    "sample": "quantfront_worker.steps.sample",
-    "sensitivity": "quantfront_worker.steps.sensitivity",
-    "quantize": "quantfront_worker.steps.quantize",
-    "admit": "quantfront_worker.steps.admit",
-    "evaluate": "quantfront_worker.steps.evaluate",
-    "serve": "quantfront_worker.steps.serve",
-    "verify": "quantfront_worker.steps.verify",
-}
-
 
 def load_step(kind: StepKind) -> Step:
     """Import a step on demand, since ModelOpt takes seconds to load and scoring does not use it."""
-    step: Step = importlib.import_module(STEP_MODULES[kind]).run
+    step: Step = importlib.import_module(f"{__name__}.{kind}").run
     return step

@@ -5,7 +5,6 @@ the setting of the CPU tuning. Outcomes are cached by content, a chunk at a time
 is computed once and a crash loses little. The reference loader goes first, then any server.
 """
 
-from collections.abc import Callable, Sequence
 from functools import partial
 
 from quantfront.core.base import errors_in
@@ -16,13 +15,14 @@ from quantfront_worker.engine.evaluation import screening
 from quantfront_worker.engine.evaluation.eval_run import EvalRun
 from quantfront_worker.engine.evaluation.evaluated_model import EvaluatedModel
 from quantfront_worker.engine.evaluation.progress import Progress
-from quantfront_worker.engine.evaluation.rounds import score_baseline, score_pairs
+from quantfront_worker.engine.evaluation.rounds import earlier_rounds, score_baseline, score_pairs
 from quantfront_worker.engine.evaluation.runs import run_of
 from quantfront_worker.engine.evaluation.supplied_baseline import (
     REFERENCE_BACKEND,
     baseline_run,
     reuse_finding,
 )
+from quantfront_worker.serving.baseline_check import cache_reference
 from quantfront_worker.serving.search_scoring import RuntimeScoring
 
 _SHARE_BEFORE_A_SERVER = 0.05  # of the job's progress
@@ -66,8 +66,7 @@ def _baseline(
     results, has_stopped = score_baseline(runs, progress)
     # These are cached now, so that later jobs need not load the baseline.
     screening.references(baseline, request)
-    baseline.answers()
-    baseline.probabilities()
+    _cache_for_checks(baseline, request)
     runtime = request.in_runtime.destination.runtime if request.in_runtime else ""
     findings = (
         reuse_finding(each.benchmark, baseline, REFERENCE_BACKEND if each in rounds else runtime)
@@ -94,23 +93,32 @@ def _candidate(
     candidate_runs = _start([run_of(candidate, each) for each in rounds], progress)
     for each in baseline_runs:
         each.score_all(each.missing(), progress)
-    _repair_earlier_rounds(of_baseline, rounds, progress)
+    for asked in earlier_rounds(rounds):
+        of_baseline(asked).repair(progress)
     references = screening.references(baseline, request) if request.stop_by else {}
-    expected = baseline.answers()
-    baseline.probabilities()
+    _cache_for_checks(baseline, request)
     baseline.unload()
 
     screen = screening.screen(candidate, references, request) if references else None
     result = EvaluateResult(source_folder=str(baseline.folder), rounds=(), screen=screen)
     if screen and screen.stops:
         return result, True
-    findings = tuple(candidate.smoke_findings(expected))
+    findings = tuple(candidate.smoke_findings(baseline.answers()))
     if errors_in(findings):
         return result.model_copy(update={"screen": None, "findings": findings}), True
     candidate.probabilities()
-    _repair_earlier_rounds(partial(run_of, candidate), rounds, progress)
+    for asked in earlier_rounds(rounds):
+        run_of(candidate, asked).repair(progress)
     results, has_stopped = score_pairs(baseline_runs, candidate_runs, request.stop_by, progress)
     return result.model_copy(update={"rounds": tuple(results), "findings": findings}), has_stopped
+
+
+def _cache_for_checks(baseline: EvaluatedModel, request: EvaluateRequest) -> None:
+    """Cache the baseline's outputs that checkpoints and servers are compared with."""
+    baseline.answers()
+    baseline.probabilities()
+    if request.in_runtime:
+        cache_reference(baseline)
 
 
 def _start(runs: list[EvalRun], progress: Progress) -> list[EvalRun]:
@@ -119,12 +127,3 @@ def _start(runs: list[EvalRun], progress: Progress) -> list[EvalRun]:
         each.must_fit()
         progress.expect(len(each.missing()))
     return runs
-
-
-def _repair_earlier_rounds(
-    run_for: Callable[[RoundRequest], EvalRun], rounds: Sequence[RoundRequest], progress: Progress
-) -> None:
-    """Recompute any damaged cached scores of earlier rounds, since a rerun's verdict uses them."""
-    for asked in rounds:
-        for earlier in range(asked.index):
-            run_for(asked.model_copy(update={"index": earlier})).repair(progress)

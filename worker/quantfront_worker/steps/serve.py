@@ -16,7 +16,9 @@ from quantfront.interop.model_source import fetch
 from quantfront_worker.context import Context
 from quantfront_worker.engine.evaluation.evaluated_model import EvaluatedModel
 from quantfront_worker.engine.evaluation.progress import Progress
+from quantfront_worker.engine.evaluation.rounds import earlier_rounds
 from quantfront_worker.engine.evaluation.runs import run_of
+from quantfront_worker.serving.baseline_check import cache_reference, why_degraded
 from quantfront_worker.serving.launch import NotStarted
 from quantfront_worker.serving.served_model import (
     ServedModel,
@@ -78,11 +80,16 @@ class _ServerCheck:
         for local in self._local.values():
             local.say = progress.say
         self._expected = self._local["baseline"].answers().texts
+        # A round that the reference loader has scored shows a degraded baseline by itself.
+        self._checks_baseline = request.servers.has_baseline and not all(
+            map(self._can_simulate, request.rounds)
+        )
+        if self._checks_baseline:
+            cache_reference(self._local["baseline"])
         for local in self._local.values():  # before any server takes the device's memory
             local.probabilities()
             for asked in request.rounds:  # the verdict weighs these simulated rounds too
-                if not asked.benchmark.harness:
-                    run_of(local, asked).repair(progress)
+                run_of(local, asked).repair(progress)
             local.unload()
         self._scores: dict[SpeedSide, dict[int, Evaluation]] = {}
         self._speeds: dict[SpeedSide, tuple[Speed, ...]] = {}
@@ -121,7 +128,7 @@ class _ServerCheck:
                 if doubt := why_unverified(server, request.destination):
                     self._doubts[role] = doubt
                 answers = smoke_check(server, local, self._local["baseline"])
-                self._scores[role] = dict(self._score(local, server, answers))
+                self._scores[role] = dict(self._score(role, server, answers))
             if request.workload:
                 self._time(role, server, request.workload)
             self.answered = True
@@ -226,9 +233,9 @@ class _ServerCheck:
             self._speeds[role] = (speed,)
 
     def _score(
-        self, local: EvaluatedModel, server: Server, smoke_answers: list[str]
+        self, role: SpeedSide, server: Server, smoke_answers: list[str]
     ) -> Iterator[tuple[int, Evaluation]]:
-        request = self._request
+        request, local = self._request, self._local[role]
         if not request.servers.endpoints:
             scope = scope_of_started(request.servers, request.destination)
         else:
@@ -236,12 +243,17 @@ class _ServerCheck:
             # check that resumes this one, with the same nonce, and only if it seems unchanged.
             scope = (request.nonce, server.identity, server.is_identified or smoke_answers)
         with closing(ServedModel(local, server, scope, self._context.scratch)) as served_model:
+            is_checked = role == "baseline" and self._checks_baseline
+            if is_checked and (fault := why_degraded(local, served_model)):
+                self._doubts[role] = fault
+            for asked in earlier_rounds(request.rounds):
+                run_of(served_model, asked).repair(Progress(self._context.report))
             for index, asked in enumerate(request.rounds):
                 if request.servers.has_baseline and served_model.can_score(asked.benchmark):
                     yield index, self._evaluation(served_model, index)
 
-    def _evaluation(self, served_model: EvaluatedModel, index: int) -> Evaluation:
-        eval_run = run_of(served_model, self._request.rounds[index])
+    def _evaluation(self, model: EvaluatedModel, index: int) -> Evaluation:
+        eval_run = run_of(model, self._request.rounds[index])
         missing = eval_run.missing()
         eval_run.score_all(missing, Progress(self._context.report, len(missing)))
         return eval_run.evaluation(len(eval_run.keys))

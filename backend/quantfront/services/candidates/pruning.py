@@ -133,7 +133,10 @@ def rebuild(workspace: Workspace, candidate_id: int) -> None:
         seen = find(session, CandidateRow, candidate_id)
     if not seen.checkpoint:
         raise Conflict(f"{seen.name} has no checkpoint to rebuild.")
-    if not seen.pruned and workspace.artifacts.is_intact(seen.checkpoint):
+    artifacts, checkpoint = workspace.artifacts, seen.checkpoint
+    # Every file is read only if nothing quicker shows damage.
+    is_damaged = seen.pruned or artifacts.incompleteness(checkpoint) or artifacts.damage(checkpoint)
+    if not is_damaged and artifacts.is_intact(checkpoint):
         raise Conflict(f"The checkpoint of {seen.name} is intact. It needs no rebuild.")
     with workspace.db.write() as session:
         candidate = find(session, CandidateRow, candidate_id)

@@ -25,8 +25,8 @@ from quantfront.schemas import CompareOptions
 from quantfront.services.imports.comparisons import ResultFiles, compare
 from quantfront.store.artifacts.store import Artifacts
 from quantfront.store.checkpoint_files import describe_files
-from quantfront_worker.engine.checkpoint.loader import load_checkpoint
 from tests.support.engine import exported
+from tests.support.loading import load_checkpoint
 from tests.support.needs import unavailable
 from tests.support.task_files import write_task
 from tests.support.tasks import read_task, request_for, run_lm_eval, score, shared_rows

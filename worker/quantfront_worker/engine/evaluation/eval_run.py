@@ -80,10 +80,14 @@ class EvalRun(ABC):
         for _ in self.scoring(indices, progress):
             pass
 
+    def damaged(self) -> list[int]:
+        """Return the indices of the chunks that were cached, and can no longer be read."""
+        is_damaged = self.evaluated.artifacts.has_damaged_chunk
+        return [i for i, key in enumerate(self.keys) if is_damaged(key)]
+
     def repair(self, progress: Progress) -> None:
         """Score damaged cached chunks again, so that evaluations that refer to them can be read."""
-        is_damaged = self.evaluated.artifacts.has_damaged_chunk
-        self.score_all([i for i, key in enumerate(self.keys) if is_damaged(key)], progress)
+        self.score_all(self.damaged(), progress)
 
     def evaluation(self, count: int) -> Evaluation:
         """Return the evaluation that consists of the first `count` chunks, which must be cached."""
@@ -105,8 +109,7 @@ class TextRun(EvalRun):
         super().__init__(evaluated, request)
         text = evaluated.artifacts.text(self.benchmark.text)
         cap = evaluated.token_cap(next_token.token_cap(evaluated.config))
-        passages = [text[index] for index in self.benchmark.span(request.index)]
-        tokens = [ids[:cap] for ids in evaluated.tokenizer(passages).input_ids]
+        tokens = evaluated.tokenize_passages([text[i] for i in self.benchmark.span(request.index)])
         self._chunks = [tokens[part] for part in chunks_of(len(tokens), "passages")]
         self.keys = [evaluated.key(next_token.TASK, chunk) for chunk in self._chunks]
         self.protocol = evaluated.protocol(

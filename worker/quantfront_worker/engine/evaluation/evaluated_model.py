@@ -124,6 +124,11 @@ class EvaluatedModel:
         """Return the most tokens per sequence: `wanted`, unless a server's context is shorter."""
         return wanted
 
+    def tokenize_passages(self, passages: list[str]) -> list[list[int]]:
+        """Return the tokens of each passage that next-token accuracy is scored on."""
+        cap = self.token_cap(next_token.token_cap(self.config))
+        return [ids[:cap] for ids in self.tokenizer(passages).input_ids]
+
     def next_tokens(self, passages: list[list[int]]) -> Chunk:
         """Score tokenized passages by next-token accuracy."""
         return next_token.score_passages(self.runner, self.tokenizer, passages)

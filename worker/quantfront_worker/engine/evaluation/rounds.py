@@ -6,12 +6,22 @@ from quantfront.core.evaluation.assessment import cannot_pass
 from quantfront.core.evaluation.benchmark import VerdictPolicy
 from quantfront.core.evaluation.incomplete_answers import cap_too_low
 from quantfront.core.evaluation.outcomes import Outcomes, Round
-from quantfront.core.jobs.messages import RoundResult
+from quantfront.core.jobs.messages import RoundRequest, RoundResult
 from quantfront_worker.engine.evaluation.eval_run import EvalRun
 from quantfront_worker.engine.evaluation.progress import Progress
 
 # Each round's result, or None if it was not scored, and whether scoring was stopped.
 Scored = tuple[list[RoundResult | None], bool]
+
+
+def earlier_rounds(rounds: Sequence[RoundRequest]) -> list[RoundRequest]:
+    """Return the rounds of the same benchmarks that came before these, which a verdict pools."""
+    firsts = {each.benchmark.name: each for each in sorted(rounds, key=lambda each: -each.index)}
+    return [
+        RoundRequest(benchmark=first.benchmark, index=index)
+        for first in firsts.values()
+        for index in range(first.index)
+    ]
 
 
 def score_baseline(runs: Sequence[EvalRun], progress: Progress) -> Scored:
