@@ -61,36 +61,35 @@ def sums(tool, tmp_path, described={}):  # noqa: B006, since loading a task take
 
 
 @both
-def test_each_answer_has_the_asked_settings_and_a_seed_of_its_own(sums, tmp_path):
+def test_every_answer_is_asked_for_with_its_settings_and_its_own_seed(sums, tmp_path):
     task, found = sums
     assert (len(found.questions), found.texts[3]) == (40, "What is 3 + 4?")
-    questions = found.questions[30:9:-2]
-    sampling = {
-        "generation": Generation(**SETTINGS),
-        "chat_template_kwargs": {"enable_thinking": True},
-    }
-    with chat_server() as server:
-        whole = scored(task, found, server, tmp_path, questions, repeats=3, **sampling)
+    questions, thinking = found.questions[30:9:-2], {"enable_thinking": True}
+    sampling = {"generation": Generation(**SETTINGS), "chat_template_kwargs": thinking}
+    sampling |= {"repeats": 3, "first_repeat": 2}
+    refused = []
+
+    def answer(body):
+        return 404 if body["messages"][-1]["content"] in refused else adds()(body)
+
+    with chat_server(answer) as server:
+        items = scored(task, found, server, tmp_path, questions, **sampling)
         asked = list(server.requests)
-        later = scored(task, found, server, tmp_path, questions[4:7], first_repeat=2, **sampling)
-    assert [(i.id, i.repeat) for i in whole] == [(q, r) for q in questions for r in range(3)]
-    right = fmean("unknown" not in adds()(body)["content"] for body in asked)
-    assert 0.4 < right < 0.9
-    assert fmean(item.value for item in whole) == pytest.approx(right)
-    wanted = SETTINGS | {"model": "acme/adder", "chat_template_kwargs": {"enable_thinking": True}}
+        # The task's own cache has that answer, and NeMo Evaluator alone would score it as wrong.
+        refused.append("What is 30 + 31?")
+        with pytest.raises(ComputationError, match="404"):
+            scored(task, found, server, tmp_path, questions[:2], **sampling)
+    assert [(i.id, i.repeat) for i in items] == [(q, r) for q in questions for r in (2, 3, 4)]
+    by_seed = {body["seed"]: body for body in asked}
+    assert len(by_seed) == len(asked) == 33
+    for item in items:
+        (seed,) = Sampling(first_repeat=item.repeat).seeds(item.id)
+        assert by_seed[seed]["messages"][-1]["content"] == item.excerpt
+        assert item.value == ("unknown" not in adds()(by_seed[seed])["content"])
+    assert {item.value for item in items} == {0, 1}
+    wanted = SETTINGS | {"model": "acme/adder", "chat_template_kwargs": thinking}
     assert all({key: body[key] for key in wanted} == wanted for body in asked)
-    assert len({body["seed"] for body in asked}) == len(asked) == 33
-    first = whole[0]
-    assert (first.excerpt, first.expected, first.length, first.cut_off) == (
-        "What is 30 + 31?",
-        "61",
-        4,
-        False,
-    )
-    # Another subset gives the same answers, and asks for them again in spite of the task's cache.
-    assert later == [i for i in whole if i.id in questions[4:7] and i.repeat == 2]
-    assert {body["seed"] for body in server.requests[33:]} < {body["seed"] for body in asked}
-    assert len(server.requests) == 36
+    assert (items[0].expected, items[0].length, items[0].cut_off) == ("61", 4, False)
     assert not list(tmp_path.iterdir())
 
 
@@ -123,16 +122,6 @@ def test_only_what_follows_the_reasoning_is_graded(sums, tmp_path):
         "The sum is",
         "<think>I n",
     ]
-
-
-@both
-def test_a_failed_request_fails_the_run(sums, tmp_path):
-    def answer(body):
-        return 404 if "2 + 3" in body["messages"][-1]["content"] else adds()(body)
-
-    task, found = sums
-    with chat_server(answer) as server, pytest.raises(ComputationError, match="404"):
-        scored(task, found, server, tmp_path, found.questions[:4])
 
 
 @both

@@ -20,7 +20,7 @@ from quantfront_worker.serving.responder import ServedResponder
 from quantfront_worker.serving.server import Server
 from tests.support.engine import exported
 from tests.support.scoring import responder_of
-from tests.support.served import save_fluent_model, search_on_text, statuses, verified
+from tests.support.served import fluent_model, search_on_text, statuses, verified
 from tests.support.servers import free_port
 from tests.support.waiting import until
 
@@ -29,7 +29,7 @@ pytestmark = pytest.mark.usefixtures("on_cpu")
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    return save_fluent_model(tmp_path_factory.mktemp("fluent"))
+    return fluent_model(tmp_path_factory)
 
 
 @pytest.fixture(scope="module")

@@ -27,9 +27,11 @@ from tests.support.workers import drain
 WORKLOAD = {"input_tokens": 24, "output_tokens": 6, "batch": 2}
 
 
-def save_fluent_model(folder):
-    """Save a tiny model that has learnt to answer the smoke check's prompts."""
-    return save_tiny_model(folder, 250, fluent=True)
+def fluent_model(tmp_path_factory):
+    """A tiny model that has learnt to answer the smoke check's prompts. It is trained once."""
+    if not (folder := tmp_path_factory.getbasetemp() / "fluent").exists():
+        save_tiny_model(tmp_path_factory.mktemp("training"), 250, fluent=True).rename(folder)
+    return folder
 
 
 class ServedSearch:

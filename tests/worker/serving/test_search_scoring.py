@@ -24,7 +24,7 @@ from quantfront.services.searches import queries as search_queries
 from quantfront.services.validation import parse_spec
 from quantfront_worker.engine.evaluation.generation import Decoding
 from tests.support import harnesses, vllm_command, workers
-from tests.support.served import save_fluent_model, stand_in
+from tests.support.served import fluent_model, stand_in
 
 pytestmark = [pytest.mark.usefixtures("on_cpu"), pytest.mark.slow]
 
@@ -38,7 +38,7 @@ SUMS = {"name": "sums.jsonl", "repeats": 40, "generation": {"max_tokens": 64}}
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    return save_fluent_model(tmp_path_factory.mktemp("fluent"))
+    return fluent_model(tmp_path_factory)
 
 
 class Rig:

@@ -21,8 +21,8 @@ from tests.support.engine import exported
 from tests.support.needs import shared_file
 from tests.support.served import (
     WORKLOAD,
+    fluent_model,
     run_command,
-    save_fluent_model,
     search_on_text,
     stand_in,
     statuses,
@@ -34,7 +34,7 @@ pytestmark = [pytest.mark.usefixtures("on_cpu"), pytest.mark.slow]
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    return save_fluent_model(tmp_path_factory.mktemp("fluent"))
+    return fluent_model(tmp_path_factory)
 
 
 @pytest.fixture(scope="module")

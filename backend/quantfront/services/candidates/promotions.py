@@ -146,8 +146,8 @@ def _history(workspace: Workspace, made: Sequence[DecisionRow]) -> list[schemas.
     artifacts, ids = workspace.artifacts, {decision.candidate_id for decision in made}
     with workspace.db.read() as session:
         rejections = select(DecisionRow.candidate_id, func.max(DecisionRow.id))
-        rejections = rejections.filter_by(action="reject").group_by(DecisionRow.candidate_id)
-        rejected = dict(session.execute(rejections).all())
+        rejections = rejections.filter_by(action="reject").where(DecisionRow.candidate_id.in_(ids))
+        rejected = dict(session.execute(rejections.group_by(DecisionRow.candidate_id)).all())
         named = select(CandidateRow, SearchRow.source).join(SearchRow)
         found = session.execute(named.where(CandidateRow.id.in_(ids)))
         rows = {row.id: (row, source.name) for row, source in found}

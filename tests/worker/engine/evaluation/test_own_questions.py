@@ -5,7 +5,7 @@ import json
 import pytest
 from lm_eval.api.task import ConfigurableTask
 
-from quantfront.interop.data.questions import read_questions
+from quantfront.interop.data.questions import read_question_file
 from quantfront_worker.engine.evaluation.lm_eval.own_questions import is_right, task_config
 
 
@@ -15,7 +15,7 @@ def test_examples_show_their_working_and_only_the_result_is_expected(tmp_path):
         {"question": "Twice 2?", "answer": "4"},
     ]
     (path := tmp_path / "sums.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    task = ConfigurableTask(config=task_config("sums", read_questions(path)))
+    task = ConfigurableTask(config=task_config("sums", read_question_file(path).questions))
     task.set_fewshot_seed(0)
     two, nine = sorted(task.eval_docs, key=lambda each: each["question"])
     assert [task.doc_to_target(each) for each in (two, nine)] == ["4", "18"]

@@ -111,7 +111,7 @@ def spare_text(suite: Suite) -> list[str]:
         else:
             continue
         unseen = (doc for doc in docs if _as_json(doc) not in suite.examples[name])
-        texts |= {_with_answer(task, doc) for doc in islice(unseen, share)}
+        texts |= {_parts_of(task, doc)[0] for doc in islice(unseen, share)}
     return sorted(texts - {""}, key=digest)
 
 
@@ -197,11 +197,6 @@ def _prompt(name: str, task: LmTask, instances: list[Any], weight: float) -> Pro
             )
         ],
     )
-
-
-def _with_answer(task: LmTask, doc: Any) -> str:
-    """Return a question and its right answer as one text."""
-    return _parts_of(task, doc)[0]
 
 
 def _fewshot_fields(task: LmTask) -> dict[str, Any]:
