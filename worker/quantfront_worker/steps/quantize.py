@@ -15,7 +15,6 @@ from quantfront.interop.model_source import carried_stamp, fetch
 from quantfront.store.artifacts.workdir import check_space
 from quantfront.store.checkpoint_files import describe_files
 from quantfront_worker.context import Context
-from quantfront_worker.engine.calibration.expert_tokens import ExpertTokens
 from quantfront_worker.engine.calibration.pipeline import build_checkpoint
 from quantfront_worker.engine.checkpoint.streamed_model import StreamedModel
 from quantfront_worker.engine.export.validate import gate
@@ -63,17 +62,13 @@ def _build(request: QuantizeRequest, context: Context, folder: Path) -> Checkpoi
         batches = calibration_batches(source, text, request.calibration, request.batch_tokens)
     keys = PartKeys.of(request, build_environment())
     model, tokens = StreamedModel(source), sum(batch.numel() for batch in batches)
-    quantized = [name for name, each in request.formats.items() if each not in ("bf16", "source")]
-    experts = ExpertTokens(model.model, quantized, tokens, keys, context.artifacts)
-    build_checkpoint(model, request, batches, keys, context, folder, request.disk_bytes)
+    starved = build_checkpoint(model, request, batches, keys, context, folder, request.disk_bytes)
     del model
     add_export_metadata(folder, source, request, request.source, request.calibration)
 
     context.report(0.95, "Checking the export")
     checked = gate(folder, source, Destination(runtime=request.runtime), request)
-    warnings = filter(
-        None, (*_amount_warnings(request, source, tokens, context), experts.finding())
-    )
+    warnings = filter(None, (*_amount_warnings(request, source, tokens, context), starved))
     return Checkpoint(
         folder=folder.name,
         files=describe_files(folder),

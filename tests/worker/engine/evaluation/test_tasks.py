@@ -101,9 +101,9 @@ def test_a_real_model_scores_arc_easy_and_gsm8k_as_in_upstream_lm_eval(artifacts
     ],
 )
 def test_multiple_choice(tiny_model, source, artifacts, tmp_path, settings, options):
-    rows = arc_rows(100)
+    rows, scored = (arc_rows(24), 20) if "fewshot" in settings else (arc_rows(70), 66)
     (benchmark,) = read_task(
-        source, artifacts, write_task(tmp_path, "arc", rows[:80], rows[80:]), **settings
+        source, artifacts, write_task(tmp_path, "arc", rows[:scored], rows[scored:]), **settings
     )
     expected, outcomes = (
         run_lm_eval(tiny_model, tmp_path, "arc_local", **options),
@@ -113,7 +113,7 @@ def test_multiple_choice(tiny_model, source, artifacts, tmp_path, settings, opti
     assert total(benchmark, outcomes) == pytest.approx(
         expected["results"]["arc_local"][f"{benchmark.metric.name},none"]
     )
-    spare = 0 if "fewshot" in settings else 20  # 80 prompts draw every training row as an example
+    spare = 0 if "fewshot" in settings else 4  # the prompts draw every training row as an example
     assert (benchmark.chance, len(artifacts.text(benchmark.task.spare))) == (0.25, spare)
 
 

@@ -18,7 +18,6 @@ from quantfront.interop.errors import FormatError
 from quantfront.store.artifacts.blobs import ArtifactError
 from quantfront.store.artifacts.store import Artifacts
 from quantfront_worker.engine.checkpoint.loader import ReferenceModel
-from quantfront_worker.engine.cpu.switch import tuning_cache_key
 from quantfront_worker.engine.evaluation import next_token
 from quantfront_worker.engine.evaluation import smoke as evaluation_smoke
 from quantfront_worker.engine.inference.activation_sizes import GenerationBatch
@@ -146,8 +145,7 @@ class EvaluatedModel:
 
     def key(self, *parts: object) -> str:
         """Return the cache key of this model's result for the inputs `parts`, on this worker."""
-        environment = scoring_environment() | tuning_cache_key(device())
-        return digest(self.checkpoint, environment, *parts)
+        return digest(self.checkpoint, scoring_environment(), *parts)
 
     def protocol(self, **fields: Any) -> Protocol:
         """Return the settings that comparable scores must share: `fields`, and where they ran."""
