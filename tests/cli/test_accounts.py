@@ -9,13 +9,22 @@ from tests.fixtures.api import PASSWORD
 from tests.support.webhook_receiver import SECRET, Receiver
 
 
-def test_users_and_tokens(cli):
+def test_users_and_tokens(cli, monkeypatch):
     assert cli("user", "add", "First", "--role", "viewer", typed="long enough\n" * 2).exit_code == 0
     assert cli("user", "add", "second", "--password-stdin", typed="short\n").exit_code == 2
     assert re.fullmatch(r"qf_\S{43}\n", cli("token", "first", "--label", "nightly").stdout)
     assert cli("token", "first", "--list").stdout.endswith("\tactive\tnightly\n")
     cli("user", "set", "first", "--role", "admin", "--disable")
-    assert cli("user", "list").stdout == "first\tadmin\tdisabled\n"
+    monkeypatch.setenv("QUANTFRONT_SERVER", "http://127.0.0.1:1")
+    listed = cli("user", "list")
+    assert listed.stdout == "first\tadmin\tdisabled\n"
+    assert "not QUANTFRONT_SERVER" in listed.stderr
+
+
+def test_a_missing_token_is_asked_for_by_its_option(cli, served, workspace):
+    users.add_user(workspace, "member", "member", PASSWORD)
+    with served() as address:
+        assert "--token" in cli("list", "--server", address).stderr
 
 
 def test_an_admin_revokes_a_token_and_lifts_a_lock(run, invoke, workspace, monkeypatch):

@@ -66,6 +66,11 @@ def test_a_recipe_is_saved_and_applied(run, invoke, searched, spec_file, monkeyp
         run("apply", winner, "./tuned", "--name", "Tuned", "--key", "once")["id"] == applied["id"]
     )
 
+    served = run("apply", winner, "./tuned", "--baseline-server", "staging", "--detach")
+    assert served["target"]["servers"]["endpoints"]["baseline"]["name"] == "staging"
+    invoke("cancel", served["id"])
+    invoke("apply", winner, "./tuned", "--baseline-server", "unlisted", exits=2)
+
     invoke("recipe", winner, "--exact", "--output", "winner.yaml")
     saved = run("recipe", winner, "--exact")["recipe"]
     assert yaml.safe_load((tmp_path / "winner.yaml").read_text()) == saved
@@ -123,6 +128,8 @@ def test_results_from_elsewhere_join_a_built_candidate(run, invoke, spec, spec_f
     results = write_run(tmp_path / "fp8", outcomes(6, 5))
     imported = invoke("import", 1, results, "--baseline", baseline, "--candidate", 2)
     assert "The results joined #2" in imported.stdout
-    assert ", imported" in invoke("wait", 1).stdout
+    finished = invoke("wait", 1)
+    assert ", imported" in finished.stdout
+    assert "Add --acknowledge" in finished.stderr
     assert "add --acknowledge" in invoke("promote", 2, exits=2).stderr
     assert run("promote", 2, "--acknowledge")["decision"] == "promoted"

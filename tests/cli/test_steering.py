@@ -19,7 +19,7 @@ def proposals(search):
     return [each["id"] for each in search["candidates"] if each["stage"] == "proposed"]
 
 
-def test_a_search_in_review_mode_is_finished_and_decided(run, invoke, spec_file):
+def test_a_search_in_review_mode_is_finished_and_decided(run, invoke, address, spec_file):
     waiting = run("search", spec_file(mode="review", budget={"candidates": 2}), exits=3)
     fp8, nvfp4 = proposals(waiting)
     assert f"For #{fp8}, #{nvfp4}, run: quantfront approve ID" in invoke("show", 1).stderr
@@ -28,7 +28,8 @@ def test_a_search_in_review_mode_is_finished_and_decided(run, invoke, spec_file)
     assert run("dismiss", nvfp4)["stage"] == "dismissed"
     assert "quantfront wait 1" in invoke("approve", fp8).stderr
     finished = invoke("wait", 1)
-    assert f"quantfront promote {fp8}" in finished.stderr
+    there = f" --server {address}" if address else ""
+    assert f"quantfront promote {fp8}{there}\n" in finished.stderr
 
     reviewed = run("candidate", fp8)
     invoke("rerun", fp8, "--reason", "Look closer.")

@@ -32,6 +32,8 @@ def reporting_errors() -> Iterator[None]:
         say(redact("\n  ".join([summary, *problems])))
         for advice in getattr(error, "__notes__", ()):
             say(advice)
+        if isinstance(error, ApiError) and error.status == 401:
+            say("A command takes its token from --token or QUANTFRONT_TOKEN.")
         raise typer.Exit(exit_codes.BAD_INPUT) from error
     except OUTAGE as error:
         say(f"The database cannot be used: {driver_message(error)}")

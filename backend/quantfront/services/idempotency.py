@@ -31,7 +31,7 @@ class IdempotencyKey:
         row = session.scalar(select(IdempotencyRow).filter_by(key=self._scoped_key))
         if row and row.request != digest(self.request):
             raise InvalidInput(
-                "This Idempotency-Key was used for a different request. Send a new key."
+                "This idempotency key was used for a different request. Use a new key."
             )
         return row.created_id if row else None
 

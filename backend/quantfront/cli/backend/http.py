@@ -10,6 +10,7 @@ from quantfront import schemas
 from quantfront.cli.backend import spec_uploads
 from quantfront.cli.options import CAP_BELONGS_TO_WORKERS
 from quantfront.cli.output import progress
+from quantfront.cli.output.hints import on_server
 from quantfront.cli.output.terminal import say
 from quantfront.cli.paths import absolute
 from quantfront.client import Client
@@ -85,7 +86,7 @@ def connect(url: str, token: str | None) -> Iterator[HttpBackend]:
     """Yield a backend for the server at `url`, and close its connections afterwards."""
     if not url.startswith(("http://", "https://")):
         raise InvalidInput("--server must start with http:// or https://.")
-    with Client(url, token) as client:
+    with Client(url, token) as client, on_server(url):
         yield HttpBackend(client, url)
 
 

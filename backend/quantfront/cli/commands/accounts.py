@@ -4,6 +4,7 @@ These commands work on this machine's database, whatever QUANTFRONT_SERVER says.
 --server to those that list, revoke and unlock.
 """
 
+import os
 import sys
 from typing import Annotated
 
@@ -38,6 +39,7 @@ def add(
     from quantfront.cli.workspace import open_workspace
     from quantfront.services.accounts import users
 
+    _say_if_local()
     users.add_user(open_workspace(), name, role, _read_password(password_stdin))
     typer.echo(f"Added {name} as {role}.", err=True)
 
@@ -59,6 +61,7 @@ def change(
 
     if not (role or password or password_stdin or disabled is not None):
         raise typer.BadParameter("Give --role, --password, --disable or --enable.")
+    _say_if_local()
     users.change_user(
         open_workspace(),
         name,
@@ -77,6 +80,7 @@ def list_users(as_json: Json = False, server: NamedServer = None, token: Token =
     from quantfront.cli.output.terminal import report, say
     from quantfront.core.units import moment
 
+    _say_if_local(server)
     with open_backend(server, token) as backend:
         users = backend.api.users()
         report(schemas.Page(items=users, total=len(users)), as_json, print_users)
@@ -96,6 +100,7 @@ def unlock(
     """Lift the lock that failed logins put on a user, or on an address."""
     if not (name or address):
         raise typer.BadParameter("Give a user's name, or --address.")
+    _say_if_local(server)
     with open_backend(server, token) as backend:
         if name:
             backend.api.unlock(name)
@@ -126,6 +131,7 @@ def manage_tokens(
     from quantfront.cli.workspace import open_workspace
     from quantfront.services.accounts import users
 
+    _say_if_local(server)
     if revoke is not None:
         with open_backend(server, token) as backend:
             backend.api.revoke_token(revoke, name)
@@ -139,6 +145,11 @@ def manage_tokens(
     else:
         created = schemas.Secret(secret=users.create_token(open_workspace(), name, label))
         report(created, as_json, lambda _: typer.echo(created.secret))
+
+
+def _say_if_local(server: str | None = None) -> None:
+    if not server and os.environ.get("QUANTFRONT_SERVER"):
+        typer.echo("Note: This uses this machine's database, not QUANTFRONT_SERVER.", err=True)
 
 
 def _read_password(from_stdin: bool) -> str:

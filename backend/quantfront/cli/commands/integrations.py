@@ -76,6 +76,7 @@ def adapt(
 ) -> None:
     """Start bringing an inspected checkpoint into a runtime, and print the plan for loading it."""
     from quantfront import schemas
+    from quantfront.cli.output.hints import command_line
     from quantfront.cli.output.terminal import report, say
     from quantfront.services.validation import parse
 
@@ -87,7 +88,7 @@ def adapt(
     report(integration, as_json, lambda _: typer.echo(plan, nl=False))
     for finding in integration.findings:
         say(f"{finding.message} {finding.fix}")
-    next_step = f"quantfront verify {integration.id} --baseline MODEL"
+    next_step = command_line(f"verify {integration.id} --baseline MODEL")
     say(f"This is integration {integration.id}. Next: {next_step}")
 
 
@@ -111,6 +112,7 @@ def verify(
     the job failed.
     """
     from quantfront.cli.output.checkpoints import print_verification
+    from quantfront.cli.output.hints import command_line
     from quantfront.cli.output.terminal import report, say
 
     given = {"baseline": baseline, "revision": revision, "start": start, "endpoint": endpoint}
@@ -120,7 +122,7 @@ def verify(
     if job.state != "succeeded" or not result.verification:
         say(f"The checkpoint was not verified. {job.stuck or job.message}")
         raise typer.Exit(exit_codes.of_job_without_result(job))
-    say(f"Next: quantfront choose {result.id} adopt|skip|revise --note TEXT")
+    say(f"Next: {command_line(f'choose {result.id} adopt|skip|revise --note TEXT')}")
     if result.verification.failures:
         raise typer.Exit(exit_codes.FAILURE)
     if not result.verification.having("passed"):

@@ -115,6 +115,7 @@ def _print_next_steps(
     folder: Path, launch: "Launch", candidate: "schemas.Candidate", joins: bool
 ) -> None:
     """`joins` says that the candidate's own search has the tasks, and so takes their results."""
+    from quantfront.cli.output.hints import command_line
     from quantfront.cli.output.terminal import write
 
     configs, results = shlex.quote(str(folder)), launch.output_dir.rstrip("/")
@@ -124,11 +125,13 @@ def _print_next_steps(
     for side in ("baseline", "candidate"):
         write(f"  nemo-evaluator-launcher run --config {configs}/{side}.yaml")
     if joins:
-        write(f"  quantfront import {candidate.search_id} {files} --candidate {candidate.id}")
+        steps = [f"import {candidate.search_id} {files} --candidate {candidate.id}"]
     else:
-        write(f"  quantfront search {configs}/track.yaml")
-        write(
-            f"  quantfront import SEARCH {files} --checkpoint {launch.checkpoint_path} "
-            f"--figure active_gb={(candidate.active_bytes or 0) / 1e9:.6g}"
-        )
+        steps = [
+            f"search {configs}/track.yaml",
+            f"import SEARCH {files} --checkpoint {launch.checkpoint_path} "
+            f"--figure active_gb={(candidate.active_bytes or 0) / 1e9:.6g}",
+        ]
+    for step in steps:
+        write(f"  {command_line(step)}")
     write("For later candidates, skip the baseline's run and --baseline: the search keeps it.")

@@ -13,6 +13,7 @@ def print_users(page: schemas.Page[schemas.User]) -> None:
 
 
 def print_tokens(page: schemas.Page[schemas.Token]) -> None:
+    typer.echo("Id\tCreated\tState\tLabel", err=True)
     for each in page.items:
         state = "revoked" if each.revoked else "active"
         typer.echo(f"{each.id}\t{each.created_at:%Y-%m-%d}\t{state}\t{printable(each.label)}")

@@ -38,6 +38,8 @@ def print_comparison(result: schemas.RunComparison) -> None:
             write(f"{each.name}: {_describe_output_length(each.verbosity)}")
         if each.items_needed and each.verdict == "undecided" and each.items_needed > (each.n or 0):
             write(f"{each.name}: at this drop, about {each.items_needed:,} items would decide.")
+            if each.method == "unpaired":
+                write("Far fewer may do if you give both runs' samples, which pair the items.")
     write_findings(result.findings)
     if result.unverified:
         write(f"Unverified: {', '.join(result.unverified)}.")

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from quantfront import schemas
+from quantfront.cli.output.hints import command_line
 from quantfront.cli.output.terminal import say, standard_error, without_controls
 from quantfront.core.states import ACTIVE
 from quantfront.core.units import duration
@@ -142,7 +143,7 @@ def _best_so_far(search: schemas.Search) -> str:
     best = next(each for each in search.candidates if each.id == search.best_so_far)
     return (
         f"Best so far: #{best.id}, {best.name}, at {search.target.describe(best.cost or 0)}: "
-        f"{wording.verdict_of(best)}. To stop here, run: quantfront promote {best.id}"
+        f"{wording.verdict_of(best)}. To stop here, run: {command_line(f'promote {best.id}')}"
     )
 
 

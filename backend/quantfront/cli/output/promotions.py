@@ -4,6 +4,7 @@ from itertools import groupby
 
 from quantfront import schemas
 from quantfront.cli.output.candidates import print_candidate
+from quantfront.cli.output.hints import command_line
 from quantfront.cli.output.terminal import say, write, write_table
 from quantfront.core.units import moment
 
@@ -19,7 +20,7 @@ def print_promotion(promotion: schemas.Promotion) -> None:
     if promotion.checkpoint_path:
         write(f"Checkpoint: {promotion.checkpoint_path}")
     if promotion.files:
-        say(f"To download it, run: quantfront pull {promotion.candidate.id} FOLDER")
+        say(f"To download it, run: {command_line(f'pull {promotion.candidate.id} FOLDER')}")
 
 
 def print_promotions(page: schemas.Page[schemas.PastPromotion]) -> None:
@@ -27,7 +28,7 @@ def print_promotions(page: schemas.Page[schemas.PastPromotion]) -> None:
         write(model)
         write_table(("Target", "Candidate", "Standing", "Promoted"), list(map(_row, theirs)))
     if not page.items:
-        say("No promotion matches. To make one, run: quantfront promote ID")
+        say(f"No promotion matches. To make one, run: {command_line('promote ID')}")
 
 
 def _row(promotion: schemas.PastPromotion) -> tuple[str, ...]:

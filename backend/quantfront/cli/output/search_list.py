@@ -1,6 +1,7 @@
 """Print a list of searches."""
 
 from quantfront import schemas
+from quantfront.cli.output.hints import command_line
 from quantfront.cli.output.terminal import say, write_page
 
 
@@ -14,7 +15,7 @@ def print_searches(page: schemas.SearchPage) -> None:
         )
         for search in page.items
     ]
-    if_empty = "No search matches. To start one, run: quantfront search SPEC.yaml"
+    if_empty = f"No search matches. To start one, run: {command_line('search SPEC.yaml')}"
     write_page(("#", "Search", "State,\nstarted, by", "Result"), rows, page.total, if_empty)
     if page.archived_matches:
         say(f"Archived searches that match: {page.archived_matches:,}. --archived lists them.")

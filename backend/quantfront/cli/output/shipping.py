@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from rich import progress as bars
 
+from quantfront.cli.output.hints import command_line
 from quantfront.cli.output.terminal import say, standard_error, write, write_table
 from quantfront.core.states import ACTIVE
 from quantfront.core.units import counted, format_bytes
@@ -38,7 +39,7 @@ def follow(
     """Poll a server's publication until it ends."""
     if publication.state in ACTIVE:
         say(f"Publication {publication.id} goes on in the server if you stop this command.")
-        say(f"To stop it too, run: quantfront publications --cancel {publication.id}")
+        say(f"To stop it too, run: {command_line(f'publications --cancel {publication.id}')}")
     while publication.state in ACTIVE:
         progress(publication.sent_bytes, publication.total_bytes)
         time.sleep(_POLL_SECONDS)
@@ -67,7 +68,7 @@ def print_publication(publication: Publication) -> None:
 
 def print_publications(page: Page[Publication]) -> None:
     if not page.items:
-        say("No publication matches. To make one, run: quantfront publish ID")
+        say(f"No publication matches. To make one, run: {command_line('publish ID')}")
         return
     rows = [
         (
