@@ -109,7 +109,8 @@ def time_quantfront(folder: Path, tokenizer: Any, task_file: Path) -> Timing:
     prompts = build_prompts(suite, task, tokenizer)
     items: list[Item] = []
     for part in chunks_of(len(prompts), "choices"):
-        items += score_prompts(responder, suite, prompts[part], task.directory).items
+        asked = [(prompt, 0) for prompt in prompts[part]]
+        items += score_prompts(responder, suite, asked, task.directory, abridges=False).items
     seconds = time.process_time() - started
     return Timing(seconds, {int(i.id.rpartition("/")[2]): list(i.likelihoods) for i in items})
 
