@@ -86,10 +86,6 @@ class _Row:
     gold: int | None = None  # known already if the choices were put in order here
 
 
-def read_questions(path: Path) -> list[Question]:
-    return read_question_file(path).questions
-
-
 def read_question_file(path: Path) -> QuestionFile:
     """Read a file of benchmark questions, with any warnings about it.
 
