@@ -1,7 +1,11 @@
 """The rules that a plan and an inspection share."""
 
+import json
+import math
+
 import pytest
 
+from quantfront.core.base import errors_in
 from quantfront.core.deployment.preflight import check_recipe
 from quantfront.core.deployment.target import Deployment
 from quantfront.core.quantization.recipe import Recipe
@@ -189,3 +193,109 @@ def test_vllm_takes_three_bit_integers(inspect, tmp_path):
     codes = {key: Made("I32", (64, 6)) for key in decoder("int4") if key.endswith("_packed")}
     folder = llama(tmp_path, "int4", codes, config)
     assert [inspect(folder, runtime)["level"] for runtime in ("vllm", "sglang")] == ["L0", "L2"]
+
+
+def stored_as(folder, width, group, parts, rows=None, **settings):
+    """A compressed-tensors Llama whose linear layers have the tensors `parts(rows, columns)`."""
+    names = [key.removesuffix(".weight") for key in decoder("bf16") if "_proj" in key]
+    changes = {f"{name}.": None for name in names}
+    for name in names:
+        height = (rows or {}).get(name.rpartition(".")[2], width)
+        changes |= {f"{name}.{part}": each for part, each in parts(height, width).items()}
+    return llama(folder, "int8", changes, compressed(group), **settings)
+
+
+def packed_int4(size):
+    return lambda rows, columns: {
+        "weight_packed": Made("I32", (rows, columns // 8)),
+        "weight_scale": Made("F32", (rows, math.ceil(columns / size)), 1),
+        "weight_shape": Made("I64", (2,), (rows, columns)),
+    }
+
+
+def int4_in_groups_of(size, **more):
+    return INT4 | {"weights": INT4["weights"] | {"group_size": size}} | more
+
+
+def test_a_short_last_group_is_refused_without_tensor_parallelism_too(inspect, tmp_path):
+    found = inspect(stored_as(tmp_path, 192, int4_in_groups_of(128), packed_int4(128)))
+    model = build.structure(width=192, mlp=192)
+    plan = check_recipe(Recipe(format="int4", group_size=128), model, Deployment())
+    assert {each.code: each.severity for each in plan} == severities(found) == {"width": "error"}
+
+
+@pytest.mark.parametrize(
+    ("size", "dtype", "errors"),
+    [(128, "bfloat16", []), (64, "bfloat16", ["runtime"]), (128, "float16", ["width"])],
+)
+def test_w4a8_needs_groups_of_128_and_bf16(inspect, tmp_path, size, dtype, errors):
+    inputs = INT8["input_activations"] | {"type": "float"}
+    group = int4_in_groups_of(size, input_activations=inputs)
+    folder = stored_as(tmp_path, 128, group, packed_int4(size), dtype=dtype)
+    assert list(inspect(folder, "vllm", "--gpu", "H100")["errors"]) == errors
+
+
+@pytest.mark.parametrize(("kv_heads", "loads"), [(2, True), (4, False)])
+def test_key_value_heads_are_copied_and_not_cut(inspect, tmp_path, kv_heads, loads):
+    """On 4 ranks, each holds 128 of the keys' 256 rows with 2 heads, and 64 with 4."""
+    floats = {"num_bits": 8, "type": "float"}
+    group = {
+        "format": "float-quantized",
+        "weights": floats | {"strategy": "block", "block_structure": [128, 128]},
+        "input_activations": floats | {"strategy": "group", "group_size": 128, "dynamic": True},
+    }
+
+    def parts(rows, columns):
+        scales = Made("F32", (rows // 128, columns // 128), 1)
+        return {"weight": Made("F8_E4M3", (rows, columns)), "weight_scale": scales}
+
+    rows = {"k_proj": 256, "v_proj": 256}
+    folder = stored_as(tmp_path, 512, group, parts, rows, num_key_value_heads=kv_heads)
+    model = build.structure(width=512, mlp=512)
+    modules = tuple(
+        each.model_copy(update={"shape": (256, 512)}) if each.name.endswith(tuple(rows)) else each
+        for each in model.modules
+    )
+    model = model.model_copy(update={"modules": modules, "heads": 4, "kv_heads": kv_heads})
+    plan = check_recipe(Recipe(format="fp8-block"), model, Deployment(tensor_parallel=4))
+    found = severities(inspect(folder, "vllm", "--tp", "4"))
+    assert {each.code: each.severity for each in plan} == found
+    assert found == ({} if loads else {"width": "error"})
+
+
+@pytest.mark.parametrize(
+    ("runtime", "gpu", "errors"),
+    [("vllm", "B200", ["runtime"]), ("vllm", "H100", []), ("sglang", "B200", [])],
+)
+def test_vllm_would_quantize_the_inputs_of_weight_only_mxfp4(
+    inspect, tmp_path, runtime, gpu, errors
+):
+    weights = {"num_bits": 4, "type": "float", "strategy": "group", "group_size": 32}
+
+    def parts(rows, columns):
+        codes, scales = Made("U8", (rows, columns // 2)), Made("U8", (rows, columns // 32))
+        return {"weight_packed": codes, "weight_scale": scales}
+
+    folder = stored_as(tmp_path, 64, {"format": "mxfp4-pack-quantized", "weights": weights}, parts)
+    assert list(inspect(folder, runtime, "--gpu", gpu)["errors"]) == errors
+    release = build.released(build.structure(), build.MXFP4)
+    recipe = Recipe(format="source", families={"attention": "w4a16-nvfp4"})
+    plan = check_recipe(recipe, release, Deployment(runtime=runtime, gpu=gpu))
+    assert [each.code for each in errors_in(plan)] == errors
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_tied"),
+    [
+        ({"model_type": "gemma"}, True),
+        ({"model_type": "llama"}, False),
+        ({"model_type": "gemma", "tie_word_embeddings": False}, False),
+        ({"text_config": {"tie_word_embeddings": True}}, True),
+    ],
+)
+def test_a_quantized_head_is_tied_wherever_the_config_says_so(inspect, tmp_path, settings, is_tied):
+    folder = made(tmp_path, "fp8", named("lm_head", "fp8", 256), declared("fp8") | {"ignore": []})
+    config = json.loads((folder / "config.json").read_text())
+    del config["tie_word_embeddings"]
+    (folder / "config.json").write_text(json.dumps(config | settings))
+    assert ("tied-head" in inspect(folder)["errors"]) == is_tied

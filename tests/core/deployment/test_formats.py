@@ -3,12 +3,13 @@
 import pytest
 
 from quantfront.core.base import errors_in
-from quantfront.core.deployment.cost import cost_of
+from quantfront.core.deployment.cost import cost_of, pricing_format
 from quantfront.core.deployment.modelopt_rules import to_recipe
 from quantfront.core.deployment.objective import Objective
 from quantfront.core.deployment.preflight import check_recipe
 from quantfront.core.deployment.resolved_recipe import identity, resolve_recipe
 from quantfront.core.deployment.target import Deployment
+from quantfront.core.quantization.formats import scheme_of
 from quantfront.core.quantization.recipe import Recipe
 from quantfront.core.search.families import formats_of
 from quantfront.core.structure import classify
@@ -120,12 +121,20 @@ def test_sglangs_integer_kernel_needs_whole_tiles(width, mlp, refused):
     assert [name.rpartition(".")[2].removesuffix("_proj") for name in modules] == refused.split()
 
 
-def test_activations_that_a_runtime_ignores_save_no_time():
-    model, on = build.structure(blocks=1, width=4096, mlp=4096), Deployment(gpu="A100")
-    recipes = Recipe(format="w4a8-int8"), Recipe(format="int4")
+@pytest.mark.parametrize(
+    ("name", "gpu", "twin"), [("w4a8-int8", "A100", "int4"), ("mxfp8", "H100", "w8a16")]
+)
+def test_activations_that_are_left_in_floats_save_no_time(name, gpu, twin):
+    model, on = build.structure(blocks=1, width=4096, mlp=4096), Deployment(gpu=gpu)
+    recipes = Recipe(format=name), Recipe(format=twin)
     assert [each.code for each in check_recipe(recipes[0], model, on)] == ["weight-only-fallback"]
     first, second = (cost_of(resolve_recipe(each, model, on), model, on) for each in recipes)
-    assert first.throughput.token_ms == pytest.approx(second.throughput.token_ms)
+    assert first.throughput.prefill_ms >= second.throughput.prefill_ms
+
+
+@pytest.mark.parametrize("name", ["mxfp4", "mxfp8", "w4a8", "w4a8-int8", "fp8-block"])
+def test_another_tools_checkpoint_is_timed_as_ours_in_the_same_format(name):
+    assert pricing_format(scheme_of(name, 64)) == name
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,10 @@ from quantfront.core.checkpoints import patterns
 from quantfront.core.checkpoints.inspection import group_tensors, inspect
 from quantfront.core.deployment.destination import Destination
 from quantfront.interop.checkpoints.reader import MAX_TENSORS, read_checkpoint
+from quantfront.interop.checkpoints.releases import read_release
 from quantfront.interop.errors import FormatError
 from quantfront.interop.model_source import INDEX
-from tests.support.checkpoints import INT8, compressed, declared, made
+from tests.support.checkpoints import INT4, INT8, compressed, declared, made
 from tests.support.generated_checkpoints import named
 from tests.support.limits import run_capped
 
@@ -55,6 +56,11 @@ def test_usual_expressions_are_within_the_limit(tmp_path):
     ignore = ["lm_head", r"re:(model\.)?layers\.(\d{1,3})+\.(mlp\.)+gate$", "re:(?i).*VISION.*"]
     ignore += [rf"re:model\.layers\.{n}\.mlp\.experts\.\d+\.unused_proj$" for n in range(1000)]
     assert errors_of([made(tmp_path, quantization=compressed(INT8, ignore=ignore))]) == [{}]
+
+
+def test_a_source_whose_ignore_list_is_invalid_is_refused_with_the_cause():
+    with pytest.raises(FormatError, match="regular expression is not valid"):
+        read_release({"quantization_config": compressed(INT4, ignore=["re:*mlp.gate"])})
 
 
 def write_empty_tensors(path, numbers):

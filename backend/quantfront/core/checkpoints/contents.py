@@ -41,6 +41,7 @@ from quantfront.core.structure import (
 
 DEPLOY_DOCUMENT = "deploy_quantization.md"
 EXPERT_COUNTS = ("num_local_experts", "num_experts", "n_routed_experts", "moe_num_experts")
+HEAD_COUNTS = ("num_attention_heads", "n_head", "n_heads")
 EXPERT = re.compile(r"(.+\.experts)\.(\d{1,9})\.(\w+)")
 # The class names by which a config can target experts on Ascend, in the order that it tries them.
 EXPERT_CLASSES = ("MoEGMMUpGate", "MoEGMM")

@@ -21,9 +21,8 @@ from quantfront.core.deployment.runtime_names import (
 from quantfront.core.draft_blocks import draft_roots
 
 _OUTSIDE_THE_DECODER = ("vision", "adapter")
-_EXTRA_BLOCK = re.compile(
-    r"(model\.)?layers\.\d+\."
-)  # a draft block that is numbered as the decoder's
+# The start of the names in a draft block that is numbered as the decoder's blocks are.
+_EXTRA_BLOCK = re.compile(r"(model\.)?layers\.\d+\.")
 
 
 @dataclass

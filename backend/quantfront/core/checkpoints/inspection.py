@@ -8,10 +8,11 @@ from typing import Any
 from quantfront.core.base import Finding, errors_in
 from quantfront.core.checkpoints import load_steps, model_summary, report
 from quantfront.core.checkpoints.checks import kv_cache, storage
+from quantfront.core.checkpoints.checks.architecture import is_tied
 from quantfront.core.checkpoints.checks.fused_groups import check_agreement
-from quantfront.core.checkpoints.checks.kernel_changes import check_ascend_fusion, operators
 from quantfront.core.checkpoints.checks.missing_weights import check_architecture
-from quantfront.core.checkpoints.checks.model_class import check_model, has_weight_only_experts
+from quantfront.core.checkpoints.checks.model_class import check_model
+from quantfront.core.checkpoints.checks.operators import check_ascend_fusion, operators
 from quantfront.core.checkpoints.checks.runtime import check_methods, check_other_method
 from quantfront.core.checkpoints.contents import DEPLOY_DOCUMENT, CheckpointFiles, Contents, Matrix
 from quantfront.core.checkpoints.deploy_doc import DeployDocument
@@ -74,9 +75,9 @@ def _inspect(contents: Contents, destination: Destination) -> report.Inspection:
         issues.note(
             EVERYTHING, Fault(error.code, "L3", error.message, error.fix, missing), error.modules
         )
-    document_state = _check_index_and_document(
-        files, document, destination, issues if files.shards else Issues()
-    )
+    document_state = _document_state(files, document)
+    if files.shards:
+        _check_index_and_document(files, document_state, destination, issues)
     implicit: dict[str, str] = {}
     check_model(contents, destination, issues)
     if files.other_method:
@@ -124,13 +125,18 @@ def _inspect(contents: Contents, destination: Destination) -> report.Inspection:
         requests=tuple(issues.requests()) if has_folder else (),
         memory=model_summary.memory_of(contents, destination) if files.is_whole else None,
         fingerprint=files.fingerprint,
-        weight_only_experts=has_weight_only_experts(contents),
     )
 
 
+def _document_state(files: CheckpointFiles, document: DeployDocument) -> report.DocumentState:
+    if files.document is None:
+        return "missing"
+    return "present" if document.is_filled() else "blank"
+
+
 def _check_index_and_document(
-    files: CheckpointFiles, document: DeployDocument, destination: Destination, issues: Issues
-) -> report.DocumentState:
+    files: CheckpointFiles, state: report.DocumentState, destination: Destination, issues: Issues
+) -> None:
     """Report a missing index or deploy document: an error on Ascend, and a warning elsewhere."""
 
     def lacks(code: str, message: str, missing: str, expected: str) -> None:
@@ -147,10 +153,10 @@ def _check_index_and_document(
             "model.safetensors.index.json",
             "A weight_map from each tensor to its shard.",
         )
-    if document.is_filled():
-        return "present"
+    if state == "present":
+        return
     message = f"The checkpoint has no {DEPLOY_DOCUMENT}."
-    if files.document is not None:
+    if state == "blank":
         message = f"{DEPLOY_DOCUMENT} is a blank template: it names no format or no module."
     lacks(
         "deploy-document",
@@ -158,7 +164,6 @@ def _check_index_and_document(
         DEPLOY_DOCUMENT,
         "What is quantized and how, what the tensors mean, what stays float, and how to serve it.",
     )
-    return "missing" if files.document is None else "blank"
 
 
 def _check_against_config(
@@ -184,7 +189,7 @@ def _check_targets(contents: Contents, quant_config: QuantConfig, issues: Issues
     message = "is targeted by groups of different schemes."
     fix = "Ask the producer for targets that do not overlap."
     issues.about(overlapping, Fault("overlapping-targets", "L0", message, fix, severity="warning"))
-    if contents.files.config.get("tie_word_embeddings") is True:
+    if is_tied(contents.files):
         message = "is quantized, but tied to the embedding, which a runtime puts in its place."
         fault = Fault(
             "tied-head",

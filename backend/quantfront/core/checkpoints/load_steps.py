@@ -3,7 +3,7 @@
 from quantfront.core.checkpoints.contents import Matrix
 from quantfront.core.checkpoints.quant_config import Dialect
 from quantfront.core.deployment.destination import Destination
-from quantfront.core.structure import fused_name, splits_input
+from quantfront.core.structure import fused_name
 
 _FUSED_CLASSES = {"qkv_proj": "QKVParallelLinear", "gate_up_proj": "MergedColumnParallelLinear"}
 _EXPERT_CLASSES = {
@@ -23,7 +23,7 @@ def runtime_object(destination: Destination, dialect: Dialect, matrix: Matrix) -
         layer = "Linear"
     elif matrix.family in ("head", "embedding"):
         layer = "ParallelLMHead" if matrix.family == "head" else "VocabParallelEmbedding"
-    elif splits_input(matrix.leaf, matrix.family):
+    elif matrix.splits_input:
         layer = "RowParallelLinear"
     else:
         fused = matrix.runtime_name.rpartition(".")[2]

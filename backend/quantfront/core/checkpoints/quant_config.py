@@ -75,9 +75,7 @@ class QuantConfig:
     is_mixed: bool = False  # True for ModelOpt's MIXED_PRECISION, which lists each layer
     extras: tuple[str, ...] = ()  # what else changes the arithmetic: transforms, sparsity
     findings: tuple[Finding, ...] = ()
-    budget: MatchBudget = field(
-        default_factory=MatchBudget
-    )  # limits matching work over all patterns
+    budget: MatchBudget = field(default_factory=MatchBudget)  # shared by all of its patterns
     rules: tuple[Rule, ...] = ()  # of a native config; the first that covers a module decides
     packing: str | None = None  # AutoRound's `packing_format`
     only: tuple[str, ...] = ()  # GPTQ's `modules_in_block_to_quantize`: parts of modules' names

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from quantfront.core.base import Finding, Frozen
-from quantfront.core.checkpoints.checks.kernel_changes import Operator
+from quantfront.core.checkpoints.checks.operators import Operator
 from quantfront.core.checkpoints.issues import IMPLICIT_FLOAT, Fallback, Level, ProducerRequest
 from quantfront.core.checkpoints.model_summary import MemoryUse
 from quantfront.core.checkpoints.quant_config import Dialect
@@ -146,10 +146,6 @@ class Inspection(Frozen):
     )
     fingerprint: str = Field(
         description="A digest of the names, sizes and modification times of the checkpoint's files."
-    )
-    weight_only_experts: bool = Field(
-        default=False,
-        description="True if the checkpoint has W4A16 NVFP4 experts in ModelOpt's format.",
     )
 
     @property

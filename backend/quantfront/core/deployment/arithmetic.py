@@ -7,11 +7,8 @@ floats. That loses less accuracy than the target GPU will, so its scores could b
 from collections.abc import Iterable
 
 from quantfront.core.base import Frozen
+from quantfront.core.deployment.hardware import FIRST_SM, first_sm
 from quantfront.core.quantization.schemes import Scheme
-
-# The first compute capability whose tensor cores take activations of each type.
-_FIRST_SM = {"int8": 75, "e4m3": 89}
-_FIRST_SM_OF_MICROSCALING = 100  # FP4, and MX scales
 
 
 class Arithmetic(Frozen):
@@ -24,7 +21,7 @@ class Arithmetic(Frozen):
     @classmethod
     def of(cls, schemes: Iterable[Scheme | None], target_sm: int | None) -> "Arithmetic":
         """Without a target GPU, a GPU must run every scheme as declared, and a CPU counts too."""
-        steps = {first for scheme in schemes if (first := _first_sm(scheme))}
+        steps = {first for scheme in schemes if (first := first_sm(scheme))}
         native = {step for step in steps if target_sm is None or step <= target_sm}
         return cls(
             least_sm=max(native, default=0),
@@ -35,7 +32,7 @@ class Arithmetic(Frozen):
     @property
     def needs_a_newer_gpu(self) -> bool:
         """True if some GPUs that load the checkpoint would leave its activations in floats."""
-        return self.least_sm > min(_FIRST_SM.values())
+        return self.least_sm > min(FIRST_SM.values())
 
     def difference(self, sm: int | None) -> str | None:
         """A clause on how a GPU with this capability, or a CPU for None, differs. Else None."""
@@ -52,12 +49,3 @@ class Arithmetic(Frozen):
                 "target GPU leaves in floats"
             )
         return None
-
-
-def _first_sm(scheme: Scheme | None) -> int | None:
-    """The first compute capability that quantizes a scheme's activations. None if it has none."""
-    if not (scheme and scheme.activations):
-        return None
-    if scheme.weights.is_mx:
-        return _FIRST_SM_OF_MICROSCALING
-    return _FIRST_SM.get(scheme.activations.number_type or "", _FIRST_SM_OF_MICROSCALING)

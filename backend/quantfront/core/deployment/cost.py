@@ -23,6 +23,7 @@ from quantfront.core.quantization.formats import (
     FORMATS,
     GROUP_SIZES,
     FormatName,
+    format_with,
     scale_bits,
     scheme_of,
 )
@@ -235,6 +236,8 @@ def pricing_format(scheme: Scheme) -> FormatName:
     weights, activations = scheme.weights, scheme.activations
     if not activations:
         return "int4"  # every weight-only scheme multiplies in 16 bits
+    if name := format_with(scheme):
+        return name
     if weights.kind == "int":
         return "int4" if weights.bits <= 4 else "int8"
     if weights.bits <= 4:

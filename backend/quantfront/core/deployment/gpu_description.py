@@ -7,10 +7,10 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from quantfront.core.base import Section
-from quantfront.core.deployment.hardware import GPUS, Gpu, GpuName
+from quantfront.core.deployment.hardware import FIRST_BLACKWELL, FIRST_SM, GPUS, Gpu, GpuName
 
-_FIRST_WITH_FP8 = 8.9
-_FIRST_WITH_FP4 = 10.0
+_FIRST_WITH_FP8 = FIRST_SM["e4m3"] / 10
+_FIRST_WITH_FP4 = FIRST_BLACKWELL / 10
 _EXAMPLE = "name=A10,compute_capability=8.6,memory_gb=24,gb_per_second=600,bf16_tflops=125"
 
 

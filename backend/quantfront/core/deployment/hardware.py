@@ -9,6 +9,10 @@ GpuName = Literal[
     "A100", "L4", "L40S", "H20", "H100", "H200", "B200", "B300", "RTX5090", "RTXPRO6000"
 ]
 
+FIRST_BLACKWELL = 100  # its tensor cores are the first to take FP4, and MX scales
+# The first compute capability whose tensor cores take activations of each other type.
+FIRST_SM = {"int8": 75, "e4m3": 89}
+
 
 @dataclass(frozen=True)
 class Gpu:
@@ -21,11 +25,26 @@ class Gpu:
 
     def is_native(self, scheme: Scheme | None) -> bool:
         """True if the GPU multiplies the scheme's quantized weights and activations directly."""
-        return _product_type(scheme) in self.tflops
+        return _product_type(scheme) in self.tflops and self.sm >= (first_sm(scheme) or 0)
+
+    def falls_back(self, scheme: Scheme) -> bool:
+        """True if runtimes run the scheme weight-only on this GPU. Integers have no such kernel."""
+        has_fallback = scheme.activations is not None and scheme.weights.kind == "float"
+        return has_fallback and not self.is_native(scheme)
 
     def flops(self, scheme: Scheme | None) -> float:
         """Operations per second. A scheme that is not native is multiplied in 16 bits."""
-        return 1e12 * self.tflops.get(_product_type(scheme) or "", self.float_tflops)
+        product = _product_type(scheme) if self.is_native(scheme) else None
+        return 1e12 * (self.tflops[product] if product else self.float_tflops)
+
+
+def first_sm(scheme: Scheme | None) -> int | None:
+    """The first compute capability that quantizes a scheme's activations. None if it has none."""
+    if not (scheme and scheme.activations):
+        return None
+    if scheme.weights.is_mx:
+        return FIRST_BLACKWELL
+    return FIRST_SM.get(scheme.activations.number_type or "", FIRST_BLACKWELL)
 
 
 def _product_type(scheme: Scheme | None) -> NumberType | None:

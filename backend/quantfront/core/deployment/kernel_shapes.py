@@ -1,4 +1,4 @@
-"""The shapes that some schemes' kernels need, beyond input widths that hold whole groups.
+"""The shapes that a scheme needs of a layer, on each tensor-parallel rank.
 
 Planning and the inspection of a checkpoint share these rules. They follow the compressed-tensors
 schemes and the weight loaders of vLLM 0.36 and SGLang 1.0.1.
@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from quantfront.core.base import Finding
 from quantfront.core.deployment.resolved_recipe import ResolvedRecipe, fits
-from quantfront.core.deployment.target import Deployment
+from quantfront.core.deployment.target import Deployment, ServingSetup
 from quantfront.core.quantization.formats import FORMATS
 from quantfront.core.quantization.schemes import Scheme
 from quantfront.core.structure import Module, Structure
@@ -47,20 +47,39 @@ def unmet_need(
     members: list[Module], scheme: Scheme, structure: Structure, deployment: Deployment
 ) -> str | None:
     """What a scheme's kernel needs and a fused group lacks, as a phrase. None if it fits."""
-    runtime = deployment.runtime
-    if runtime == "vllm" and scheme.method == "w4a8-fp8" and structure.float_label != "BF16":
-        return "BF16 activations in vLLM"
-    return unmet_shape(members, scheme, runtime, deployment.tensor_parallel)
+    is_fp16 = structure.float_label == "FP16"
+    return kernel_need(members, scheme, deployment, is_fp16)
 
 
-def unmet_shape(members: list[Module], scheme: Scheme, runtime: str, ranks: int) -> str | None:
-    """The part of `unmet_need` that depends only on the members' shapes."""
+def kernel_need(
+    members: list[Module], scheme: Scheme, setup: ServingSetup, is_fp16: bool
+) -> str | None:
+    """`unmet_need` for a checkpoint, whose model is known only by its 16-bit type."""
+    runtime, ranks = setup.runtime, setup.tensor_parallel
     need = _for_blocks(members, scheme) or _for_zero_points(members, scheme, ranks)
     if not need and runtime == "vllm" and scheme.method == "w4a8-fp8":
-        return _for_w4a8_in_vllm(members, ranks)
+        return "BF16 activations in vLLM" if is_fp16 else _for_w4a8_in_vllm(members, ranks)
     if not need and runtime == "sglang" and scheme.method in ("int4", "w8a16-int8"):
         return _for_marlin_in_sglang(members, ranks)
     return need
+
+
+def cut_by_ranks(module: Module, scheme: Scheme, ranks: int, kv_heads: int | None) -> str | None:
+    """How tensor parallelism would cut a module's groups or blocks, as a clause. None if not."""
+    leaf, weights = module.name.rpartition(".")[2], scheme.weights
+    width, size, shards = module.split_outputs or 0, weights.rows, ranks
+    if module.splits_input:
+        width, size = module.shape[-1], weights.group
+    elif module.layer_family == "attention" and leaf in ("k_proj", "v_proj", "qkv_proj"):
+        width = module.shape[-2]
+        if leaf != "qkv_proj":  # with more ranks than key-value heads, each holds a whole head
+            shards = min(ranks, kv_heads or 1)
+    if shards == 1 or not size or width % (size * shards) == 0:
+        return None
+    return (
+        f"would be {width / shards:g} wide on each of {ranks} ranks, which is not a multiple of "
+        f"{size}, the width that shares a scale"
+    )
 
 
 def _for_blocks(members: list[Module], scheme: Scheme) -> str | None:

@@ -155,9 +155,8 @@ def _compact(formats: dict[Module, FormatName], untouched: FormatName) -> Recipe
     for module, name in formats.items():
         counts.setdefault(module.family, Counter())[name] += 1
     usual = {family: count.most_common(1)[0][0] for family, count in counts.items()}
-    primary = cheapest_first({untouched, *(n for m, n in formats.items() if m.family in DECODER)})[
-        0
-    ]
+    in_decoder = {name for module, name in formats.items() if module.family in DECODER}
+    primary = cheapest_first({untouched, *in_decoder})[0]
     return Recipe(
         format=primary,
         families={f: n for f, n in usual.items() if n != (primary if f in DECODER else untouched)},

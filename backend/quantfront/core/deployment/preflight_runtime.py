@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from quantfront.core.base import Finding, warning
 from quantfront.core.deployment.cost import Cost
-from quantfront.core.deployment.kernel_shapes import check_kernel_shapes
+from quantfront.core.deployment.kernel_shapes import check_kernel_shapes, cut_by_ranks
 from quantfront.core.deployment.model_limits import QuantizedLayer
 from quantfront.core.deployment.model_support import model_types
 from quantfront.core.deployment.resolved_recipe import (
@@ -15,10 +15,8 @@ from quantfront.core.deployment.resolved_recipe import (
     uses,
 )
 from quantfront.core.deployment.runtime_rules import (
-    check_expert_formats,
     check_family,
-    check_int8_products,
-    check_limits,
+    check_layers,
     check_tensor_parallel,
 )
 from quantfront.core.deployment.runtimes import RUNTIMES, Use
@@ -80,26 +78,21 @@ def _check_split_scales(
 ) -> Iterator[Finding]:
     """Report blocks of weights, or groups kept from the source, that a rank's share would cut."""
 
-    def cut(module: Module, ranks: int) -> tuple[float, int] | None:
-        """The module's width on each rank, and the size that does not divide it."""
+    def cut(module: Module, ranks: int) -> str | None:
         if ranks == 1 or not (scheme := resolved.scheme_for(module)):
             return None
-        if module.splits_input:
-            is_kept = resolved.format_of(module) == "source"  # `fits` covers the formats' groups
-            width, size = module.shape[-1], scheme.weights.group if is_kept else None
-        else:
-            width, size = module.split_outputs or 0, scheme.weights.rows
-        return (width / ranks, size) if size and width % (size * ranks) else None
+        if module.splits_input and resolved.format_of(module) != "source":
+            return None  # `check_widths` reports a format's groups, with the sizes that would fit
+        return cut_by_ranks(module, scheme, ranks, structure.kv_heads or structure.heads)
 
     misfits = {m.name: found for m in structure.all_modules if (found := cut(m, ranks))}
     if misfits:
-        name, (width, size) = next(iter(misfits.items()))
+        name, clause = next(iter(misfits.items()))
         modules = structure.all_modules
         smaller = [n for n in (1, 2, 4, 8) if n < ranks and not any(cut(m, n) for m in modules)]
         yield Finding(
             code="width",
-            message=f"{name} would be {width:g} wide on each of {ranks} ranks, which is not a "
-            f"multiple of {size}, the width that shares a scale.",
+            message=f"{name} {clause}.",
             modules=tuple(misfits),
             fix=f"Use a tensor-parallel size of {_either(smaller)}, or another format there.",
         )
@@ -144,22 +137,11 @@ def check_runtime(
     for family in sorted({module.family for module in quantized}):
         modules = [module.name for module in quantized if module.family == family]
         yield from check_family(deployment.runtime, types, family, modules)
-    built = [use for use in used if not use.released]
-    schemes = {use.format: resolved.scheme_of(use.format) for use in built}
-    if any(scheme.multiplies_in_int8 for scheme in schemes.values()):
-        yield from check_int8_products(where, sm)
-    layers = quantized_layers(resolved, structure)
-    yield from check_limits(deployment.runtime, types, resolved.dialect, layers)
-    experts = {layer.scheme.method for layer in layers if layer.family == "routed_experts"}
-    yield from check_expert_formats(deployment.runtime, types, resolved.dialect, sm, experts)
-    for name, scheme in schemes.items():
-        if deployment.runtime == "sglang" and scheme.method == "w4a8-fp8":
-            yield warning(
-                "unverified",
-                f"SGLang gives the activations of {FORMATS[name].label} one scale for each batch. "
-                "Scoring follows vLLM, which gives them one for each token.",
-                "Check the checkpoint in a server before you ship it.",
-            )
+    stored = ((module, resolved.scheme_for(module)) for module in structure.all_modules)
+    layers = [QuantizedLayer(m.name, m.layer_family, scheme) for m, scheme in stored if scheme]
+    yield from check_layers(deployment.runtime, sm, types, resolved.dialect, layers)
+    for name in dict.fromkeys(use.format for use in used if not use.released):
+        scheme = resolved.scheme_of(name)
         if resolved.dialect == "compressed-tensors" and not packing_name(scheme):
             yield Finding(
                 code="no-packing",
@@ -168,30 +150,15 @@ def check_runtime(
                 modules=tuple(module for module, each in resolved.formats.items() if each == name),
                 fix="Use another format.",
             )
-        # Runtimes have a weight-only fallback for float formats only.
-        may_fall_back = scheme.activations is not None and scheme.weights.kind == "float"
-        if runtime.ignores_activations(scheme):
+        gpu = deployment.hardware
+        if gpu and gpu.falls_back(scheme) and not runtime.ignores_activations(scheme):
             yield warning(
                 "weight-only-fallback",
-                f"{runtime.label} runs {FORMATS[name].label} weight-only by default. The "
-                "estimated times assume that, but scoring still quantizes the activations.",
-                "Use a weight-only format with this runtime.",
+                f"{deployment.gpu} has no {FORMATS[name].label} units, so {runtime.label} runs it "
+                "weight-only. The estimated times assume that, but scoring still quantizes the "
+                "activations.",
+                "Use a weight-only format on this GPU.",
             )
-        elif deployment.hardware and may_fall_back and not deployment.hardware.is_native(scheme):
-            yield Finding(
-                code="weight-only-fallback",
-                severity="warning",
-                message=f"{deployment.gpu} has no {FORMATS[name].label} units, so {runtime.label} "
-                "runs it weight-only. The estimated times assume that, but scoring still quantizes "
-                "the activations.",
-                fix="Use a weight-only format on this GPU.",
-            )
-
-
-def quantized_layers(resolved: ResolvedRecipe, structure: Structure) -> list[QuantizedLayer]:
-    """The modules that an export stores quantized, with those that it keeps from the source."""
-    schemes = ((module, resolved.scheme_for(module)) for module in structure.all_modules)
-    return [QuantizedLayer(m.name, m.layer_family, scheme) for m, scheme in schemes if scheme]
 
 
 def _cannot_load(

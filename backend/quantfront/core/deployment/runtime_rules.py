@@ -1,12 +1,14 @@
 """Checks against a runtime's limits, shared by planning and by checkpoint inspection."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from quantfront.core.base import Finding, warning
+from quantfront.core.deployment.hardware import FIRST_BLACKWELL
 from quantfront.core.deployment.model_limits import Limit, QuantizedLayer, broken_limit
 from quantfront.core.deployment.model_support import ModelTypes, always_ties, builds_quantized
 from quantfront.core.deployment.runtimes import RUNTIMES, RuntimeName
+from quantfront.core.quantization.schemes import Scheme
 from quantfront.core.structure import FAMILY_LABELS, ModuleFamily
 
 # The code of the warning that a runtime needs a flag to run the experts on its Marlin kernel.
@@ -19,7 +21,6 @@ MARLIN_FLAGS: dict[str, tuple[str, ...]] = {
 _TRY_EARLY = (
     "Load one checkpoint in the runtime before you spend time on a search or an evaluation."
 )
-_FIRST_BLACKWELL = 100
 
 
 def check_family(
@@ -52,7 +53,69 @@ def check_family(
         yield warning("unverified", message, _TRY_EARLY)
 
 
-def check_limits(
+def check_layers(
+    runtime: RuntimeName,
+    sm: int | None,
+    types: ModelTypes,
+    dialect: str,
+    layers: Sequence[QuantizedLayer],
+) -> Iterator[Finding]:
+    """Report layers that the runtime would refuse, or run otherwise than they are scored.
+
+    Whether it has their schemes at all is for the table in `runtimes` to say.
+    """
+    schemes = dict.fromkeys(layer.scheme for layer in layers)
+    if sm and sm >= FIRST_BLACKWELL:
+        if any(scheme.multiplies_in_int8 for scheme in schemes):
+            message = (
+                f"It is not known whether {RUNTIMES[runtime].label} runs INT8 weights with INT8 "
+                "inputs on SM100 or later, which its INT8 kernels predate."
+            )
+            yield warning("unverified", message, _TRY_EARLY)
+        if (runtime, dialect) == ("vllm", "compressed-tensors"):
+            yield from _check_weight_only_mx(layers)
+    yield from _check_limits(runtime, types, dialect, layers)
+    experts = {layer.scheme.method for layer in layers if layer.family == "routed_experts"}
+    yield from _check_expert_formats(runtime, types, dialect, sm, experts)
+    if dialect == "compressed-tensors":
+        yield from _check_activations(runtime, schemes)
+
+
+def _check_weight_only_mx(layers: Sequence[QuantizedLayer]) -> Iterator[Finding]:
+    """vLLM chooses a linear layer's MX kernel by the type of its weights alone."""
+    in_mx = (each for each in layers if each.scheme.weights.is_mx and not each.scheme.activations)
+    if found := [layer for layer in in_mx if layer.family != "routed_experts"]:
+        first = found[0]
+        yield Finding(
+            code="runtime",
+            message=f"{first.name} is weight-only {first.scheme.weights.element}, but on SM100 or "
+            "later vLLM would quantize its activations too, and lose more accuracy than is scored.",
+            modules=tuple(layer.name for layer in found),
+            fix="Give those layers a format that declares quantized activations, or another "
+            "weight-only format.",
+        )
+
+
+def _check_activations(runtime: RuntimeName, schemes: Iterable[Scheme]) -> Iterator[Finding]:
+    """Warn where the runtime rounds activations otherwise than a scheme says, on any GPU."""
+    for scheme in schemes:
+        if runtime == "sglang" and scheme.method == "w4a8-fp8":
+            yield warning(
+                "unverified",
+                f"SGLang gives the activations of {scheme.short_label} one scale for each batch. "
+                "Scoring follows vLLM, which gives them one for each token.",
+                "Check the checkpoint in a server before you ship it.",
+            )
+        if RUNTIMES[runtime].ignores_activations(scheme):
+            yield warning(
+                "weight-only-fallback",
+                f"{RUNTIMES[runtime].label} runs {scheme.short_label} weight-only by default. The "
+                "estimated times assume that, but scoring still quantizes the activations.",
+                "Use a weight-only format with this runtime.",
+            )
+
+
+def _check_limits(
     runtime: RuntimeName, types: ModelTypes, dialect: str, layers: Iterable[QuantizedLayer]
 ) -> Iterator[Finding]:
     """Report layers in a scheme that the runtime has, but that its class for this model lacks."""
@@ -69,13 +132,6 @@ def check_limits(
             modules=tuple(layer.name for layer in found),
             fix="Give those layers another format, such as bf16, or choose another runtime.",
         )
-
-
-def check_int8_products(where: str, sm: int | None) -> Iterator[Finding]:
-    """Warn about W8A8 INT8 on Blackwell GPUs, which the runtimes' INT8 kernels predate."""
-    if sm and sm >= _FIRST_BLACKWELL:
-        message = f"It is not known whether {where} runs INT8 weights with INT8 inputs."
-        yield warning("unverified", message, _TRY_EARLY)
 
 
 def check_tensor_parallel(
@@ -112,21 +168,11 @@ def runner_flags(runtime: str, sm: int | None, marlin: bool) -> tuple[str, ...]:
 
     Before SM100, that is SGLang's default for the experts that need it.
     """
-    is_default = runtime == "sglang" and sm is not None and sm < _FIRST_BLACKWELL
+    is_default = runtime == "sglang" and sm is not None and sm < FIRST_BLACKWELL
     return MARLIN_FLAGS.get(runtime, ()) if marlin and not is_default else ()
 
 
-def are_weight_only(dialect: str, methods: Collection[str | None]) -> bool:
-    """True if a checkpoint is in ModelOpt's format and has weight-only NVFP4 (W4A16) experts.
-
-    On Blackwell GPUs, SGLang quantizes such experts' activations too, unless a flag selects its
-    Marlin kernel. `dialect` is the checkpoint format. `methods` names how each block's routed
-    experts are quantized, such as "fp8" or "w4a16-nvfp4".
-    """
-    return dialect == "modelopt" and "w4a16-nvfp4" in methods
-
-
-def check_expert_formats(
+def _check_expert_formats(
     runtime: str, types: ModelTypes, dialect: str, sm: int | None, methods: Collection[str | None]
 ) -> Iterator[Finding]:
     """Warn where the runtime's default MoE kernel would not run the experts as they were scored.
@@ -142,7 +188,8 @@ def check_expert_formats(
             "Marlin kernel. The others mix up the gate and up rows, without an error.",
             f"Pass `{flags}`, as the suggested serve command does.",
         )
-    if runtime != "sglang" or not runner_flags(runtime, sm, are_weight_only(dialect, methods)):
+    are_weight_only = dialect == "modelopt" and "w4a16-nvfp4" in methods
+    if runtime != "sglang" or not runner_flags(runtime, sm, are_weight_only):
         return
     yield warning(
         MOE_RUNNER,

@@ -18,13 +18,10 @@ from quantfront.core.checkpoints.quant_config import (
     Rule,
 )
 from quantfront.core.checkpoints.tensors import Layout
+from quantfront.core.deployment.runtimes import EMBEDDING, EXPERTS, HEAD, Families
 from quantfront.core.quantization.schemes import FP8_PER_TENSOR, MXFP4, MXFP8, QuantArgs, Scheme
-from quantfront.core.structure import ModuleFamily
 from quantfront.interop.errors import FormatError
 
-_EXPERTS: frozenset[ModuleFamily] = frozenset(("routed_experts",))
-_HEAD: frozenset[ModuleFamily] = frozenset(("head",))
-_EMBEDDING: frozenset[ModuleFamily] = frozenset(("embedding",))
 _MOST_RULES = 4096
 # The characters by which runtimes tell a regular expression from a name in AutoRound's config.
 _REGEX_CHARACTERS = frozenset("*+?^$()[]{}|\\")
@@ -40,19 +37,19 @@ _AUTO_ROUND_LAYOUTS: dict[str, Layout] = {
 _Size = Annotated[int, Field(ge=1, le=2**20)]
 _GroupSize = _Size | Literal[-1]  # -1 stands for a whole row
 _Bits = Annotated[int, Field(ge=2, le=32)]
-_Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: value or ())]
-_Lower = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: value or ())]
+Lower = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 _OrEmpty = BeforeValidator(lambda value: value or {})
 
 
 # A field without a default is one that the runtimes refuse to start without.
 class _Excluding(BaseModel):
-    modules_to_not_convert: _Names = ()
-    ignored_layers: _Names = ()
+    modules_to_not_convert: Names = ()
+    ignored_layers: Names = ()
 
 
 class _Fp8(_Excluding):
-    activation_scheme: Annotated[Literal["dynamic", "static"], _Lower]
+    activation_scheme: Annotated[Literal["dynamic", "static"], Lower]
     weight_block_size: tuple[_Size, _Size] | None = None
     fmt: str | None = None
     scale_fmt: str | None = None
@@ -74,7 +71,7 @@ class _Gptq(BaseModel):
     sym: bool
     desc_act: bool | None
     lm_head: bool = False
-    checkpoint_format: Annotated[str | None, _Lower] = Field(
+    checkpoint_format: Annotated[str | None, Lower] = Field(
         default=None, validation_alias=AliasChoices("checkpoint_format", "format")
     )
     is_marlin_format: bool = False
@@ -86,7 +83,7 @@ class _Awq(_Excluding):
     bits: _Bits = Field(validation_alias=AliasChoices("bits", "w_bit"))
     group_size: _GroupSize = Field(validation_alias=AliasChoices("group_size", "q_group_size"))
     zero_point: bool
-    version: Annotated[str | None, _Lower] = None
+    version: Annotated[str | None, Lower] = None
     lm_head: bool = False
 
 
@@ -112,11 +109,11 @@ class _Rules:
 
     def __init__(self) -> None:
         self.budget = MatchBudget()
-        self._entries: list[tuple[Scheme | None, Patterns | None, frozenset[ModuleFamily] | None]]
+        self._entries: list[tuple[Scheme | None, Patterns | None, Families | None]]
         self._entries = []
         self._listed: dict[Scheme | None, list[str]] = defaultdict(list)
 
-    def add(self, scheme: Scheme | None, families: frozenset[ModuleFamily] | None = None) -> None:
+    def add(self, scheme: Scheme | None, families: Families | None = None) -> None:
         """Cover some families of modules, or all. No scheme leaves them in floats."""
         self._entries.append((scheme, None, families))
         if scheme:
@@ -177,13 +174,13 @@ def _fp8(
     usual = "fp4" if config.get("model_type") == "deepseek_v4" else None
     if (config.get("expert_dtype") or declared.store_dtype or usual) in ("fp4", "mxfp4"):
         # vLLM's first choices of kernel for these experts, unlike gpt-oss's, take FP8 activations.
-        rules.add(Scheme(MXFP4, replace(MXFP8, dynamic=True)), _EXPERTS)
+        rules.add(Scheme(MXFP4, replace(MXFP8, dynamic=True)), EXPERTS)
     if declared.weight_block_size:
         scheme = _fp8_blocks(*declared.weight_block_size, declared.scale_fmt == "ue8m0")
     elif is_static:
         scheme = Scheme(FP8_PER_TENSOR, FP8_PER_TENSOR)
     else:  # runtimes scale a linear layer's inputs by token, and those of experts all together
-        rules.add(Scheme(FP8_PER_TENSOR, replace(FP8_PER_TENSOR, dynamic=True)), _EXPERTS)
+        rules.add(Scheme(FP8_PER_TENSOR, replace(FP8_PER_TENSOR, dynamic=True)), EXPERTS)
         scheme = Scheme(FP8_PER_TENSOR, QuantArgs("float", 8, "token", dynamic=True))
     rules.add(scheme)
     return rules.config("fp8", "fp8", key)
@@ -199,7 +196,7 @@ def _fp8_blocks(rows: int, columns: int, has_power_of_two_scales: bool = False) 
 def _mxfp4(key: str, given: Mapping[str, Any], _: Mapping[str, Any]) -> QuantConfig:
     rules = _Rules()
     rules.exclude(_Excluding.model_validate(given))
-    rules.add(Scheme(MXFP4), _EXPERTS)
+    rules.add(Scheme(MXFP4), EXPERTS)
     return rules.config("mxfp4", "mxfp4", key)
 
 
@@ -220,7 +217,7 @@ def _gptq(key: str, given: Mapping[str, Any], _: Mapping[str, Any]) -> QuantConf
     def scheme(each: _Gptq) -> Scheme:
         return _integers(each.bits, each.group_size, each.sym, bool(each.desc_act))
 
-    rules.add(None, _EMBEDDING if declared.lm_head else _EMBEDDING | _HEAD)
+    rules.add(None, EMBEDDING if declared.lm_head else EMBEDDING | HEAD)
     for pattern, override in declared.dynamic.items():
         if pattern.startswith("-:"):
             rules.add_names(None, [f"re:{pattern[2:]}"])
@@ -240,7 +237,7 @@ def _awq(key: str, given: Mapping[str, Any], _: Mapping[str, Any]) -> QuantConfi
         return OtherMethod(f"awq in the version {declared.version:.40}")
     if declared.bits != 4:
         return OtherMethod(f"awq in {declared.bits} bits")
-    rules.add(None, _EMBEDDING if declared.lm_head else _EMBEDDING | _HEAD)
+    rules.add(None, EMBEDDING if declared.lm_head else EMBEDDING | HEAD)
     rules.exclude(declared)
     # AWQ's kernels subtract the stored zero points whatever `zero_point` says.
     rules.add(_integers(declared.bits, declared.group_size, symmetric=False))
@@ -270,7 +267,7 @@ def _auto_round(
             expressions.append((scheme, [f"re:.*?(?:{name})"]))
     for scheme, entries in [*exact.items(), *expressions]:
         rules.add_names(scheme, entries)
-    rules.add(None, _EMBEDDING | _HEAD)
+    rules.add(None, EMBEDDING | HEAD)
     if blocks := declared.block_name_to_quantize:
         prefixes = blocks.split(",") if isinstance(blocks, str) else blocks
         rules.add_names(schemes[None], [f"re:{re.escape(prefix)}" for prefix in prefixes])

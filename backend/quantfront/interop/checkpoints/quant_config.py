@@ -17,8 +17,8 @@ from quantfront.core.checkpoints.quant_config import (
     QuantConfig,
 )
 from quantfront.core.quantization.formats import GROUP_SIZES, scheme_of
-from quantfront.core.quantization.schemes import FP8_PER_TENSOR, MXFP8, NVFP4, QuantArgs, Scheme
-from quantfront.interop.checkpoints.native_config import read_other_config
+from quantfront.core.quantization.schemes import FP8_PER_TENSOR, NVFP4, QuantArgs, Scheme
+from quantfront.interop.checkpoints.native_config import Lower, Names, read_other_config
 from quantfront.interop.errors import FormatError
 from quantfront.interop.model_source import QUANTIZATION_KEYS
 
@@ -30,10 +30,8 @@ _SMOOTHED_INT4 = replace(scheme_of("int4", GROUP_SIZES[0]), smoothed=True)
 _ALGORITHMS = {
     "FP8": scheme_of("fp8"),
     "FP8_PER_CHANNEL_PER_TOKEN": scheme_of("fp8-channel"),
-    "FP8_PB_WO": Scheme(
-        QuantArgs("float", 8, "block", 128, 128), QuantArgs("float", 8, "group", 128, dynamic=True)
-    ),
-    "MXFP8": Scheme(MXFP8, replace(MXFP8, dynamic=True)),
+    "FP8_PB_WO": scheme_of("fp8-block"),
+    "MXFP8": scheme_of("mxfp8"),
     "W8A16_FP8": Scheme(FP8_PER_TENSOR),
     "NVFP4": scheme_of("nvfp4"),
     "NVFP4_AWQ": replace(scheme_of("nvfp4"), smoothed=True),
@@ -54,20 +52,18 @@ _IS_PACKED: dict[str | None, bool] = {
 _MOST_GROUPS = 4096
 
 _Size = Annotated[int, Field(ge=-1, le=2**20)]
-_Lower = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
-_Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: value or ())]
 _Block = BeforeValidator(lambda value: value.split("x") if isinstance(value, str) else value)
 
 
 class _Args(BaseModel):
     num_bits: int = Field(default=8, ge=1, le=32)
-    type: Annotated[Literal["int", "float"], _Lower] = "int"
-    strategy: Annotated[str | None, _Lower] = None
+    type: Annotated[Literal["int", "float"], Lower] = "int"
+    strategy: Annotated[str | None, Lower] = None
     group_size: _Size | None = None
     block_structure: Annotated[tuple[_Size, _Size] | None, _Block] = None
     symmetric: bool = True
     dynamic: bool | Literal["local"] = False
-    actorder: Annotated[bool | str | None, _Lower] = None
+    actorder: Annotated[bool | str | None, Lower] = None
 
     def to_args(self) -> QuantArgs | None:
         """Convert a compressed-tensors `weights` or activations entry. None if 16 bits or more."""
@@ -106,8 +102,8 @@ class _Args(BaseModel):
 
 
 class _Scheme(BaseModel):
-    targets: _Names = ()
-    format: Annotated[str | None, _Lower] = None
+    targets: Names = ()
+    format: Annotated[str | None, Lower] = None
     weights: _Args | None = None
     input_activations: _Args | None = None
     output_activations: _Args | None = None
@@ -115,9 +111,9 @@ class _Scheme(BaseModel):
 
 class _CompressedTensors(BaseModel):
     config_groups: dict[str, _Scheme] = Field(default={}, max_length=_MOST_GROUPS)
-    ignore: _Names = ()
+    ignore: Names = ()
     kv_cache_scheme: _Args | None = None
-    format: Annotated[str | None, _Lower] = None
+    format: Annotated[str | None, Lower] = None
     version: str | None = None
     sparsity_config: dict[str, Any] | None = None
     transform_config: dict[str, Any] | None = None
@@ -130,7 +126,7 @@ class _Layer(BaseModel):
 
 class _ModelOpt(_Layer):
     quantized_layers: dict[str, _Layer] | None = None
-    ignore: _Names = Field(default=(), validation_alias=AliasChoices("ignore", "exclude_modules"))
+    ignore: Names = Field(default=(), validation_alias=AliasChoices("ignore", "exclude_modules"))
     kv_cache_quant_algo: str | None = None
     kv_cache_scheme: _Args | str | None = None
     config_groups: dict[str, _Scheme] = {}
@@ -200,6 +196,8 @@ def _compressed_tensors(key: str, declared: _CompressedTensors) -> QuantConfig:
             scheme = Scheme(weights, inputs, packed=_IS_PACKED.get(packing), reordered=reordered)
             patterns = Patterns(group.targets, budget, globs=False)
             groups.append(ConfigGroup(name, group.targets, scheme, patterns, packing))
+    # The ignore list is matched later, by callers that expect only a `FormatError` from here.
+    Patterns(declared.ignore, MatchBudget(), globs=False)
     schemes = declared.config_groups.values()
     extras = {
         "transform_config": declared.transform_config,

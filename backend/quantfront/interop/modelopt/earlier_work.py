@@ -40,10 +40,10 @@ def classify_files(folder: Path) -> Iterator[tuple[Path, FileKind]]:
         # Skip hidden folders, except lm-eval's: it names the results for ./model `.__model`.
         folders[:] = sorted(n for n in folders if n.startswith(".__") or not n.startswith("."))
         for path in (here / name for name in (*folders, *sorted(files)) if name[0] != "."):
-            lead = _BY_SUFFIX.get(path.suffix.lower(), "other")
-            if is_model and not (lead == "state" or path.name.startswith("results")):
+            kind = _BY_SUFFIX.get(path.suffix.lower(), "other")
+            if is_model and not (kind == "state" or path.name.startswith("results")):
                 continue
             if path.is_symlink():
                 yield path, "link"
             elif path.is_file():
-                yield path, lead
+                yield path, kind

@@ -15,7 +15,7 @@ from quantfront.services.inputs import Inputs
 from quantfront.services.workspace import Workspace
 from quantfront.store.models import IntegrationRow
 
-_MAX_LESSONS = 20
+_MAX_NOTES = 20
 
 
 def inspect_path(
@@ -32,9 +32,9 @@ def inspect_path(
         IntegrationRow.id.desc()
     )
     with workspace.db.read() as session:
-        lessons = tuple(map(_lesson, session.scalars(decided.limit(_MAX_LESSONS))))
+        notes = tuple(map(_note, session.scalars(decided.limit(_MAX_NOTES))))
         failures = verifications.findings_for(session, found.path, found.fingerprint)
-    return found.model_copy(update={"notes": lessons, "findings": failures + found.findings})
+    return found.model_copy(update={"notes": notes, "findings": failures + found.findings})
 
 
 def assess(path: Path, contents: Contents, asked: Destination) -> schemas.InspectionResult:
@@ -56,7 +56,7 @@ def read_contents(workspace: Workspace, entry: str, caller: Caller) -> tuple[Pat
     return path, contents
 
 
-def _lesson(row: IntegrationRow) -> schemas.IntegrationNote:
+def _note(row: IntegrationRow) -> schemas.IntegrationNote:
     assert row.outcome and row.decided_by and row.decided_at
     return schemas.IntegrationNote(
         integration_id=row.id,

@@ -24,7 +24,6 @@ _EXPERT_NUMBER = re.compile(r"(?<=experts\.)\d{1,9}(?=\.)")
 _TOWER_BLOCK = re.compile(r"(.+\.(?:layers?|blocks))\.(\d{1,9})\.(.+)")
 # Older releases of transformers saved these buffers, and runtimes skip them.
 _BUFFERS = ("inv_freq", "cos_cached", "sin_cached", "position_ids")
-_WEIGHT_PARTS = (*WEIGHTS, "blocks")  # gpt-oss stores MXFP4 codes as `blocks`
 
 # Full tensor names, by the two relative names that the table may use: the module's and the
 # tensor's.
@@ -46,18 +45,28 @@ def inventory_of(contents: Contents) -> ArchitectureGaps | None:
     of decoder blocks.
     """
     files = contents.files
-    types, depth = files.model_types, files.setting("num_hidden_layers")
-    if not types:
-        return None
-    wrapper = WRAPPERS.get(types[0])
-    decoder = DECODERS.get(types[0])
-    if wrapper:
-        named = types[1] if types[1:] and types[1] not in WRAPPERS else wrapper.decoder
-        decoder = DECODERS.get(named)
-    depth = depth or _listed_depth(files)
+    decoder, depth = _decoder_of(files), files.setting("num_hidden_layers") or _listed_depth(files)
     if not (decoder and depth):
         return None
+    wrapper = WRAPPERS.get(files.model_types[0])
     return _InventoryBuilder(contents, decoder, wrapper, min(depth, MAX_BLOCKS)).build()
+
+
+def is_tied(files: CheckpointFiles) -> bool:
+    """True if the config ties the output head to the embedding, at either level or by default."""
+    configs = (files.config, files.text_config)
+    if stated := [each["tie_word_embeddings"] for each in configs if "tie_word_embeddings" in each]:
+        return any(stated)
+    decoder = _decoder_of(files)
+    return decoder is not None and decoder.ties_by_default
+
+
+def _decoder_of(files: CheckpointFiles) -> Decoder | None:
+    if not (types := files.model_types):
+        return None
+    if wrapper := WRAPPERS.get(types[0]):
+        return DECODERS.get(types[1] if types[1:] and types[1] not in WRAPPERS else wrapper.decoder)
+    return DECODERS.get(types[0])
 
 
 def _listed_depth(files: CheckpointFiles) -> int | None:
@@ -127,7 +136,7 @@ class _InventoryBuilder:
         config selects is expected, or else the one that best matches the stored tensors.
         """
         present = {own for _, own in stored}
-        present |= {module for module, own in stored if split_key(own)[1] in _WEIGHT_PARTS}
+        present |= {module for module, own in stored if split_key(own)[1] in WEIGHTS}
         present |= {module for module, own in stored if module == own}
         expected: set[str] = set()
         for choice in choices:
@@ -160,7 +169,7 @@ class _InventoryBuilder:
         towers = {key for key in keys if self._is_in_tower(key)}
         self._found.unknown += [key for key in keys if key not in heads and key not in towers]
         has_head = any(split_key(key)[1] in WEIGHTS for key in heads)
-        if not has_head and not self._is_tied():
+        if not has_head and not is_tied(self._files):
             self._found.missing.append("lm_head")
         vision = self._files.config.get("vision_config")
         if self._wrapper and vision and isinstance(vision, dict):
@@ -169,11 +178,6 @@ class _InventoryBuilder:
                 if not any(key.startswith(f"{module}.") for key in short):
                     self._found.missing.append(module)
             self._found.missing += _gaps_in_tower(towers, vision)
-
-    def _is_tied(self) -> bool:
-        configs = (self._files.config, self._files.text_config)
-        stated = [each["tie_word_embeddings"] for each in configs if "tie_word_embeddings" in each]
-        return any(stated) if stated else self._decoder.ties_by_default
 
 
 def _names_of(key: str) -> tuple[str, str]:

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 
-from quantfront.core.checkpoints.checks.kernel_shapes import check_kernel_shapes
+from quantfront.core.checkpoints.checks.kernel_shapes import check_shapes
 from quantfront.core.checkpoints.checks.name_matching import check_names
-from quantfront.core.checkpoints.contents import EXPERT_CLASSES, Contents, Matrix
+from quantfront.core.checkpoints.checks.operators import check_grouped_matmul
+from quantfront.core.checkpoints.contents import Contents, Matrix
 from quantfront.core.checkpoints.issues import EVERYTHING, TRY_IN_RUNTIME, Fault, Issues
 from quantfront.core.checkpoints.quant_config import (
-    EVERY_LINEAR,
     NATIVE_SIDECARS,
     OTHER_DIALECT,
     ConfigGroup,
@@ -15,10 +15,9 @@ from quantfront.core.checkpoints.quant_config import (
     QuantConfig,
 )
 from quantfront.core.deployment.destination import Destination
-from quantfront.core.deployment.runtime_names import FUSED, MATCHING_RUNTIMES, MLA_PROJECTIONS
+from quantfront.core.deployment.runtime_names import MATCHING_RUNTIMES
 from quantfront.core.deployment.runtimes import RUNTIMES
-from quantfront.core.quantization.formats import GROUP_SIZES
-from quantfront.core.structure import FAMILY_LABELS, ModuleFamily, fused_name
+from quantfront.core.structure import FAMILY_LABELS, ModuleFamily
 
 _UNPACKED = ("naive-quantized", "int-quantized", "float-quantized")
 _OTHER_SCHEME = "Quantize the model in a scheme that the runtime has, or choose another runtime."
@@ -65,6 +64,7 @@ def check_methods(
                 )
                 issues.note("linear", Fault("runtime", "L2", message, _OTHER_SCHEME))
     _check_activation_order(quant_config, destination, issues)
+    loadable = []
     for (group, family), matrices in alike.items():
         is_ascend_moe = destination.runtime == "ascend" and family == "routed_experts"
         families: tuple[ModuleFamily, ...] = (family, "mlp") if is_ascend_moe else (family,)
@@ -79,15 +79,12 @@ def check_methods(
             )
             issues.about(matrices, Fault("runtime", "L2", message, _OTHER_SCHEME))
             continue
-        _check_widths(matrices, destination, issues)
-        if quant_config.is_native:
-            _check_whole_groups(matrices, destination, issues)
+        loadable += matrices
         if is_ascend_moe:
-            _check_grouped_matmul(matrices, quant_config, destination, issues)
+            check_grouped_matmul(matrices, quant_config, destination, issues)
         elif destination.sm:
             _check_hardware(matrices, destination, issues)
-    if quant_config.dialect == "compressed-tensors" and destination.runtime in MATCHING_RUNTIMES:
-        check_kernel_shapes(contents, destination, issues)
+    check_shapes(loadable, contents.files, destination, issues)
     for extra in quant_config.extras:
         fix = TRY_IN_RUNTIME
         if (destination.runtime, extra) == ("vllm", "transform_config"):
@@ -122,69 +119,11 @@ def _check_activation_order(
         issues.note(EVERYTHING, Fault("runtime", "L2", message, fix))
 
 
-def _check_widths(matrices: list[Matrix], destination: Destination, issues: Issues) -> None:
-    """Check that kernels take the group size, and that tensor parallelism cuts no group in two."""
-    assert matrices[0].scheme
-    weights, ranks = matrices[0].scheme.weights, destination.tensor_parallel
-    if not weights.group:
-        return
-    if (
-        weights.kind == "int"
-        and weights.group not in GROUP_SIZES
-        and destination.runtime != "ascend"
-    ):
-        message = f"has groups of {weights.group}, which the runtimes' integer kernels do not take."
-        issues.about(matrices, Fault("group-size", "L2", message, _OTHER_SCHEME))
-    for matrix in (each for each in matrices if len(each.shape) == 2 and ranks > 1):
-        rows, columns = matrix.shape
-        is_split = matrix.runtime_name.endswith(("qkv_proj", "gate_up_proj", "experts"))
-        width, multiple = (
-            (columns, weights.group)
-            if matrix.splits_input
-            else (rows, weights.rows if is_split else None)
-        )
-        if multiple and width % (multiple * ranks):
-            message = (
-                f"would be {width / ranks:g} wide on each of {ranks} ranks, which is not a "
-                f"multiple of {multiple}."
-            )
-            fix = (
-                "Use a smaller tensor-parallel size, or expert parallelism for an MoE model's "
-                "experts."
-            )
-            issues.about([matrix], Fault("width", "L0", message, fix))
-
-
-def _check_whole_groups(matrices: list[Matrix], destination: Destination, issues: Issues) -> None:
-    """Check that each row holds whole groups, and that fusing matrices cuts no block in two.
-
-    Native formats can store a shorter last group or block, and the kernels cannot always use it.
-    """
-    assert matrices[0].scheme
-    weights = matrices[0].scheme.weights
-    fix = "Ask the producer to leave this module in floats, or to pad it."
-    for matrix in (each for each in matrices if len(each.shape) == 2):
-        rows, columns = matrix.shape
-        members = FUSED.get(fused_name(matrix.name).rpartition(".")[2], ())
-        # The last of a fused layer's members may end in a short block, but in SGLang only in MLA.
-        may_be_short = matrix.leaf in members[-1:] and (
-            destination.runtime == "vllm" or matrix.leaf in MLA_PROJECTIONS
-        )
-        if weights.group and columns % weights.group:
-            message = (
-                f"has {columns} inputs, and the kernels take only whole groups of {weights.group}."
-            )
-            issues.about([matrix], Fault("width", "L0", message, fix))
-        elif weights.rows and rows % weights.rows and members and not may_be_short:
-            message = f"has {rows} outputs, so it cannot be fused in blocks of {weights.rows}."
-            issues.about([matrix], Fault("width", "L0", message, fix))
-
-
 def _check_hardware(matrices: list[Matrix], destination: Destination, issues: Issues) -> None:
     """Record the weight-only fallback if the GPU has no tensor cores for the activation format."""
     scheme, gpu, hardware = matrices[0].scheme, destination.gpu, destination.hardware
     assert scheme and hardware
-    if not scheme.activations or scheme.weights.kind == "int" or hardware.is_native(scheme):
+    if not (scheme.activations and hardware.falls_back(scheme)):
         return
     element = scheme.activations.element
     issues.fall_back(
@@ -197,49 +136,13 @@ def _check_hardware(matrices: list[Matrix], destination: Destination, issues: Is
     )
 
 
-def _check_grouped_matmul(
-    matrices: list[Matrix], quant_config: QuantConfig, destination: Destination, issues: Issues
-) -> None:
-    """Check that Ascend's grouped matmul gets the scheme that the experts are stored in.
-
-    Ascend takes the experts' scheme from a class target, and ignores targets that name them.
-    """
-    scheme = matrices[0].scheme
-    assert scheme
-    classes = ("MoEGMMDown", *EXPERT_CLASSES, EVERY_LINEAR)
-    chosen = [quant_config.of_class(classes[1:]), quant_config.of_class(classes)]
-    has_method = destination.loads(quant_config.loaded_as, scheme, "routed_experts")
-    if has_method and any(group and group.scheme == scheme for group in chosen):
-        return
-    if not destination.loads(quant_config.loaded_as, scheme, "mlp"):
-        message = f"is {scheme.short_label}, but no MoEGMM target gives the experts that scheme."
-        fix = "Ask the producer for a config group that targets MoEGMM, Ascend's class for experts."
-        issues.about(
-            matrices, Fault("expert-group", "L3", message, fix, "A MoEGMM group", scheme.label)
-        )
-        return
-    cause = (
-        "that no MoEGMM or Linear target declares" if has_method else "for which it has no kernel"
-    )
-    issues.fall_back(
-        matrices,
-        f"per-expert-linear-{scheme.method}",
-        "grouped matmul",
-        f"Experts in {scheme.short_label}, {cause}.",
-        "Run each expert as a Linear layer.",
-        "A group that targets MoEGMM, in a scheme that it takes.",
-    )
-
-
 def _check_config_reading(
     contents: Contents, quant_config: QuantConfig, destination: Destination, issues: Issues
 ) -> None:
     """Check that a GPU runtime finds each tensor and config entry where the checkpoint has it."""
     assert destination.runtime != "ascend"
-    label, fix = (
-        destination.label,
-        "Ask the producer for tensor names and config entries that this runtime looks for.",
-    )
+    label = destination.label
+    fix = "Ask the producer for tensor names and config entries that this runtime looks for."
 
     def misread(matrices: list[Matrix], message: str) -> None:
         issues.about(matrices, Fault("misread", "L1", message, fix))

@@ -12,8 +12,9 @@ from quantfront.core.checkpoints.checks.fused_groups import (
     minority_schemes,
     smooth_differently,
 )
-from quantfront.core.checkpoints.contents import Contents, Matrix
-from quantfront.core.checkpoints.issues import Fallback, Issues
+from quantfront.core.checkpoints.contents import EXPERT_CLASSES, Contents, Matrix
+from quantfront.core.checkpoints.issues import Fallback, Fault, Issues
+from quantfront.core.checkpoints.quant_config import EVERY_LINEAR, QuantConfig
 from quantfront.core.deployment.destination import Destination
 
 Grade = Literal["A", "B", "C", "D"]
@@ -118,3 +119,37 @@ def check_ascend_fusion(contents: Contents, issues: Issues) -> None:
     if indexers := [matrix for matrix in contents.quantized if matrix.capability == "indexer"]:
         rejects = "Quantized projections, until its Hadamard and its q/k scales are checked."
         unfuse(indexers, "indexer", rejects, "Run its projections as Linear layers.")
+
+
+def check_grouped_matmul(
+    matrices: list[Matrix], quant_config: QuantConfig, destination: Destination, issues: Issues
+) -> None:
+    """Check that Ascend's grouped matmul gets the scheme that the experts are stored in.
+
+    Ascend takes the experts' scheme from a class target, and ignores targets that name them.
+    """
+    scheme = matrices[0].scheme
+    assert scheme
+    classes = ("MoEGMMDown", *EXPERT_CLASSES, EVERY_LINEAR)
+    chosen = [quant_config.of_class(classes[1:]), quant_config.of_class(classes)]
+    has_method = destination.loads(quant_config.loaded_as, scheme, "routed_experts")
+    if has_method and any(group and group.scheme == scheme for group in chosen):
+        return
+    if not destination.loads(quant_config.loaded_as, scheme, "mlp"):
+        message = f"is {scheme.short_label}, but no MoEGMM target gives the experts that scheme."
+        fix = "Ask the producer for a config group that targets MoEGMM, Ascend's class for experts."
+        issues.about(
+            matrices, Fault("expert-group", "L3", message, fix, "A MoEGMM group", scheme.label)
+        )
+        return
+    cause = (
+        "that no MoEGMM or Linear target declares" if has_method else "for which it has no kernel"
+    )
+    issues.fall_back(
+        matrices,
+        f"per-expert-linear-{scheme.method}",
+        "grouped matmul",
+        f"Experts in {scheme.short_label}, {cause}.",
+        "Run each expert as a Linear layer.",
+        "A group that targets MoEGMM, in a scheme that it takes.",
+    )
