@@ -6,6 +6,7 @@ Each is matched by its full name, since a folder may also hold private files wit
 import re
 from pathlib import Path
 
+RECIPE_FILE = "quantization_recipe.yaml"  # an export adds this to the files that it copies
 PROCESSOR_FILES = (
     "processor_config.json",
     "preprocessor_config.json",

@@ -19,7 +19,7 @@ from pydantic import ValidationError
 
 from quantfront.core.jobs.messages import StoredFile
 from quantfront.core.units import format_bytes
-from quantfront.interop.checkpoints.carried_files import SUPPORT_FILES
+from quantfront.interop.checkpoints.carried_files import RECIPE_FILE, SUPPORT_FILES
 from quantfront.interop.errors import FormatError
 from quantfront.schemas import ErrorResponse
 from quantfront.schemas.shipping import CheckpointFiles, Pull
@@ -99,7 +99,7 @@ def download(
     """Make `folder` hold `files`, and return how many bytes had to be fetched.
 
     Files that are already there are verified and kept. One with other content is replaced only if
-    `overwrite` is set.
+    `overwrite` is set, and the folder holds a checkpoint from Quantfront.
     """
     try:
         _check_folder(files, folder)
@@ -153,12 +153,25 @@ class _Download:
         if path.stat().st_size == file.size and self._hash(path).hexdigest() == file.sha256:
             self._done += file.size
             return True
+        if not self._holds_a_checkpoint():
+            raise DownloadError(
+                f"{self._folder} has another {name}, whose SHA-256 digest differs, and holds no "
+                "checkpoint from Quantfront, so nothing in it is replaced. Use another folder, or "
+                "delete that file."
+            )
         if not overwrite:
             raise DownloadError(
                 f"{path} is not the checkpoint's {name}: its SHA-256 digest differs. Use another "
                 "folder, delete the file, or ask for it to be overwritten."
             )
         return False
+
+    def _holds_a_checkpoint(self) -> bool:
+        """True if the folder is one of our exports, an unfinished download, or a damaged copy."""
+        if any((self._folder / name).exists() for name in (RECIPE_FILE, UNFINISHED)):
+            return True
+        path, config = self._folder / "config.json", self._files.get("config.json")
+        return bool(config and path.is_file() and self._hash(path).hexdigest() == config.sha256)
 
     def _check_space(self, names: list[str]) -> None:
         wanted = [self._files[name] for name in names]

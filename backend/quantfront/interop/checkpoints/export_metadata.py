@@ -15,12 +15,12 @@ from quantfront.core.quantization.algorithms import ALGORITHMS
 from quantfront.core.quantization.calibration import Calibration
 from quantfront.core.search.spec import ModelSource
 from quantfront.core.units import format_count
-from quantfront.interop.checkpoints.carried_files import carried_files, is_notice
+from quantfront.interop.checkpoints.carried_files import RECIPE_FILE, carried_files, is_notice
 from quantfront.interop.checkpoints.reader import read_checkpoint
 from quantfront.interop.model_source import quantized_as, read_config_file
 from quantfront.interop.modelopt.recipe_writer import write_recipe
 
-RECIPE_FILE = "quantization_recipe.yaml"
+__all__ = ["RECIPE_FILE", "add_export_metadata"]
 
 
 def add_export_metadata(

@@ -57,12 +57,7 @@ def _width_faults(
     if weights.group and columns % weights.group and (is_native or not weights.rows):
         message = f"has {columns} inputs, and kernels take only whole groups of {weights.group}."
         yield Fault("width", "L0", message, _PAD)
-    elif (
-        is_native
-        and weights.rows
-        and rows % weights.rows
-        and _needs_whole_blocks(matrix, destination)
-    ):
+    elif ends_early and _needs_whole_blocks(matrix, destination):
         message = f"has {rows} outputs, so it cannot be fused in blocks of {weights.rows}."
         yield Fault("width", "L0", message, _PAD)
     elif (ranks := destination.tensor_parallel) > 1:
