@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from collections import defaultdict
 from pathlib import Path
 
 from quantfront.core.checkpoints.inspection import group_tensors
@@ -23,25 +24,28 @@ _SCALE_OR_BIAS = re.compile(r"(?!vision_model\.).*(scale|scale_2|bias)")
 def ask(runtime, cases, scratch):
     """For each (folder, draft): the matrices that the runtime misreads, and what it makes of them.
 
-    With `draft`, it builds the model for speculative decoding, and loads the draft blocks.
+    With `draft`, it builds the model for speculative decoding, and loads the draft blocks. `cases`
+    is a dict, and the result has its keys.
     """
-    held = [_stored(folder, draft) for folder, draft in cases]
-    questions = [
-        {"folder": str(folder), "draft": draft, "tensors": {k: s for k, (s, _) in stored.items()}}
-        for (folder, draft), stored in zip(cases, held, strict=True)
-    ]
-    answers = _probe(runtime, "decisions", questions, scratch)
-    return [_misread(stored, answer) for stored, answer in zip(held, answers, strict=True)]
+    questions, held = defaultdict(dict), {}
+    for key, (folder, draft) in cases.items():
+        contents = group_tensors(read_checkpoint(folder))
+        held[key] = _stored(contents, draft)
+        shapes = {name: shape for name, (shape, _) in held[key].items()}
+        mode = "native" if contents.files.quant_config.is_native else "decisions"
+        questions[mode][key] = {"folder": str(folder), "draft": draft, "tensors": shapes}
+    answers = _probe(runtime, questions, scratch)
+    return {key: _misread(stored, answers[key]) for key, stored in held.items()}
 
 
 def load(runtime, cases, scratch):
     """For each (folder, draft): what goes wrong as the runtime loads the files themselves."""
-    questions = [
-        {"folder": str(folder), "draft": draft, "scales": _scales_and_biases(folder, draft)}
-        for folder, draft in cases
-    ]
-    answers = _probe(runtime, "tensors", questions, scratch)
-    return [{kind: found for kind, found in answer.items() if found} for answer in answers]
+    questions = {
+        key: {"folder": str(folder), "draft": draft, "scales": _scales_and_biases(folder, draft)}
+        for key, (folder, draft) in cases.items()
+    }
+    answers = _probe(runtime, {"tensors": questions}, scratch)
+    return {key: {k: v for k, v in answer.items() if v} for key, answer in answers.items()}
 
 
 def _scales_and_biases(folder, draft):
@@ -50,25 +54,32 @@ def _scales_and_biases(folder, draft):
     return [key for key in keys if _SCALE_OR_BIAS.fullmatch(key)]
 
 
-def _probe(runtime, mode, questions, scratch):
-    (scratch / "questions.json").write_text(json.dumps(questions))
-    command = [runtimes_python(), PROBE, runtime, mode, scratch]
+def _probe(runtime, questions_by_mode, scratch):
+    for mode, questions in questions_by_mode.items():
+        (scratch / mode).mkdir()
+        (scratch / mode / "questions.json").write_text(json.dumps(list(questions.values())))
+    command = [runtimes_python(), PROBE, runtime, scratch]
     ran = subprocess.run(command, capture_output=True, text=True, cwd=scratch)
     assert ran.returncode == 0, ran.stderr[-4000:]
-    return json.loads((scratch / "answers.json").read_text())
+    found = {}
+    for mode, questions in questions_by_mode.items():
+        answers = json.loads((scratch / mode / "answers.json").read_text())
+        found |= zip(questions, answers, strict=True)
+    return found
 
 
-def _stored(folder, draft):
+def _stored(contents, draft):
     """Each matrix's shape in floats, and the decision that it needs, by its weight's name."""
-    contents = group_tensors(read_checkpoint(folder))
-    is_modelopt = contents.files.quant_config.dialect == "modelopt"
+    quant_config = contents.files.quant_config
     found = {}
     for matrix in contents.matrices:
         if contents.is_draft(matrix) != draft:
             continue
         if matrix.is_float:
             decision = "float"
-        elif is_modelopt:
+        elif quant_config.is_native:
+            decision = str(matrix.scheme.weights.bits)
+        elif quant_config.dialect == "modelopt":
             decision = matrix.group.name
         else:
             weights, inputs = matrix.scheme.weights, matrix.scheme.activations

@@ -1,4 +1,6 @@
-"""vLLM and SGLang load each directly packed format's files, just where `plan` and `inspect` say."""
+"""vLLM and SGLang load each format and release, just where `plan` and `inspect` say they do."""
+
+import re
 
 import pytest
 
@@ -10,6 +12,7 @@ from quantfront.core.deployment.target import Deployment
 from quantfront.core.quantization.recipe import Recipe
 from quantfront.interop.checkpoints.reader import read_checkpoint
 from quantfront_worker.engine.model.structure import read_structure
+from tests.runtimes import released
 from tests.runtimes.asking import load
 from tests.runtimes.corpus import save_source
 from tests.support.engine import build, resolved_for
@@ -38,6 +41,24 @@ CASES = [
 ]
 # SGLang loads these experts, but would round their activations to FP8 and not to INT8.
 LOADS_AS_ANOTHER = ("sglang", "qwen2_moe", "routed_experts", "w4a8-int8")
+# Each released model and recipe, and whether SGLang loads its export. vLLM loads them all.
+IN_SGLANG = {
+    ("gpt_oss", "int4"): False,
+    ("gpt-oss MXFP4", "fp8 attention"): False,
+    ("llama4", "nvfp4"): False,
+    ("llama4", "nvfp4 experts of block 1"): True,
+    ("nemotron_h", "nvfp4"): True,
+    ("kimi_k2", "fp8"): False,
+    ("Kimi-K2.5 INT4", "fp8-channel attention"): True,
+    ("DeepSeek-V3 FP8", "nvfp4"): False,
+    ("DeepSeek-V3 FP8", "int4 experts and drafts"): True,
+    ("GLM-5 FP8", "nvfp4 experts"): True,
+    ("MiniMax-M2 FP8", "nvfp4 experts"): True,
+    ("DeepSeek-V4", "nvfp4 shared experts"): False,
+}
+WITH_DRAFT = ("DeepSeek-V3 FP8", "int4 experts and drafts")
+# SGLang gives a draft model the decoder's own embedding and head.
+_SHARED_WITH_THE_DECODER = re.compile(r"(model\.embed_tokens|lm_head)\.weight")
 
 
 def recipe_of(families, name):
@@ -54,17 +75,23 @@ def root(tmp_path_factory):
     for name, *case in CASES:
         source = folder / name / "source"
         build(source, resolved_for(source, recipe_of(*case)), folder.joinpath(name, *case))
+    for model, recipe in IN_SGLANG:
+        if not (source := folder / model / "source").exists():
+            released.save_source(source, model)
+        build(source, resolved_for(source, released.RECIPES[recipe]), folder / model / recipe)
     return folder
 
 
 @pytest.fixture(scope="module")
 def faults(runtime, root, tmp_path_factory):
-    folders = [(root.joinpath(*case), False) for case in CASES]
-    answers = load(runtime, folders, tmp_path_factory.mktemp(runtime))
-    for answer in answers:  # SGLang gives all MXFP4 experts biases, which start as zeros
-        if all(name.endswith("_weight_bias") for name in answer.get("unwritten", ())):
-            answer.pop("unwritten", None)
-    return dict(zip(CASES, answers, strict=True))
+    """By case, by released model and recipe, and under "draft" for that of `WITH_DRAFT`."""
+    cases = {key: (root.joinpath(*key), False) for key in (*CASES, *IN_SGLANG)}
+    cases["draft"] = root.joinpath(*WITH_DRAFT), True
+    answers = load(runtime, cases, tmp_path_factory.mktemp(runtime))
+    for case in CASES:  # SGLang gives all MXFP4 experts biases, which start as zeros
+        if all(name.endswith("_weight_bias") for name in answers[case].get("unwritten", ())):
+            answers[case].pop("unwritten", None)
+    return answers
 
 
 @pytest.mark.parametrize("case", CASES, ids=" ".join)
@@ -76,3 +103,21 @@ def test_just_what_the_runtime_cannot_load_is_refused(runtime, root, faults, cas
     is_refused = bool(faults[case]) or (runtime, *case) == LOADS_AS_ANOTHER
     errors = errors_in(planned), errors_in(inspected.findings)
     assert [bool(each) for each in errors] == [is_refused] * 2, (faults[case], errors)
+
+
+@pytest.mark.parametrize(("model", "recipe"), IN_SGLANG)
+def test_a_plan_refuses_just_the_releases_that_do_not_load(runtime, root, faults, model, recipe):
+    structure = read_structure(root / model / "source")
+    on = Deployment(runtime=runtime)
+    errors = errors_in(check_recipe(released.RECIPES[recipe], structure, on))
+    if runtime == "vllm" or IN_SGLANG[model, recipe]:
+        assert (faults[model, recipe], errors) == ({}, ())
+    else:
+        assert faults[model, recipe]
+        assert "runtime" in {error.code for error in errors}
+
+
+def test_a_quantized_draft_block_loads(faults):
+    found = faults["draft"]
+    assert found.keys() <= {"unwritten"}
+    assert all(map(_SHARED_WITH_THE_DECODER.fullmatch, found.get("unwritten", ())))

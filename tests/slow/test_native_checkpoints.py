@@ -8,9 +8,9 @@ import pytest
 import torch
 import yaml
 
-from quantfront_worker.engine.checkpoint.loader import load_checkpoint
 from tests.support import released
 from tests.support.engine import edit_tensors, gate_errors
+from tests.support.loading import load_checkpoint
 from tests.support.models import save_architecture, save_tiny_model
 
 pytestmark = pytest.mark.usefixtures("on_cpu")

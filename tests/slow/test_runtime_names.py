@@ -1,4 +1,4 @@
-"""vLLM's and SGLang's own code reads our exports' configs, and `inspect` foresees what it does."""
+"""vLLM's and SGLang's own code reads checkpoints' configs, and `inspect` foresees what it does."""
 
 import pytest
 import torch
@@ -9,6 +9,7 @@ from quantfront.core.deployment.destination import Destination
 from quantfront.core.deployment.runtimes import RUNTIMES, Use
 from quantfront.core.quantization.recipe import Recipe
 from quantfront.interop.checkpoints.reader import read_checkpoint
+from tests.runtimes import native
 from tests.runtimes.asking import ask
 from tests.runtimes.corpus import (
     MODELS,
@@ -69,7 +70,8 @@ def exports(tmp_path_factory):
         for model, families in OUTSIDE_THE_DECODER.items():
             found[model, "outside", "compressed-tensors"] = folder = root / model / "outside"
             exported(root / model / "source", Recipe(format="int4", families=families), folder)
-    return found
+    others = native.write_all(tmp_path_factory.mktemp("native"))
+    return found | {("native", case, "native"): folder for case, folder in others.items()}
 
 
 @pytest.fixture(scope="module")
@@ -83,8 +85,7 @@ def misread(runtime, exports, tmp_path_factory):
     for key, folder in exports.items():
         if key[0] in DRAFT_ARCHITECTURES and key[2] in DIALECTS:
             cases[*key, "draft"] = folder, True
-    answers = ask(runtime, list(cases.values()), tmp_path_factory.mktemp(runtime))
-    return dict(zip(cases, answers, strict=True))
+    return ask(runtime, cases, tmp_path_factory.mktemp(runtime))
 
 
 def findings(folder, runtime):
@@ -160,3 +161,9 @@ def test_the_runtime_stops_at_gemma_4s_missing_v_proj(runtime, misread):
 def test_embeddings_and_routers_follow_the_table(runtime, exports, misread, model, in_floats):
     key = model, "outside", "compressed-tensors"
     assert misread[key].keys() == refused_modules(exports[key], runtime) == in_floats
+
+
+@pytest.mark.parametrize("case", native.DENSE | native.SPARSE)
+def test_inspect_names_what_is_misread_in_a_native_checkpoint(runtime, exports, misread, case):
+    key = "native", case, "native"
+    assert refused_modules(exports[key], runtime) == misread[key].keys(), misread[key]

@@ -18,10 +18,10 @@ from quantfront.interop.errors import FormatError
 from quantfront.interop.modelopt.recipe_reader import parse_recipe, read_shipped, shipped_for
 from quantfront.interop.modelopt.recipe_writer import write_recipe
 from quantfront_worker.engine.calibration.portable_nvfp4 import has_nvfp4_kernels
-from quantfront_worker.engine.checkpoint.loader import load_checkpoint
 from quantfront_worker.engine.model.structure import read_structure
 from tests.support.build import CALIBRATION
 from tests.support.engine import VLLM, batches, exported
+from tests.support.loading import load_checkpoint
 from tests.support.stock_export import export_with_stock_modelopt
 from tests.support.upstream import stored_formats
 

@@ -1,14 +1,16 @@
 """Ask a runtime what it makes of checkpoints. This runs in the runtimes' own environment.
 
-Usage: python probe RUNTIME MODE FOLDER, where FOLDER holds questions.json and gets answers.json.
+Usage: python probe RUNTIME FOLDER, where FOLDER has a subfolder for each mode that is asked for.
+Each holds questions.json and gets answers.json.
 
 The runtime builds its own model class from each config, and its own quantization config decides
-each layer. In the mode `decisions`, its `load_weights` then shows which stored matrix goes into
-which layer. In the mode `tensors`, it loads the checkpoint's files into quantized layers.
+each layer. In the modes `decisions` and `native`, its `load_weights` then shows which stored matrix
+goes into which layer. In the mode `tensors`, it loads the checkpoint's files into quantized layers.
 """
 
 import importlib
 import json
+import multiprocessing
 import os
 import sys
 import traceback
@@ -18,25 +20,41 @@ os.environ |= {"HF_HUB_OFFLINE": "1", "VLLM_TARGET_DEVICE": "cpu", "VLLM_NO_USAG
 os.environ["SGLANG_EXTERNAL_MODEL_PACKAGE"] = "no_models"
 
 import absent_packages
-from decisions import load_and_trace
+import native_methods
+from decisions import load_and_trace, record_decisions
 from real_tensors import load_files
 
-name, mode, scratch = sys.argv[1], sys.argv[2], Path(sys.argv[3]).resolve()
+
+def answer(folder):
+    mode = folder.name
+    if mode == "decisions":
+        runtime.record_every_decision()
+    elif mode == "tensors":
+        runtime.do_without_kernels()
+    runtime.start(folder)
+    if mode == "native":
+        for config_class in getattr(native_methods, f"in_{name}")():
+            record_decisions(config_class, runtime.float_method)
+    answers = []
+    for question in json.loads((folder / "questions.json").read_text()):
+        try:
+            model = runtime.build(question["folder"], question["draft"])
+            if mode == "tensors":
+                answers.append(load_files(model, question["folder"], question["scales"]))
+            else:
+                answers.append({"decisions": load_and_trace(model, question["tensors"])})
+        except Exception:
+            answers.append({"failure": traceback.format_exc()})
+    (folder / "answers.json").write_text(json.dumps(answers))
+
+
+name, scratch = sys.argv[1], Path(sys.argv[2]).resolve()
 absent_packages.install(kernels=name == "sglang")
 runtime = importlib.import_module(f"in_{name}")
-if mode == "decisions":
-    runtime.record_every_decision()
-else:
-    runtime.do_without_kernels()
-runtime.start(scratch)
-answers = []
-for question in json.loads((scratch / "questions.json").read_text()):
-    try:
-        model = runtime.build(question["folder"], question["draft"])
-        if mode == "decisions":
-            answers.append({"decisions": load_and_trace(model, question["tensors"])})
-        else:
-            answers.append(load_files(model, question["folder"], question["scales"]))
-    except Exception:
-        answers.append({"failure": traceback.format_exc()})
-(scratch / "answers.json").write_text(json.dumps(answers))
+# Each mode patches the runtime in its own way, so it runs in a fork. The slow import is shared.
+for questions in sorted(scratch.glob("*/questions.json")):
+    child = multiprocessing.get_context("fork").Process(target=answer, args=[questions.parent])
+    child.start()
+    child.join()
+    if child.exitcode:
+        sys.exit(f"The mode {questions.parent.name} ended with status {child.exitcode}.")

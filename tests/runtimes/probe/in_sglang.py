@@ -86,10 +86,10 @@ def record_every_decision():
         modelopt.ModelOptFp4Config,
         modelopt.ModelOptMixedPrecisionConfig,
     ):
-        record_decisions(each, _float_method)
+        record_decisions(each, float_method)
 
 
-def _float_method(layer):
+def float_method(layer):
     return UnquantizedLinearMethod() if isinstance(layer, LinearBase) else None
 
 

@@ -1,22 +1,11 @@
-"""Ask a runtime which layers of FP8, GPTQ, AWQ and AutoRound checkpoints it builds quantized.
+"""Record which layers of FP8, GPTQ, AWQ and AutoRound checkpoints a runtime builds quantized.
 
-Usage: python native_methods.py RUNTIME FOLDER, in the runtimes' own environment. FOLDER holds
-questions.json and gets answers.json. The runtime's own classes decide each layer.
+Each function for a runtime returns its config classes for those methods.
 """
 
-import importlib
-import json
-import os
-import sys
-import traceback
-from pathlib import Path
 from types import SimpleNamespace
 
-os.environ |= {"HF_HUB_OFFLINE": "1", "VLLM_TARGET_DEVICE": "cpu", "VLLM_NO_USAGE_STATS": "1"}
-os.environ["SGLANG_EXTERNAL_MODEL_PACKAGE"] = "no_models"
-
-import absent_packages
-from decisions import Chosen, load_and_trace, record_decisions
+from decisions import Chosen
 
 
 def stop_at_quantized_methods(*base_classes):
@@ -54,19 +43,3 @@ def in_sglang():
     stop_at_quantized_methods(base_config.LinearMethodBase, base_config.FusedMoEMethodBase)
     others = (quantization.Fp8Config, quantization.AutoRoundConfig)
     return gptq.GPTQMarlinConfig, awq.AWQMarlinConfig, *others
-
-
-name, scratch = sys.argv[1], Path(sys.argv[2]).resolve()
-absent_packages.install(kernels=name == "sglang")
-runtime = importlib.import_module(f"in_{name}")
-runtime.start(scratch)
-for config_class in {"vllm": in_vllm, "sglang": in_sglang}[name]():
-    record_decisions(config_class, runtime._float_method)
-answers = []
-for question in json.loads((scratch / "questions.json").read_text()):
-    try:
-        model = runtime.build(question["folder"], False)
-        answers.append({"decisions": load_and_trace(model, question["tensors"])})
-    except Exception:
-        answers.append({"failure": traceback.format_exc()})
-(scratch / "answers.json").write_text(json.dumps(answers))

@@ -1,21 +1,11 @@
-"""`inspect` foresees which layers of a native checkpoint vLLM's and SGLang's own code misreads."""
+"""Checkpoints in FP8, GPTQ, AWQ and AutoRound, whose configs list their layers in many ways."""
 
 import json
 import shutil
-import subprocess
 
-import pytest
-
-from quantfront.core.base import errors_in
-from quantfront.core.checkpoints.inspection import group_tensors, inspect
-from quantfront.core.deployment.destination import Destination
-from quantfront.interop.checkpoints.reader import read_checkpoint
-from tests.runtimes import asking
 from tests.support.models import save_tiny_model
-from tests.support.needs import runtimes_python
 from tests.support.released import to_auto_round, to_awq, to_block_fp8, to_gptq
 
-PROBE = asking.PROBE / "native_methods.py"
 BLOCK = "model.layers.1"
 DOWN, EXPERTS = f"{BLOCK}.mlp.down_proj", f"{BLOCK}.mlp.experts"
 QKV = [f"{BLOCK}.self_attn.{each}_proj" for each in "qkv"]
@@ -90,44 +80,12 @@ SPARSE = {
 }
 
 
-@pytest.fixture(scope="module")
-def checkpoints(tmp_path_factory):
+def write_all(root):
+    """Write each case of `DENSE` and `SPARSE`, and return the folders by their cases' names."""
     found = {}
     for model, cases in (("llama", DENSE), ("qwen3_moe", SPARSE)):
         settings = WIDE | MODELS[model] | {"tie_word_embeddings": False}
-        source = save_tiny_model(tmp_path_factory.mktemp(model), 0, model, **settings)
+        source = save_tiny_model(root / model, 0, model, **settings)
         for name, write in cases.items():
-            folder = tmp_path_factory.mktemp("case")
-            found[name] = write(shutil.copytree(source, folder, dirs_exist_ok=True))
+            found[name] = write(shutil.copytree(source, root / str(len(found))))
     return found
-
-
-@pytest.fixture(scope="module")
-def answers(runtime, checkpoints, tmp_path_factory):
-    scratch, questions = tmp_path_factory.mktemp(runtime), []
-    for folder in checkpoints.values():
-        shapes = {f"{m.name}.weight": m.shape for m in contents_of(folder).matrices}
-        questions.append({"folder": str(folder), "tensors": shapes})
-    (scratch / "questions.json").write_text(json.dumps(questions))
-    command = [runtimes_python(), PROBE, runtime, scratch]
-    ran = subprocess.run(command, capture_output=True, text=True, cwd=scratch)
-    assert ran.returncode == 0, ran.stderr[-4000:]
-    return dict(zip(checkpoints, json.loads((scratch / "answers.json").read_text()), strict=True))
-
-
-def contents_of(folder):
-    return group_tensors(read_checkpoint(folder))
-
-
-@pytest.mark.parametrize("case", DENSE | SPARSE)
-def test_inspect_names_the_layers_that_the_runtime_misreads(runtime, checkpoints, answers, case):
-    contents, answer = contents_of(checkpoints[case]), answers[case]
-    assert "failure" not in answer, answer["failure"]
-    misread = {
-        matrix.name
-        for matrix in contents.matrices
-        if answer["decisions"][f"{matrix.name}.weight"]
-        != ["float" if matrix.is_float else str(matrix.scheme.weights.bits)]
-    }
-    errors = errors_in(inspect(contents, Destination(runtime=runtime)).findings)
-    assert {name for error in errors for name in error.modules} == misread
