@@ -6,8 +6,8 @@ from quantfront.core.base import errors_in
 from quantfront.core.quantization.recipe import Recipe, module_formats
 from quantfront.core.search.resolution import cost_recipe
 from quantfront.core.structure import classify
-from tests.core.planning.test_planner import CLEAR_FAIL, CLEAR_PASS, Search
 from tests.support import build
+from tests.support.planner import CLEAR_FAIL, CLEAR_PASS, Search
 
 EXPERTS = [
     classify(f"model.layers.0.mlp.experts.{name}", (4, 256, 256), "experts")

@@ -14,8 +14,8 @@ from quantfront.core.deployment.target import Deployment, Workload
 from quantfront.core.deployment.timing import KERNELS, Replica, Times
 from quantfront.core.quantization.recipe import Recipe
 from quantfront.core.structure import classify
-from tests.core.planning.test_planner import Search
 from tests.support import build
+from tests.support.planner import Search
 
 SMALL = build.structure(blocks=4, width=4096, mlp=14336, vocabulary=32000, tied=False)
 # 72 GB in BF16, which leaves no room in the 72 GB that an H100 can use.
