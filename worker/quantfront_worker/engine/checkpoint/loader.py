@@ -27,7 +27,7 @@ from quantfront_worker.engine.checkpoint.kv_cache import CacheRounding, quantize
 from quantfront_worker.engine.checkpoint.stored_weights import StoredWeights
 from quantfront_worker.engine.checkpoint.streamed_model import StreamedModel
 from quantfront_worker.engine.model import experts
-from quantfront_worker.engine.model.loading import Model, device
+from quantfront_worker.engine.model.loading import Model
 
 _ACTIVATION_PARTS = ("input_", *SMOOTHING)
 # Older checkpoints store these buffers, which transformers computes from the config.
@@ -150,17 +150,6 @@ class ReferenceModel:
                 if (name := weights.modules.module(layer)) in by_layer:
                     by_layer[name][side] = weights.files.read(key).float().reshape(())
         self._caches = quantize_cache(self.model, by_layer)
-
-
-def load_checkpoint(folder: Path) -> Model:
-    """Load all of the model in `folder`, quantized or not, onto this worker's first device."""
-    reference = ReferenceModel(folder)
-    reference.streamed.load(reference.streamed.everything)
-    if reference.streamed.weights.contents.files.quant_config:
-        with torch.no_grad():
-            reference.model(torch.zeros(1, 2, dtype=torch.long, device=device()), use_cache=False)
-        reference.must_have_rounded_the_cache()
-    return reference.model
 
 
 class _InputRounding:
