@@ -68,6 +68,23 @@ def test_a_publication_is_listed_and_cancelled(promoted, workspace, invoke, run)
     assert "already ended" in invoke("publications", "--cancel", 1, exits=2).stderr
 
 
+def test_overwriting_replaces_only_a_checkpoint(build, spec, invoke, tmp_path):  # noqa: F811
+    first, second = build("fp8", "w8a16")
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project" / "config.json").write_text('{"editor": "vi"}')
+    for folder in (tmp_path / "project", spec["model"]):
+        before = contents(folder)
+        refused = invoke("pull", first["id"], folder, "--overwrite", exits=2)
+        assert "holds no checkpoint from Quantfront" in refused.stderr
+        assert contents(folder) == before
+
+    invoke("pull", first["id"], "out")
+    (tmp_path / "out" / "notes.md").write_text("Mine.")
+    invoke("pull", second["id"], "out", exits=2)
+    invoke("pull", second["id"], "out", "--overwrite")
+    assert contents("out") == contents(second["checkpoint_path"]) | {"notes.md": b"Mine."}
+
+
 def test_nothing_is_pulled_into_the_artifact_store(cli, tmp_path):
     refused = cli("pull", 2, tmp_path / "home/artifacts/checkpoints/another", "--overwrite")
     assert (refused.exit_code, "inside the artifact store" in refused.stderr) == (2, True)

@@ -195,8 +195,8 @@ def test_a_name_cannot_lead_out_of_the_folder(tmp_path, name):
 def test_a_folder_with_another_model_is_left_alone(tmp_path):
     wanted = dict.fromkeys(("config.json", SHARD), described(b"x"))
     (tmp_path / "config.json").write_text("{}")
-    with pytest.raises(DownloadError, match="digest differs"):
-        download.download(wanted, serving(b"x"), tmp_path)
+    with pytest.raises(DownloadError, match="holds no checkpoint"):
+        download.download(wanted, serving(b"x"), tmp_path, overwrite=True)
     (tmp_path / "model.safetensors").write_text("weights")
     with pytest.raises(DownloadError, match="would be loaded with it"):
         download.download(wanted, serving(b"x"), tmp_path, overwrite=True)
