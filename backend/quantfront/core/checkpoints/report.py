@@ -15,7 +15,7 @@ from quantfront.core.deployment.runtime_rules import needs_marlin
 DocumentState = Literal["present", "blank", "missing"]
 
 LEVELS: dict[Level, str] = {
-    "L0": "config only",
+    "L0": "the runtime needs no new code",
     "L1": "mapping or post-load work",
     "L2": "the runtime lacks the method",
     "L3": "the contract is incomplete",

@@ -163,7 +163,9 @@ def wide_model(tmp_path_factory):
 )
 def test_llm_compressors_checkpoints_pass_and_compute_alike(wide_model, tmp_path, scheme, options):
     compress(wide_model, tmp_path, scheme, **options)
-    assert gate_errors(tmp_path, wide_model, deployment=Deployment(gpu="B200")) == ()
+    # On Blackwell, vLLM would quantize the activations of weight-only MXFP4 too.
+    on = Deployment(gpu="H100" if scheme == "MXFP4A16" else "B200")
+    assert gate_errors(tmp_path, wide_model, deployment=on) == ()
     assert_stock_agrees(tmp_path, wide_model)
 
 
