@@ -74,6 +74,10 @@ def small_disk(folder):
         subprocess.run(["umount", "--lazy", folder], check=True)
 
 
+def process_of(slot_name):
+    return int(slot_name.partition("-")[0])
+
+
 class Cluster:
     """Workers that share an artifact folder. Each fault returns whether it hit something."""
 
@@ -123,7 +127,7 @@ class Cluster:
         ).items
 
     def unfinished_searches(self):
-        """A search has no job for a minute if its worker died between a commit and the plan."""
+        """A search has no job for a while if its worker died between a commit and the plan."""
         with self.workspace.db.read() as session:
             running = session.scalars(select(SearchRow.id).filter_by(state="running")).all()
             busy = session.scalars(select(JobRow.search_id).where(JobRow.state != "succeeded"))
@@ -133,10 +137,17 @@ class Cluster:
         with self.workspace.db.read() as session:
             return session.scalar(select(func.count()).where(JobRow.state == "succeeded"))
 
+    def jobs_of(self, worker):
+        return [job for job in self.jobs(state="running") if process_of(job.worker) == worker.pid]
+
     def busy_worker(self):
-        alive = [worker for worker in self.workers if worker.poll() is None]
-        busy = [worker for worker in alive if psutil.Process(worker.pid).children()]
+        busy = [each for each in self.workers if each.poll() is None and self.jobs_of(each)]
         return self.random.choice(busy) if busy else None
+
+    def are_all_online(self):
+        self.supervise()
+        online = {process_of(slot.name) for slot in slots.list_workers(self.workspace)}
+        return online >= {worker.pid for worker in self.workers}
 
     def kill_worker(self):
         if worker := self.busy_worker():
@@ -173,13 +184,11 @@ class Cluster:
         if not (worker := self.busy_worker()):
             return False
         worker.send_signal(signal.SIGSTOP)
-        held = {(job.id, job.attempt + 1) for job in self.jobs(state="running")}
+        held, overtaken = self.jobs_of(worker), False
         deadline = time.monotonic() + 4 * LEASE
-        overtaken = False
-        time.sleep(LEASE)
-        while not overtaken and time.monotonic() < deadline:
-            time.sleep(0.1)
-            overtaken = any((job.id, job.attempt) in held for job in self.jobs(state="running"))
+        while held and not overtaken and time.monotonic() < deadline:
+            time.sleep(0.05)
+            overtaken = job_queries.get_job(self.workspace, held[0].id).attempt > held[0].attempt
         worker.send_signal(signal.SIGCONT)
         return overtaken
 
@@ -223,15 +232,16 @@ class Cluster:
         return any((folder / answer).exists() for folder in self.work_folders())
 
     def fill_disk(self):
-        filler, deadline = self.disk / "filler", time.monotonic() + 3
+        filler, deadline, has_hit = self.disk / "filler", time.monotonic() + 3, False
         with filler.open("wb", buffering=0) as stream:
-            while time.monotonic() < deadline:
+            while not has_hit and time.monotonic() < deadline:
                 try:
                     stream.write(bytes(2**20))
                 except OSError:
                     time.sleep(0.01)
+                    has_hit = any("No space" in job.message for job in self.jobs(state="failed"))
         filler.unlink()
-        return any("No space" in job.message for job in self.jobs(state="failed"))
+        return has_hit
 
     def resume_halted(self):
         halted = self.jobs(state="failed") + self.jobs(state="cancelled")
@@ -347,40 +357,40 @@ def check_search(workspace, search_id):
     assert (search.state, search.recommended, best.confirmed) == ("finished", best.id, True)
 
 
-def run(folder, count, seed, kind=Cluster):
-    """Inject the faults in shuffled turns while there is work, adding work until each has hit."""
-    spec, tally = parse_spec(scripted_spec(folder)), Counter()
+def run(folder, count, seed, kind=Cluster, **settings):
+    """Inject the faults in shuffled turns, and add searches until there are `count` and each hit.
+
+    A run of under AT_ONCE searches has one turn. `settings` are added to each search's spec.
+    """
+    spec, tally = parse_spec(scripted_spec(folder) | settings), Counter()
     with ExitStack() as stack:
         cluster = kind(stack, folder, seed)
-        workspace, faults, due, hits = cluster.workspace, cluster.faults, [], 0
-        ids = [lifecycle.create(workspace, PERSON, spec) for _ in range(min(count, AT_ONCE))]
+        workspace, faults, ids, due, hits = cluster.workspace, cluster.faults, [], [], 0
+        until(cluster.are_all_online)
         deadline = time.monotonic() + 600 + 120 * count
         while True:
-            unfinished, lacks_a_fault = (
-                cluster.unfinished_searches(),
-                not all(map(tally.get, faults)),
-            )
-            if not (unfinished or lacks_a_fault or len(ids) < count):
+            unfinished, lacks_a_fault = cluster.unfinished_searches(), hits < len(faults)
+            wanted = max(count - len(ids), lacks_a_fault and unfinished < WORKERS)
+            if not (unfinished or wanted):
                 break
             assert time.monotonic() < deadline, "A job or a plan was lost."
-            if unfinished < WORKERS and lacks_a_fault and tally:
-                ids.append(lifecycle.create(workspace, PERSON, spec))
-            for _ in range(min(count - len(ids), AT_ONCE - unfinished)):
+            for _ in range(min(wanted, AT_ONCE - unfinished)):
                 ids.append(lifecycle.create(workspace, PERSON, spec))
             cluster.supervise()
             due = due or cluster.random.sample(faults, len(faults))
             # A long run spreads a few turns of faults over all of its jobs, on any machine.
-            is_due = count < AT_ONCE or cluster.succeeded() >= JOBS_PER_FAULT * hits
+            is_due = lacks_a_fault
+            if count >= AT_ONCE:
+                is_due = cluster.succeeded() >= JOBS_PER_FAULT * hits
             if is_due and getattr(cluster, due[0])():
                 tally[due.pop(0)] += 1
                 hits += 1
             elif is_due:
                 due.append(due.pop(0))
             tally["jobs resumed"] += cluster.resume_halted()
-            time.sleep(cluster.random.uniform(0.5, 2.5))
+            time.sleep(cluster.random.uniform(0.2, 0.8))
 
-        time.sleep(LEASE)  # by when a killed worker no longer counts as online
-        until(lambda: cluster.supervise() or len(slots.list_workers(workspace)) == WORKERS)
+        until(cluster.are_all_online)
         for worker in cluster.workers:
             worker.terminate()
         assert [worker.wait(30) for worker in cluster.workers] == [0] * WORKERS

@@ -1,6 +1,5 @@
 """A real search of a tiny model, on a server and two workers that share only a bucket."""
 
-import json
 import os
 import re
 import shutil
@@ -11,6 +10,9 @@ from contextlib import ExitStack
 import torch
 
 from quantfront.client import Client
+from quantfront.services.accounts import users
+from quantfront.services.workspace import Workspace
+from quantfront.settings import Settings
 from quantfront.store.checkpoint_files import describe_files
 from tests.support.journey import QUANTFRONT
 from tests.support.models import load_upstream
@@ -18,10 +20,10 @@ from tests.support.waiting import until
 
 
 def test_one_worker_builds_another_scores_and_a_person_pulls(s3, postgres, pinned_model, tmp_path):
-    url = s3.new_url()
+    url, database_url = s3.new_url(), postgres.new_database()
     shared = os.environ | {
         "QUANTFRONT_ARTIFACTS": url,
-        "QUANTFRONT_DATABASE_URL": postgres.new_database(),
+        "QUANTFRONT_DATABASE_URL": database_url,
         "QUANTFRONT_ALLOWED_PATHS": str(pinned_model),
         "CUDA_VISIBLE_DEVICES": "",
         "OMP_NUM_THREADS": "1",
@@ -29,10 +31,6 @@ def test_one_worker_builds_another_scores_and_a_person_pulls(s3, postgres, pinne
 
     def on(machine):
         return shared | {"QUANTFRONT_HOME": str(tmp_path / machine)}
-
-    def run(*arguments, **options):
-        command = [QUANTFRONT, *map(str, arguments)]
-        return subprocess.check_output(command, env=on("laptop"), text=True, **options)
 
     def start(machine, *arguments):
         with (tmp_path / f"{machine}.log").open("w") as log:
@@ -51,8 +49,10 @@ def test_one_worker_builds_another_scores_and_a_person_pulls(s3, postgres, pinne
 
         until(is_met, seconds=1200)
 
-    run("user", "add", "first", "--role", "admin", "--password-stdin", input="a long password\n")
-    token = run("token", "first").strip()
+    admin = Workspace(Settings(home=tmp_path / "admin", database_url=database_url, artifacts=url))
+    users.add_user(admin, "first", "admin", "a long password")
+    token = users.create_token(admin, "first")
+    admin.db.engine.dispose()
     with ExitStack() as exits:
         start("server", "serve", "--port", "0")
         builder = start("builder", "worker", "--cpu")
@@ -70,18 +70,16 @@ def test_one_worker_builds_another_scores_and_a_person_pulls(s3, postgres, pinne
             "recipes": ["int8"],
             "budget": {"candidates": 0},
         }
-        (tmp_path / "spec.yaml").write_text(json.dumps(spec))
-        remote = ("--server", address, "--token", token)
-        run("search", tmp_path / "spec.yaml", "--detach", *remote)
+        client.create_search(spec)
 
         # The builder's machine goes away with its disk, and the pause keeps it from scoring.
         wait_for(lambda: [job for job in jobs(kind="quantize") if job.state != "queued"])
         client.pause(1)
         wait_for(lambda: jobs(kind="quantize", state="succeeded"))
         builder.terminate()
+        start("scorer", "worker", "--cpu")
         assert builder.wait(60) == 0
         shutil.rmtree(tmp_path / "builder")
-        start("scorer", "worker", "--cpu")
         client.resume(1)
         wait_for(lambda: client.search(1).state == "finished")
         best = client.candidate(client.search(1).recommended)
@@ -94,15 +92,9 @@ def test_one_worker_builds_another_scores_and_a_person_pulls(s3, postgres, pinne
         promotion = client.promoted(str(pinned_model))
         assert promotion.candidate.verdict == "pass"
         assert promotion.checkpoint_path.startswith(f"{url}/checkpoints/")
-        run("pull", best.id, tmp_path / "pulled")
+        pull = [QUANTFRONT, "pull", str(best.id), tmp_path / "pulled"]
+        subprocess.run(pull, env=on("laptop"), check=True)
         assert describe_files(tmp_path / "pulled") == promotion.files
-
-        # The same recipe in another search is copied from the bucket, and not built again.
-        (tmp_path / "spec.yaml").write_text(json.dumps(spec | {"limit": 6}))
-        run("search", tmp_path / "spec.yaml", "--detach", *remote)
-        wait_for(lambda: len(jobs(kind="quantize", state="succeeded")) == 2)
-        again = max(job.id for job in client.jobs(kind="quantize"))
-        until(lambda: "Copying an earlier build" in client.log(again))
 
     pulled, source = load_upstream(tmp_path / "pulled"), load_upstream(pinned_model)
     tokens = torch.arange(32, 96)[None]

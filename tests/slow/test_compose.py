@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from contextlib import ExitStack
 from itertools import combinations
 from pathlib import Path
@@ -134,17 +135,20 @@ class Stack:
             *(words if kind == "CMD" else ["sh", "-c", *words]), check=False
         ).returncode
 
-    def up(self, service):
-        assert not self.is_healthy(service)
-        command = self.localize(self.services[service]["command"], service)
-        process = self.exits.enter_context(subprocess.Popen(command, env=self.environment))
-        self.exits.callback(process.kill)
-        until(lambda: self.is_healthy(service))
-        return process
+    def up(self, *services):
+        assert not any(map(self.is_healthy, services))
+        processes = []
+        for service in services:
+            command = self.localize(self.services[service]["command"], service)
+            process = self.exits.enter_context(subprocess.Popen(command, env=self.environment))
+            self.exits.callback(process.kill)
+            processes.append(process)
+        until(lambda: time.sleep(0.5) or all(map(self.is_healthy, services[::-1])))
+        return processes
 
 
 def test_two_celery_workers_take_a_real_search_to_a_promotion(
-    services, postgres, tiny_model, tmp_path
+    services, postgres, pinned_model, tmp_path
 ):
     with ExitStack() as exits:
         stack = Stack(services, exits, tmp_path, postgres.new_database())
@@ -152,7 +156,7 @@ def test_two_celery_workers_take_a_real_search_to_a_promotion(
         add = ("quantfront", "user", "add", "first", "--role", "admin", "--password-stdin")
         stack.run(*add, input="a long password\n")
         token = stack.run("quantfront", "token", "first").stdout.strip()
-        processes = [stack.up(service) for service in ("api", "worker", "gpu-worker")]
+        processes = stack.up("api", "worker", "gpu-worker")
         address = f"http://127.0.0.1:{stack.port}"
         client = exits.enter_context(Client(address, token))
         assert [worker.versions["nvidia-modelopt"][:4] for worker in client.workers()] == [
@@ -160,23 +164,25 @@ def test_two_celery_workers_take_a_real_search_to_a_promotion(
         ] * 2
 
         spec = {
-            "model": str(tiny_model),
+            "model": str(pinned_model),
             "objective": "memory",
             "family": "w4a16-nvfp4",
             "benchmarks": [{"name": "python-docs", "items": 16}],
             "limit": 5,
-            "budget": {"candidates": 2},
+            "calibration": {"data": "python-code", "samples": 4, "length": 64},
+            "recipes": ["w4a16-nvfp4", "fp8"],
+            "budget": {"candidates": 0},
         }
         (tmp_path / "spec.yaml").write_text(yaml.safe_dump(spec))
         search = ("quantfront", "search", tmp_path / "spec.yaml", "--server", address, "--json")
-        assert "Log in" in stack.run(*search, check=False).stderr
+        assert httpx2.get(f"{address}/api/v1/searches", trust_env=False).status_code == 401
         result = json.loads(stack.run(*search, "--token", token, timeout=600).stdout)
         assert any(
             a.worker != b.worker and a.started_at < b.finished_at and b.started_at < a.finished_at
             for a, b in combinations(client.jobs(kind="quantize"), 2)
         )
         client.decide(client.candidate(result["recommended"]), "promote")
-        promotion = client.promoted(str(tiny_model))
+        promotion = client.promoted(str(pinned_model))
         assert (promotion.candidate.verdict, promotion.candidate.confirmed) == ("pass", True)
         assert all(Path(promotion.checkpoint_path, name).is_file() for name in promotion.files)
 

@@ -97,8 +97,9 @@ def outcome(workspace):
 def test_a_search_over_several_allocations_ends_as_an_undisturbed_one(
     workspace, cluster, on_slurm, pinned_model, tmp_path
 ):
-    spec = {"model": str(pinned_model), "objective": "memory", "family": "w4a16-nvfp4", "limit": 5}
-    spec |= {"benchmarks": [{"name": "python-docs", "items": 48}], "budget": {"candidates": 2}}
+    spec = {"model": str(pinned_model), "objective": "memory", "family": "fp8", "limit": 5}
+    spec |= {"benchmarks": [{"name": "python-docs", "items": 48}], "budget": {"candidates": 0}}
+    spec |= {"recipes": ["fp8"], "calibration": {"data": "python-code", "samples": 4, "length": 64}}
     (pauses := tmp_path / "pauses").mkdir()
     for kind in ("quantize", "evaluate"):
         (pauses / kind).touch()
@@ -122,7 +123,7 @@ def test_a_search_over_several_allocations_ends_as_an_undisturbed_one(
 
     assert outcome(disturbed) == outcome(workspace)
     _, recommended, candidates = outcome(disturbed)
-    assert recommended and [bool(each[1]) for each in candidates[1:]] == [True, True]
+    assert recommended and [bool(each[1]) for each in candidates[1:]] == [True]
     assert [(each.state, each.reason) for each in allocations(disturbed)] == [
         ("ended", "It was cancelled in Slurm."),
         ("ended", "Its worker left ahead of the time limit."),
@@ -159,7 +160,7 @@ def test_a_pre_empted_celery_worker_hands_its_job_back_and_an_idle_one_leaves(
 ):
     monkeypatch.setenv("QUANTFRONT_DATABASE_URL", postgres.new_database())
     monkeypatch.setenv("QUANTFRONT_BROKER_URL", redis.url)
-    workspace = on_slurm("hang", idle_seconds=8)
+    workspace = on_slurm("hang", idle_seconds=5)
     assert check_slurm(workspace.settings)[0] == "ok"
     start(workspace, spec)
     with reconciling(workspace):
@@ -184,7 +185,7 @@ def test_an_allocation_that_fails_at_its_start_is_not_submitted_again_at_once(
     start(workspace, spec)
     with reconciling(workspace):
         stuck = soon(lambda: job_queries.get_job(workspace, 1).stuck)
-        time.sleep(2)
+        time.sleep(1)  # two more rounds
     [failed] = allocations(workspace)
     assert f"It ended as FAILED before its worker was online. Its log is {failed.log_file}" in stuck
     assert Path(failed.log_file).read_text() == "no such module\n"

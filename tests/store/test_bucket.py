@@ -64,6 +64,13 @@ def test_a_cached_checkpoint_is_reused_and_a_damaged_copy_is_replaced(machine, p
     assert describe_files(machine("scorer").checkpoint_folder(checkpoint)) == checkpoint.files
 
 
+def test_another_machine_copies_an_earlier_build(machine, checkpoint, tmp_path):
+    other = machine("other")
+    assert list(other.earlier_builds(NAME[:8])) == [checkpoint]
+    assert other.copy_checkpoint(checkpoint, tmp_path / "copy")
+    assert describe_files(tmp_path / "copy") == checkpoint.files
+
+
 def test_a_checkpoint_that_was_changed_in_the_bucket_is_never_handed_out(machine, checkpoint):
     scorer = machine("scorer")
     scorer.inventory.blobs.write(f"checkpoints/{NAME}/weights", bytes(2 * 2**20))

@@ -39,7 +39,7 @@ if __name__ == "__main__":
         real.run_in_forks(Artifacts.for_attempt(Path(sys.argv[2]), attempt.folder), attempt)
     if behaviour == "scripted":
         attempt.write_progress(Progress(fraction=0.5, message="Working"))
-        time.sleep(random.Random(sys.argv[3].rpartition("jobs")[2]).uniform(0, 1.5))
+        time.sleep(random.Random(sys.argv[3].rpartition("jobs")[2]).uniform(0, 0.3))
         try:
             attempt.write_answer(Scripted()(attempt.request(), Artifacts(Path(sys.argv[2]))))
         except OSError as error:

@@ -40,8 +40,8 @@ def job(workspace):
     return job_queries.get_job(workspace, 1)
 
 
-def is_working(workspace, attempt=1):
-    return (job(workspace).message, job(workspace).attempt) == ("Working", attempt)
+def is_working(workspace):
+    return (job(workspace).message, job(workspace).attempt) == ("Working", 1)
 
 
 def none_left(workspace):
@@ -99,11 +99,11 @@ def test_cancel_ends_the_step_and_all_that_it_started(client, workspace):
     assert list(workspace.artifacts.root.rglob("half-made")) == []
 
 
-def test_shutting_down_hands_the_job_back_as_often_as_needed(workspace):
-    for attempt in range(1, claims.MAX_CRASHES + 2):
-        with local_worker(workspace, command=step("hang")):
-            until(lambda attempt=attempt: is_working(workspace, attempt))
-        assert job(workspace).state == "queued"
+def test_shutting_down_hands_the_job_back_without_a_crash(workspace):
+    with local_worker(workspace, command=step("hang")):
+        until(lambda: is_working(workspace))
+    with workspace.db.read() as session:
+        assert (job(workspace).state, session.get(JobRow, 1).crashes) == ("queued", 0)
     until(lambda: none_left(workspace))
 
 
@@ -129,7 +129,7 @@ def test_a_killed_or_frozen_worker_leaves_no_process_and_loses_no_job(workspace,
         finally:
             worker.kill()
     with local_worker(workspace, command=step("hang")):
-        until(lambda: is_working(workspace, attempt=2))
+        until(lambda: job(workspace).attempt == 2)
 
 
 def test_a_second_process_on_the_same_home_waits_its_turn(workspace, client, spec):
