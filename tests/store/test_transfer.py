@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from quantfront.store.artifacts import Artifacts, Location, StoreUnavailable
 from quantfront.store.artifacts.blobs import ArtifactError, read
 from quantfront.store.artifacts.local import LocalBlobs
 from quantfront.store.artifacts.transfer import copy_store
@@ -56,7 +57,15 @@ def test_a_move_never_deletes_a_bucket_that_is_also_mounted(source):
 def test_hard_links_may_be_moved(source, destination):
     shutil.copytree(source.root, destination.root, copy_function=os.link)
     copy_store(source, destination, merge=True, delete_source=True)
-    assert (source.list_blobs(""), contents(destination)) == ([], FILES)
+    assert (contents(source), contents(destination)) == (dict.fromkeys(FILES), FILES)
+
+
+def test_an_emptied_folder_says_where_its_files_went_until_they_are_back(source, destination):
+    copy_store(source, destination, delete_source=True)
+    with pytest.raises(StoreUnavailable, match=f"QUANTFRONT_ARTIFACTS={destination.root} "):
+        Artifacts.at(Location(root=source.root))
+    copy_store(destination, source, delete_source=True)
+    assert contents(Artifacts.at(Location(root=source.root)).inventory.blobs) == FILES
 
 
 def test_a_running_service_stops_a_move_but_not_a_backup(source, destination, monkeypatch):

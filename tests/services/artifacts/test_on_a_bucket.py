@@ -59,7 +59,8 @@ def test_a_folder_is_moved_to_a_bucket_and_ships_from_there(
 
     done = json.loads(cli("copy-artifacts", folder, url, "--move", "--json").stdout)
     assert 0 < done["sent_files"] < done["files"]
-    assert [path for path in folder.rglob("*") if path.is_file()] == []
+    assert [path for path in folder.rglob("*") if path.is_file()] == [folder / "moved-to"]
+    assert f"QUANTFRONT_ARTIFACTS={url}" in cli("migrate").stderr
 
     switch()
     address = f"/api/v1/candidates/{promoted['id']}"
@@ -123,6 +124,8 @@ def test_doctor_tries_the_bucket_and_shows_no_key(cli, s3, url, monkeypatch):
         assert s3.KEY not in done.output
         return next(c for c in json.loads(done.stdout)["checks"] if c["name"] == "artifacts")
 
+    monkeypatch.setenv("QUANTFRONT_ARTIFACTS", "s3://mistyped/q")
+    assert "NoSuchBucket" in check()["message"]
     monkeypatch.setenv("QUANTFRONT_ARTIFACTS", url)
     assert f"{url} works" in check()["message"]
     assert not s3.client.list_objects_v2(Bucket=s3.BUCKET, Prefix=url[-32:] + "/p").get("Contents")

@@ -157,6 +157,8 @@ class Runner:
             claims.complete(self._workspace, claim, answer)
         elif is_stopping or (status is None and not answer):
             self._hand_back(self._workspace, claim)
+            if is_stopping:
+                log.info("The worker stops, and has handed job %d back.", claim.job_id)
         elif isinstance(answer, StepFailure):
             claims.fail(self._workspace, claim, answer)
         elif status is not None:

@@ -14,6 +14,7 @@ UPLOADS = "uploads"
 BLOCKS = "blocks"
 # The folder names that Quantfront makes up. A folder with any other name belongs to a person.
 GENERATED_NAME = re.compile(r"(external-)?[0-9a-f]{16,}(-[0-9a-f]+)?")
+MOVED_TO = "moved-to"  # the key under which an emptied store names the place of its files
 _LATEST_EVENT = "owned/latest-event"
 
 

@@ -28,6 +28,7 @@ from quantfront.store.artifacts.copies import LocalCopies
 from quantfront.store.artifacts.inventory import (
     CHECKPOINTS,
     GENERATED_NAME,
+    MOVED_TO,
     UPLOADS,
     StoredItem,
     blocks_key,
@@ -53,6 +54,9 @@ class Artifacts(Checkpoints, Scores, JobLogs):
         copies = LocalCopies(location.root, location.cache_bytes) if location.bucket_url else None
         artifacts = cls(location.root, location.blobs(copies, patience))
         artifacts._location, artifacts._copies = location, copies
+        if not artifacts.is_remote:  # opening a bucket makes no request
+            with suppress(OSError):  # an unusable folder is reported where it is used
+                artifacts._refuse_if_moved()
         return artifacts
 
     @classmethod
@@ -99,12 +103,20 @@ class Artifacts(Checkpoints, Scores, JobLogs):
 
     def probe(self) -> None:
         """Write, list, read and delete a small file. Raises `StoreUnavailable` if one fails."""
+        self._refuse_if_moved()  # a read comes first, as a write may create a mistyped bucket
         self._blobs.write(key := f"probe-{uuid.uuid4().hex}", b"probe")
         try:
             if len(self._blobs.list_blobs(key)) != 1 or read(self._blobs, key) != b"probe":
                 raise StoreUnavailable(f"{self.address} does not show a file once it is written.")
         finally:
             self._blobs.delete(key)
+
+    def _refuse_if_moved(self) -> None:
+        if place := read(self._blobs, MOVED_TO):
+            raise StoreUnavailable(
+                f"The artifact store {self.address} was moved. Set "
+                f"QUANTFRONT_ARTIFACTS={place.decode(errors='replace')} on each machine."
+            )
 
     def start_attempt(self, job_id: int, attempt: int) -> Path:
         """Return an empty work folder for an attempt at a job."""

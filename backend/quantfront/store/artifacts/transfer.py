@@ -16,11 +16,12 @@ from quantfront.core.base import Frozen
 from quantfront.store.artifacts.blobs import ArtifactError, BlobInfo, Blobs, in_parallel, read
 from quantfront.store.artifacts.cache import sha256_of_blob
 from quantfront.store.artifacts.file_digests import FileDigests
-from quantfront.store.artifacts.inventory import BLOCKS, CHECKPOINTS
+from quantfront.store.artifacts.inventory import BLOCKS, CHECKPOINTS, MOVED_TO
 from quantfront.store.artifacts.local import LocalBlobs
 from quantfront.store.artifacts.workdir import SCRATCH
 
 _ORIGIN = "copied-from"  # the key under which a destination names its source
+_NOTES = {_ORIGIN, MOVED_TO, "upkeep.lock"}  # these are about a place, and are not its content
 _TELLTALE_FOLDERS = ("text/", "outcomes/", "uploads/", "owned/")
 
 
@@ -60,7 +61,7 @@ def copy_store(
             "`artifacts` in QUANTFRONT_HOME."
         )
     there = {blob.key: blob for blob in destination.list_blobs("")}
-    if there and not merge and read(destination, _ORIGIN) != origin.encode():
+    if there.keys() - _NOTES and not merge and read(destination, _ORIGIN) != origin.encode():
         raise ArtifactError(
             f"{target} is not empty, and is not a copy of {origin}. Name an empty place, or add "
             "--merge to replace the files there that differ."
@@ -105,12 +106,14 @@ def copy_store(
     sent: list[BlobInfo] = []
     found: list[BlobInfo] = []
     in_parallel(copy_unless_changed, blobs)
+    destination.delete(MOVED_TO)
     if delete_source:
         if set(map(_stamp, _contents(source, with_blocks))) != set(map(_stamp, blobs)):
             raise ArtifactError(
                 f"{origin} changed while it was copied, so nothing was deleted. Stop Quantfront's "
                 "servers and workers, and run the command again."
             )
+        source.write(MOVED_TO, target.encode())
         in_parallel(source.delete, [blob.key for blob in blobs])
         source.delete("digests")
     return Transfer(
@@ -161,7 +164,7 @@ def _digests_in(blobs: Blobs) -> Callable[[BlobInfo, bool], str]:
 def _contents(blobs: Blobs, with_blocks: bool) -> list[BlobInfo]:
     """List what is worth copying. Cached digests are not: they describe one store's files."""
     prefixes = ["", *(_linked_folders(blobs.root) if isinstance(blobs, LocalBlobs) else ())]
-    left_out = {_ORIGIN, "upkeep.lock", "digests", *(() if with_blocks else (BLOCKS,))}
+    left_out = {*_NOTES, "digests", *(() if with_blocks else (BLOCKS,))}
 
     def is_wanted(key: str) -> bool:
         top, *names = key.split("/")
