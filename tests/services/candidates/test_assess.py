@@ -87,6 +87,14 @@ def test_a_benchmark_too_small_to_decide_is_named_up_front(client, spec, limit, 
     assert ("benchmark-too-small" in [finding["code"] for finding in findings]) == is_warned
 
 
+def test_a_benchmark_that_gave_a_clear_pass_is_no_longer_called_too_small(client, workspace, spec):
+    address = start(client, spec, limit=0.2)
+    drain(workspace, Scripted(lambda *_: (0, 0)))
+    search = client.get(address).json()
+    assert search["recommended"]
+    assert "benchmark-too-small" not in [finding["code"] for finding in search["findings"]]
+
+
 def test_an_imprecise_result_is_promoted_only_with_an_acknowledgement(client, workspace, spec):
     address = start(client, spec, limit=0.2)
     drain(workspace, Scripted(lambda *_: (200, 200)))

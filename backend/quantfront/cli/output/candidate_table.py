@@ -13,6 +13,7 @@ from quantfront.cli.output.terminal import (
     standard_output,
 )
 from quantfront.core.deployment.objective import COST_TITLES
+from quantfront.core.evaluation.verdict import BenchmarkResult
 from quantfront.services.reports import wording
 
 _KL_TITLES = {"general_kl": "General KL", "kl": "KL"}
@@ -83,9 +84,14 @@ def _cost_cell(search: schemas.Search, candidate: schemas.Candidate) -> str:
     return "" if candidate.cost is None else search.target.describe(candidate.cost)
 
 
+def _score_cell(result: BenchmarkResult) -> str:
+    """The baseline's score. It names its items, since a candidate's reruns pool more of them."""
+    return f"scores {result.shown(result.score)}" + (f" (n = {result.n:,})" if result.n else "")
+
+
 def _drop_cells(candidate: schemas.Candidate) -> dict[str, str]:
     cells = {
-        each.name: drop_cell(each) if candidate.verdict else f"scores {each.shown(each.score)}"
+        each.name: drop_cell(each) if candidate.verdict else _score_cell(each)
         for each in candidate.benchmarks
     }
     for each in candidate.benchmarks:

@@ -127,7 +127,10 @@ def list_pulse(workspace: Workspace) -> str:
 def _findings(portfolio: Portfolio) -> Iterator[Finding]:
     """Yield the warnings that apply to a whole search, such as a benchmark that is too small."""
     target = portfolio.search.target
-    yield from filter(None, (too_small(each, target.verdict_policy) for each in target.benchmarks))
+    decided = _clearly_passed(portfolio.candidates.get(portfolio.search.recommended_id or 0))
+    for benchmark in target.benchmarks:
+        if benchmark.name not in decided and (found := too_small(benchmark, target.verdict_policy)):
+            yield found
     if portfolio.search.amended_at:
         for doubt in overviews.doubtful_promotions(portfolio).values():
             fix = "The promotion stands until you reject the candidate, or promote another."
@@ -144,6 +147,12 @@ def _findings(portfolio: Portfolio) -> Iterator[Finding]:
         yield _NOT_SERVED
     if not target.gpu:
         yield NO_GPU
+
+
+def _clearly_passed(row: CandidateRow | None) -> set[str]:
+    """The benchmarks on which a candidate's whole interval is under the limit."""
+    results = row.assessment.benchmarks if row and row.assessment else ()
+    return {result.name for result in results if result.is_clearly_under(result.limit_pp)}
 
 
 def _is_served(row: CandidateRow | None) -> bool:

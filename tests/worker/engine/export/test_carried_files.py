@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from quantfront.core.quantization.recipe import Recipe
-from quantfront_worker.engine.export.tokenizer_check import check_against_source
+from quantfront_worker.engine.export.settings_check import check_against_source
 from tests.support.engine import exported, gate_errors
 
 pytestmark = pytest.mark.usefixtures("on_cpu")

@@ -9,7 +9,7 @@ from typing import Any
 from quantfront.core.evaluation.benchmark import Generation, Task
 from quantfront.core.evaluation.reasoning import REASONING_MARKS, ReplyReader
 from quantfront.core.evaluation.repetition import ends_in_a_loop
-from quantfront_worker.engine.export.tokenizer_check import generation_settings
+from quantfront_worker.engine.export.settings_check import generation_settings
 
 # The settings that shape random sampling. Each is taken from the model's generation config unless
 # the spec or the task gives it.

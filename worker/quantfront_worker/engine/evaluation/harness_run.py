@@ -17,7 +17,7 @@ from quantfront_worker.engine.evaluation.eval_run import EvalRun
 from quantfront_worker.engine.evaluation.evaluated_model import EvaluatedModel
 from quantfront_worker.engine.evaluation.generation import SAMPLING, Decoding, with_model_sampling
 from quantfront_worker.engine.evaluation.task_checks import check_template_variables, checked
-from quantfront_worker.engine.export.tokenizer_check import generation_settings
+from quantfront_worker.engine.export.settings_check import generation_settings
 from quantfront_worker.engine.model.tokenizer import special_tokens
 
 _CHUNK_ANSWERS = 512  # each chunk is a process that loads the task again

@@ -17,7 +17,7 @@ from quantfront_worker.engine.evaluation.eval_run import EvalRun
 from quantfront_worker.engine.evaluation.evaluated_model import EvaluatedModel
 from quantfront_worker.engine.evaluation.lm_eval import grading, tasks
 from quantfront_worker.engine.evaluation.lm_eval.model import Responder
-from quantfront_worker.engine.export.tokenizer_check import generation_settings
+from quantfront_worker.engine.export.settings_check import generation_settings
 from quantfront_worker.engine.model.tokenizer import special_tokens
 
 

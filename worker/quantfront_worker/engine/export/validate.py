@@ -31,7 +31,7 @@ from quantfront.interop.checkpoints.draft_weights import Header, draft_tensors, 
 from quantfront.interop.checkpoints.reader import read_checkpoint
 from quantfront_worker.engine.checkpoint.module_map import StoredModules
 from quantfront_worker.engine.export.against_source import SourceComparison, draft_schemes
-from quantfront_worker.engine.export.tokenizer_check import check_against_source
+from quantfront_worker.engine.export.settings_check import check_against_source
 from quantfront_worker.engine.model.structure import read_structure
 
 

@@ -30,5 +30,6 @@ def scoring_environment() -> dict[str, object]:
 
 def _environment(revision: int) -> dict[str, object]:
     name = torch.cuda.get_device_name() if torch.cuda.is_available() else "cpu"
-    versions = {each: version(each) for each in ("torch", "transformers", "nvidia-modelopt")}
+    libraries = ("torch", "transformers", "nvidia-modelopt", "compressed-tensors")
+    versions = {each: version(each) for each in libraries}
     return {"engine": revision, "device": name, **versions, **tuning_cache_key(device())}
