@@ -120,7 +120,9 @@ def print_table(search: schemas.Search) -> None:
         if each.id == search.recommended:
             marks.append("**chosen**")
         size = f"{decoder_bytes(each) / 1e6:.1f}"
-        cells = [each.name, f"{each.bits:.2f}", size, *map(drop, each.benchmarks), ", ".join(marks)]
+        drops = {result.name: drop(result) for result in each.benchmarks}
+        scores = [drops.get(name, "") for name in names]  # a clear failure skips the others
+        cells = [each.name, f"{each.bits:.2f}", size, *scores, ", ".join(marks)]
         print(f"| {' | '.join(cells)} |")
     print(f"\n{search.stop_reason} Worker time: {search.worker_seconds / 60:.1f} min.", flush=True)
 

@@ -183,12 +183,10 @@ class Scheme:
         """
         weights, inputs = self.weights, self.activations
         pair = (weights.element, inputs.element if inputs else None)
+        if not _has_a_kernel(weights, inputs):
+            return None
         if weights.is_mx:
             return _MX_METHODS.get(weights.bits)
-        if weights.element == "FP8" and weights.strategy == "group":
-            return None
-        if inputs and inputs.kind == "int" and inputs.dynamic and inputs.strategy == "tensor":
-            return None
         if inputs and pair == ("FP8", "FP8"):
             if weights.strategy == "block":
                 return "fp8-block"
@@ -196,3 +194,28 @@ class Scheme:
         if inputs and pair == ("INT8", "INT8") and weights.symmetric and not weights.group:
             return "int8" if inputs.dynamic else "int8-static"
         return "nvfp4-awq" if self.smoothed and pair == ("NVFP4", "NVFP4") else _METHODS.get(pair)
+
+
+def _has_a_kernel(weights: QuantArgs, inputs: QuantArgs | None) -> bool:
+    """False if the kernels for these data types take scales at another granularity or time.
+
+    A runtime refuses such a scheme, or runs it as the nearest one that it has, which is not what
+    was scored. This follows `_get_scheme_from_parts` in vLLM's compressed_tensors.py.
+    """
+    if weights.element == "FP8" and (weights.strategy == "group" or not weights.symmetric):
+        return False
+    if not inputs:
+        return weights.kind != "int" or weights.strategy in ("channel", "group")
+    if weights.is_mx:
+        return inputs.is_mx or (inputs.number_type == "e4m3" and inputs.dynamic)
+    if inputs.kind == "int":
+        if inputs.dynamic:
+            return inputs.strategy == "token"
+        return inputs.strategy == "tensor" and weights.bits == 8
+    if weights.element == "FP8":
+        if weights.strategy == "block":
+            return inputs.dynamic
+        if inputs.dynamic:
+            return not inputs.group
+        return inputs.strategy == "tensor" and inputs.symmetric
+    return True
