@@ -147,6 +147,11 @@ def _disk(settings: Settings) -> CheckOutcome:
 def _artifacts(settings: Settings) -> CheckOutcome:
     """For a bucket, this writes one small file there and deletes it again."""
     location = Location.of(settings)
+    if not location.bucket_url:
+        try:
+            Artifacts.at(location)
+        except StoreUnavailable as error:  # the store was moved
+            return "error", str(error), "Or copy the store back with copy-artifacts."
     if not settings.artifacts:
         return "ok", f"The folder {location.root}.", ""
     if not location.bucket_url:
@@ -222,4 +227,8 @@ def _broker(settings: Settings) -> CheckOutcome:
 
     if Broker(settings.broker_url.get_secret_value()).is_reachable():
         return "ok", "Redis answers.", ""
-    return "error", "Redis does not answer.", "Start Redis, or correct QUANTFRONT_BROKER_URL."
+    return (
+        "error",
+        "Redis does not answer, or refuses the password.",
+        "Start Redis, or correct QUANTFRONT_BROKER_URL.",
+    )

@@ -69,7 +69,10 @@ def change(
         password=_read_password(password_stdin) if password or password_stdin else None,
         disabled=disabled,
     )
-    typer.echo(f"Changed {name}.", err=True)
+    revoked = (
+        " Their logins and tokens are revoked." if disabled or password or password_stdin else ""
+    )
+    typer.echo(f"Changed {name}.{revoked}", err=True)
 
 
 @command(user_app, "list")

@@ -123,7 +123,8 @@ def promote(
         if error.status == 409 and is_unverified and not acknowledge:
             error.add_note("To accept what is unverified, add --acknowledge.")
         raise
-    _report(backend, promoted, "Promoted", as_json, f", for {', '.join(promoted.promoted_for)}")
+    added = [each for each in promoted.promoted_for if each not in seen.promoted_for]
+    _report(backend, promoted, "Promoted", as_json, f", for {', '.join(added)}")
 
 
 @command(app, panel=CANDIDATES_PANEL)
@@ -148,8 +149,10 @@ def reject(
     as_json: Json = False,
 ) -> None:
     """Rule a candidate out. Its search goes on without it."""
-    decided = backend.api.decide(_as_reviewed(backend, candidate, evidence), "reject", reason)
-    _report(backend, decided, "Rejected", as_json)
+    seen = _as_reviewed(backend, candidate, evidence)
+    targets = ", ".join(seen.promoted_for)
+    detail = f". Nothing is promoted for {targets} now" if targets else ""
+    _report(backend, backend.api.decide(seen, "reject", reason), "Rejected", as_json, detail)
 
 
 @command(app, panel=CANDIDATES_PANEL)

@@ -60,10 +60,11 @@ def rollback(
     as_json: Json = False,
 ) -> None:
     """Promote again the checkpoint that a model had before, for the same target."""
-    from quantfront.cli.output.terminal import report, write
+    from quantfront.cli.output.terminal import report, say, write
 
     history = list(backend.api.promotions(model_name(model), target))
     earlier, latest = _promotion_to_restore(model, history, to), history[0]
+    say(f"Going back means promoting #{earlier.candidate_id}, of search {earlier.search_id}.")
     restored = backend.api.restore(
         earlier.id, reason, acknowledge=acknowledge, override=override, replaces=latest.candidate_id
     )

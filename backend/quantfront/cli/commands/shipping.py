@@ -130,11 +130,15 @@ def _refuse_the_artifact_store(folder: Path) -> None:
 
 
 def _candidate_id(backend: Backend, given: str, target: str | None) -> int:
+    from quantfront.cli.output.terminal import say
     from quantfront.cli.paths import model_name
     from quantfront.services.errors import InvalidInput
 
     if not given.isdecimal():
-        return backend.api.promoted(model_name(given), target).candidate.id
+        promotion = backend.api.promoted(model_name(given), target)
+        verdict = promotion.candidate.verdict or "none"
+        say(f"#{promotion.candidate.id} is promoted for {promotion.target}. Verdict: {verdict}.")
+        return promotion.candidate.id
     if target:
         raise InvalidInput("--target chooses among a model's promotions. Give a model, not an id.")
     return int(given)

@@ -20,9 +20,13 @@ def print_inspection(inspection: schemas.InspectionResult) -> None:
         ("Capability", "Level", "Why"),
         [(name, each.level, each.reason) for name, each in inspection.capabilities.items()],
     )
+    destination = inspection.destination
+    who = "" if destination.runtime == "ascend" else f"{destination.label} does this as it loads: "
     for target in inspection.targets:
         write(f"{_names(target.modules)}: {format_count(target.parameters)} weights")
-        write(f"  {target.scheme}, as {target.runtime_object}.\n  {' '.join(target.post_load)}")
+        write(f"  {target.scheme}, as {target.runtime_object}.")
+        if target.post_load:
+            write(f"  {who}{' '.join(target.post_load)}")
     for floats in inspection.floats:
         write(f"Float, as {floats.why}: {_names(floats.modules)}")
     write_table(

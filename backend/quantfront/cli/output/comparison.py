@@ -17,7 +17,7 @@ def print_candidate_comparison(comparison: schemas.CandidateComparison) -> None:
         part = slice(start, start + _COLUMNS_AT_ONCE)
         shown = [(label, *cells[part]) for label, cells in rows.items() if any(cells)]
         write_table(("", *headings[part]), shown)
-    if not all(each.same_items for each in comparison.benchmarks):
+    if any(label.endswith(_OTHER_ITEMS) and any(cells) for label, cells in rows.items()):
         write("* Not every search scores this benchmark on the same items.")
     write_findings(comparison.findings)
 

@@ -48,6 +48,8 @@ def print_search(search: schemas.Search) -> None:
     for amendment in search.history:
         write(amendment.summary)
     write(search.headline)
+    if search.promoted and search.awaits:  # such as a promotion that no longer passes
+        write(search.awaits)
     if search.state == "finished":
         write(search.stop_reason or "")
     for candidate in search.candidates:
