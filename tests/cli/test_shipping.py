@@ -36,6 +36,7 @@ def test_the_guide(build, hub, shelf, spec, invoke, run):  # noqa: F811
     commands = re.findall(r"^quantfront (.+)", guide, re.MULTILINE)
     printed = "".join(invoke(*shlex.split(each, comments=True)).stdout for each in commands)
 
+    assert "Give --target: canary, vllm-b200" in invoke("pull", spec["model"], "x", exits=2).stderr
     assert [contents("qwen3-h100"), contents("qwen3-b200")] == files[:2]
     assert hub.repositories["acme/Qwen3-8B-FP8"].files.items() > files[0].items()
     assert contents(shelf / "qwen3-b200").items() > files[1].items()

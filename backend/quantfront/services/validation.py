@@ -19,6 +19,7 @@ _HINTS = {
     "objective": "Choose memory, throughput or custom.",
     "family": "Choose fp8, nvfp4, w4a16-nvfp4, int4-awq, int8 or any, or list formats.",
     "benchmarks": "List lm-eval tasks, your own files, python-code or python-docs.",
+    "budget": "For example: {candidates: 3}.",
     "limit": "The limit is in percentage points, or in % if the metric is not a percentage.",
 }
 _MAX_PROBLEMS = 20
@@ -84,6 +85,8 @@ def _explain(error: Mapping[str, Any]) -> str:
         case "float_parsing":
             hint = _HINTS.get(key, "")
             return f"Write a bare number, with no unit, comma or space. {hint}".strip()
+        case "model_type":
+            return f"This must have keys and values. {_HINTS.get(key, '')}".strip()
         case "tuple_type":
             return "This must be a list."
         case "string_pattern_mismatch":

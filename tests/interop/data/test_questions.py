@@ -152,3 +152,13 @@ def test_other_names_for_right_and_wrong_answers(tmp_path, text):
     (question,) = read_question_file(path).questions
     assert sorted(question["choices"]) == ["blue", "green", "red"]
     assert question["choices"][question["gold"]] == "blue"
+
+
+@pytest.mark.parametrize("bad", ["Which?,x,y,", "Which?,x,y,E"])
+def test_one_error_names_several_bad_rows(tmp_path, bad):
+    good = "Which?,x,y,A"
+    (path := tmp_path / "q.csv").write_text(
+        "\n".join(["question,A,B,answer", good, bad, good, bad])
+    )
+    with pytest.raises(FormatError, match=r"Row 3 of q\.csv.*Row 5 of q\.csv"):
+        read_question_file(path)

@@ -1,5 +1,6 @@
 """The commands that read what is promoted, and go back to an earlier promotion."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -74,6 +75,14 @@ def rollback(
     report(restored, as_json, lambda _: write(f"{done}."))
 
 
+def must_have_one_target(model: str, history: Iterable["schemas.PastPromotion"]) -> None:
+    """Refuse to guess among targets, since the latest promotion may be only a canary."""
+    from quantfront.services.errors import InvalidInput
+
+    if len(targets := sorted({each.target for each in history})) > 1:
+        raise InvalidInput(f"{model} has several targets. Give --target: {', '.join(targets)}.")
+
+
 def _promotion_to_restore(
     model: str, history: list["schemas.PastPromotion"], candidate_id: int | None
 ) -> "schemas.PastPromotion":
@@ -82,17 +91,17 @@ def _promotion_to_restore(
 
     if not history:
         raise InvalidInput(f"No promotion of {model} matches. `quantfront promotions` lists all.")
-    if len(targets := sorted({each.target for each in history})) > 1:
-        raise InvalidInput(f"{model} has several targets. Give --target: {', '.join(targets)}.")
+    must_have_one_target(model, history)
+    target = history[0].target
     if candidate_id is not None:
         found = [each for each in history if each.candidate_id == candidate_id]
-        missing = f"#{candidate_id} was never promoted for {targets[0]}."
+        missing = f"#{candidate_id} was never promoted for {target}."
     else:
         # The newest is itself an earlier one if its successor's search has been deleted.
         latest_id = None if history[0].standing == "replaced" else history[0].candidate_id
         others = [each for each in history if each.candidate_id != latest_id]
         found = [each for each in others if each.standing != "rejected"]
-        missing = f"{model} has no earlier promotion for {targets[0]} to go back to."
+        missing = f"{model} has no earlier promotion for {target} to go back to."
     if not found:
         raise InvalidInput(missing)
     return found[0]

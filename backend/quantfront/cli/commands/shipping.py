@@ -8,6 +8,7 @@ import typer
 from quantfront.cli import exit_codes
 from quantfront.cli.backend import Backend
 from quantfront.cli.command import SHIPPING_PANEL, command
+from quantfront.cli.commands.promotions import must_have_one_target
 from quantfront.cli.options import Json
 
 app = typer.Typer()
@@ -20,7 +21,7 @@ CandidateOrModel = Annotated[
 ]
 PromotedFor = Annotated[
     str | None,
-    typer.Option(help="With a model's name, the promotion's target. By default the latest."),
+    typer.Option(help="With a model's name, the promotion's target, if it has several."),
 ]
 
 
@@ -135,7 +136,9 @@ def _candidate_id(backend: Backend, given: str, target: str | None) -> int:
     from quantfront.services.errors import InvalidInput
 
     if not given.isdecimal():
-        promotion = backend.api.promoted(model_name(given), target)
+        model = model_name(given)
+        must_have_one_target(given, backend.api.promotions(model, target, current=True))
+        promotion = backend.api.promoted(model, target)
         verdict = promotion.candidate.verdict or "none"
         say(f"#{promotion.candidate.id} is promoted for {promotion.target}. Verdict: {verdict}.")
         return promotion.candidate.id

@@ -23,4 +23,6 @@ def print_amendment(amendment: schemas.Amendment) -> None:
     for line in describe_amendment(amendment):
         write(line)
     if amendment.state == "preview":
+        if not amendment.verdicts:
+            write("No verdict would change at once.")
         write("This is a preview. Nothing was changed.")

@@ -25,6 +25,12 @@ def print_plan(plan: schemas.Plan) -> None:
         ("Serving estimate", *costs),
         [(label, *map(show, costs.values())) for label, show in _estimate_rows(plan)],
     )
+    before = plan.unquantized.throughput if plan.unquantized else None
+    if plan.throughput and before and plan.throughput.token_ms > before.token_ms:
+        write(
+            f"It is estimated to be slower than {plan.source}, as can happen with a small model, "
+            "or with weight-only formats in large batches."
+        )
     _print_needs(plan)
     write(plan.calibration.description)
     write_findings(plan.findings)

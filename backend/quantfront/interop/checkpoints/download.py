@@ -162,7 +162,8 @@ class _Download:
         if not overwrite:
             raise DownloadError(
                 f"{path} is not the checkpoint's {name}: its SHA-256 digest differs. Use another "
-                "folder, delete the file, or ask for it to be overwritten."
+                "folder, delete the file, or overwrite it with pull --overwrite or publish "
+                "--replace."
             )
         return False
 

@@ -20,8 +20,6 @@ from quantfront.interop.checkpoints.reader import read_checkpoint
 from quantfront.interop.model_source import quantized_as, read_config_file
 from quantfront.interop.modelopt.recipe_writer import write_recipe
 
-__all__ = ["RECIPE_FILE", "add_export_metadata"]
-
 
 def add_export_metadata(
     folder: Path,

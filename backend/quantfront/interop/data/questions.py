@@ -18,6 +18,7 @@ from quantfront.interop.data.text import storable
 from quantfront.interop.data.workbook import refuse_unsaved_formula
 from quantfront.interop.errors import FormatError
 
+_MOST_FAULTS = 10  # how many bad rows one error names
 SUFFIXES = (".jsonl", *tables.SUFFIXES)
 FINAL_MARK = "####"  # stands before the result in a worked answer, as in GSM8K
 
@@ -91,7 +92,7 @@ def read_question_file(path: Path) -> QuestionFile:
 
     Repeated questions are dropped, as they would make confidence intervals falsely narrow.
     """
-    by_number = {n: _row(place_in(path.name, n), cells) for n, cells in _records(path)}
+    by_number = _rows_of(path)
     rows = list(by_number.values())
     if odd := next((row for row in rows if bool(row.choices) != bool(rows[0].choices)), None):
         has = "has" if odd.choices else "lacks"
@@ -125,6 +126,21 @@ def read_question_file(path: Path) -> QuestionFile:
     keys = sorted(unique)
     findings = _unused_columns(path.name, rows)
     return QuestionFile([unique[key] for key in keys], findings, [numbers[key] for key in keys])
+
+
+def _rows_of(path: Path) -> dict[int, _Row]:
+    """Read each row by its number. Raises `FormatError` with the faults of the first bad rows."""
+    rows, faults = {}, []
+    for number, cells in _records(path):
+        try:
+            rows[number] = _row(place_in(path.name, number), cells)
+        except FormatError as error:
+            faults.append(str(error))
+            if len(faults) == _MOST_FAULTS:
+                break
+    if faults:
+        raise FormatError(" ".join(faults))
+    return rows
 
 
 def _unused_columns(name: str, rows: list[_Row]) -> tuple[Finding, ...]:
@@ -326,8 +342,10 @@ def _golds(rows: list[_Row]) -> list[int]:
     fitting = {name: golds for name, golds in tried.items() if None not in golds}
     if not fitting:
         nearest, golds = min(tried.items(), key=lambda each: each[1].count(None))
-        row = rows[golds.index(None)]
+        row, *more = (row for row, gold in zip(rows, golds, strict=True) if gold is None)
         others = f" The others use {nearest}." if golds.count(None) < len(rows) else ""
+        if more:
+            others += f" See also: {'; '.join(each.place for each in more[:_MOST_FAULTS])}."
         raise FormatError(
             f"{row.place} has the answer '{row.answers[0]:.60}', "
             f"which is none of its choices.{others}"

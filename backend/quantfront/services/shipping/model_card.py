@@ -12,8 +12,7 @@ from quantfront.core.evaluation.comparison import describe_drop
 from quantfront.core.evaluation.verdict import BenchmarkResult
 from quantfront.core.search.spec import ModelSource, Target
 from quantfront.core.units import format_bytes
-from quantfront.interop.checkpoints.carried_files import is_notice
-from quantfront.interop.checkpoints.export_metadata import RECIPE_FILE
+from quantfront.interop.checkpoints.carried_files import RECIPE_FILE, is_notice
 from quantfront.interop.checkpoints.licence import MODEL_CARD, Licence, read_licence
 from quantfront.interop.markdown import bullets, escape, table
 from quantfront.schemas.amendments import Amendment

@@ -14,7 +14,7 @@ from quantfront.core.planning.recipe_drafts import RecipeDraft
 from quantfront.core.quantization.algorithms import Algorithm
 from quantfront.core.quantization.recipe import BUILT_IN
 from quantfront.core.search.recipe_spec import MAX_RECIPE_BYTES, RecipeSpec
-from quantfront.interop.checkpoints.export_metadata import RECIPE_FILE
+from quantfront.interop.checkpoints.carried_files import RECIPE_FILE
 from quantfront.interop.checkpoints.reader import read_checkpoint
 from quantfront.interop.data.text import read_text
 from quantfront.interop.errors import FormatError
