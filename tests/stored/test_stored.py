@@ -49,6 +49,8 @@ def as_released(now, then):
         }
     if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
         return list(map(as_released, now, then))
+    if isinstance(then, float) and now == pytest.approx(then, rel=1e-12):
+        return then  # from Python 3.12 on, `sum` rounds less
     return now
 
 

@@ -1,5 +1,7 @@
 """Follow symbolic links only into the folders that a caller may read."""
 
+import errno
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -8,15 +10,20 @@ from quantfront.interop.errors import FormatError
 
 def resolved(path: Path) -> Path:
     """Return `path` with every link followed, or raise for a loop. The path need not exist."""
-    try:
-        target = path.resolve()
-        # Path.resolve stops following links at a loop, and `loop/../link` then looks resolved.
-        is_final = target.resolve() == target
-    except RuntimeError:
-        is_final = False
-    if not is_final:
+    target = Path(os.path.realpath(path))
+    # Before Python 3.13, realpath stops following links at a loop, so `loop/../link` stays a link.
+    if _loops(path) or _loops(target) or Path(os.path.realpath(target)) != target:
         raise FormatError(f"{path} leads through a loop of links.")
     return target
+
+
+def _loops(path: Path) -> bool:
+    """Ask the system, since `Path.resolve` reports a loop only before Python 3.13."""
+    try:
+        path.stat()
+    except OSError as error:
+        return error.errno == errno.ELOOP
+    return False
 
 
 def check_links(folder: Path, names: Iterable[str], within: Sequence[str] | None) -> None:
