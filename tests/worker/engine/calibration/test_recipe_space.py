@@ -64,7 +64,8 @@ def round_trip(folder, recipe, out, deployment=VLLM):
     chooses_scales = ALGORITHMS[resolved.algorithm].rounding.chooses_scales
     is_exact = device().type == "cpu" and not is_noisy and chooses_scales
     assert kl(in_memory, loaded) < kl(source, in_memory) * (0.1 if is_exact else 2)
-    assert 0.6 < kl(source, loaded) / kl(source, in_memory) < 1.6
+    # The export's BF16 scales add a KL of about 1e-5, which is as much as INT8's whole loss.
+    assert 0.6 * kl(source, in_memory) < kl(source, loaded) < 1.6 * kl(source, in_memory) + 1e-5
     return kl(source, loaded)
 
 

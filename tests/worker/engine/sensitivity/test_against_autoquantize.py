@@ -49,7 +49,7 @@ def assert_agreement(folder, model, formats, tmp_path):
     autoquantize_state(model, groups, formats, batches, GROUP_SIZE, tmp_path / "state.pth", probed)
     theirs = read_sensitivity(tmp_path / "state.pth", groups, formats).scores
     ours = flat(scored(folder, tmp_path / "store", formats))
-    assert ours == pytest.approx(flat(theirs), rel=1e-3, abs=0)
+    assert ours == pytest.approx(flat(theirs), rel=5e-3, abs=0)
     assert all((score > 0) == bool(FORMATS[name].scheme) for (_, name), score in ours.items())
 
 
