@@ -12,12 +12,12 @@ def resolved(path: Path) -> Path:
     """Return `path` with every link followed, or raise for a loop. The path need not exist."""
     target = Path(os.path.realpath(path))
     # Before Python 3.13, realpath stops following links at a loop, so `loop/../link` stays a link.
-    if _loops(path) or _loops(target) or Path(os.path.realpath(target)) != target:
+    if _is_link_loop(path) or _is_link_loop(target) or Path(os.path.realpath(target)) != target:
         raise FormatError(f"{path} leads through a loop of links.")
     return target
 
 
-def _loops(path: Path) -> bool:
+def _is_link_loop(path: Path) -> bool:
     """Ask the system, since `Path.resolve` reports a loop only before Python 3.13."""
     try:
         path.stat()

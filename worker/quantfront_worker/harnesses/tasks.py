@@ -19,6 +19,7 @@ from quantfront.core.evaluation.harness import HarnessTask
 from quantfront.core.evaluation.metrics import Metric
 from quantfront.core.evaluation.outcomes import Item
 from quantfront.core.evaluation.reasoning import REASONING_MARKS
+from quantfront.interop.data.text import storable
 from quantfront.interop.errors import ComputationError, FormatError
 from quantfront.interop.results.benchmark_scores import readings_of
 from quantfront.interop.results.discovery import read_runs, result_files
@@ -83,7 +84,7 @@ def describe(
         questions=[f"{task.label}/{each}" for each in found["ids"]],
         metric=named.model_copy(update={"aggregation": "mean"}),  # which `run` makes sure of
         digest=f"{_setup_digest(task, request)}-{found['digest']}",
-        texts=[text.encode(errors="replace").decode() for text in found["texts"]],
+        texts=[storable(text) for text in found["texts"]],
         generation=found["generation"],
     )
 

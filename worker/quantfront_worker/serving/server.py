@@ -15,6 +15,7 @@ import httpx2
 
 from quantfront.core.deployment.runtimes import RuntimeName
 from quantfront.core.evaluation.serving import Endpoint
+from quantfront.interop.data.text import storable
 from quantfront.redaction import endpoint_key_variable, redact
 from quantfront_worker.serving.retries import BUSY_STATUSES, Backoff
 
@@ -164,7 +165,7 @@ class Server:
         choice = self._choice({"prompt": prompt, "max_tokens": max_tokens, **settings})
         if not isinstance(text := choice.get("text"), str):
             raise ServerError("The server's answer has no text.")
-        return text.encode(errors="replace").decode()
+        return storable(text)
 
     def likelihoods(self, tokens: list[int]) -> list[tuple[float, bool]]:
         """Return (log-probability, is the greedy choice) for each token after the first."""
@@ -347,9 +348,7 @@ def _event(data: dict[str, Any]) -> StreamEvent:
     text, finish_reason = choice.get("text") or "", choice.get("finish_reason")
     tokens = (data.get("usage") or {}).get("completion_tokens")
     has_token = bool(text or (choice and not finish_reason))
-    return StreamEvent(
-        text.encode(errors="replace").decode(), has_token, finish_reason, tokens and int(tokens)
-    )
+    return StreamEvent(storable(text), has_token, finish_reason, tokens and int(tokens))
 
 
 def _wait_or_raise(response: httpx2.Response, error_text: str, backoff: Backoff) -> None:
